@@ -1,0 +1,20 @@
+"""Information-theoretic learning with a Rust core. Start at :mod:`itlearn.bandits`."""
+
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from itlearn import _core
+from itlearn._runtime import build_info, get_num_threads, set_num_threads, set_simd_level
+
+if TYPE_CHECKING:
+    from itlearn import bandits as bandits
+
+__all__ = ["build_info", "get_num_threads", "set_num_threads", "set_simd_level"]
+__version__ = _core.version()
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("bandits",):
+        return import_module(f"itlearn.{name}")
+    raise AttributeError(f"module 'itlearn' has no attribute {name!r}")

@@ -1,0 +1,50 @@
+"""Pick the best m of many noisy options, with a guarantee.
+
+An answer is *correct* when each of its m arms has a mean of at least the m-th largest mean minus
+epsilon. Every method here is correct with probability at least 1 - delta.
+"""
+
+from itlearn.bandits._arms import (
+    Arms,
+    Bernoulli,
+    Categorical,
+    Empirical,
+    Exponential,
+    Gaussian,
+    Poisson,
+)
+from itlearn.bandits._identify import identify, shortlist
+from itlearn.bandits._methods import AdaptedMedElim, MedElim, Method, VMedElim, WNElim
+from itlearn.bandits._noise import (
+    BernoulliNoise,
+    Bounded,
+    ExponentialNoise,
+    Noise,
+    PoissonNoise,
+    SubGaussian,
+)
+from itlearn.bandits._result import Identification
+
+__all__ = [
+    "AdaptedMedElim",
+    "Arms",
+    "Bernoulli",
+    "BernoulliNoise",
+    "Bounded",
+    "Categorical",
+    "Empirical",
+    "Exponential",
+    "ExponentialNoise",
+    "Gaussian",
+    "Identification",
+    "MedElim",
+    "Method",
+    "Noise",
+    "Poisson",
+    "PoissonNoise",
+    "SubGaussian",
+    "VMedElim",
+    "WNElim",
+    "identify",
+    "shortlist",
+]

@@ -1,0 +1,3 @@
+pub mod arms;
+pub mod identify;
+pub mod noise;

@@ -1,0 +1,18 @@
+//! `itlearn._core`: convert, release the GIL, call, wrap. The folders mirror the core crate's.
+
+mod arrays;
+mod bandits;
+mod runtime;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _core {
+    #[pymodule_export]
+    use crate::bandits::{arms::Arms, identify::identify, noise::Noise};
+    #[pymodule_export]
+    use crate::runtime::settings::{
+        get_num_threads, require_room, set_num_threads, set_simd_level, simd_level, simd_levels,
+        version,
+    };
+}

@@ -1,0 +1,49 @@
+//! Running a core call from Python: without the GIL, answering Ctrl-C and reporting progress.
+
+use itlearn_core::Error;
+use itlearn_core::runtime::monitor::{self, Progress};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
+use pyo3::prelude::*;
+use std::sync::{Arc, OnceLock};
+
+/// Called with `(done, total)`, where `total` may be `None`.
+pub type Reporter = Option<Py<PyAny>>;
+
+pub fn raise(error: Error) -> PyErr {
+    match error {
+        Error::Invalid(message) => PyValueError::new_err(message),
+        Error::OutOfMemory(_) => PyMemoryError::new_err(error.to_string()),
+        Error::Interrupted => PyKeyboardInterrupt::new_err(()),
+    }
+}
+
+pub fn run<R: Send>(
+    py: Python<'_>,
+    reporter: Reporter,
+    job: impl FnOnce() -> itlearn_core::Result<R> + Send,
+) -> PyResult<R> {
+    let shared = Arc::new((reporter, OnceLock::new()));
+    let (reporter, failure) = &*shared;
+    let proceed = {
+        let shared = shared.clone();
+        move |progress| {
+            let (reporter, failure) = &*shared;
+            let heard =
+                Python::attach(|py| py.check_signals().and_then(|()| tell(py, reporter, progress)));
+            heard.map_err(|error| failure.set(error)).is_ok()
+        }
+    };
+    let (outcome, progress) = py.detach(|| monitor::watch(proceed, job));
+    if let Some(error) = failure.get() {
+        return Err(error.clone_ref(py));
+    }
+    let value = outcome.map_err(raise)?;
+    tell(py, reporter, progress)?;
+    Ok(value)
+}
+
+fn tell(py: Python<'_>, reporter: &Reporter, progress: Progress) -> PyResult<()> {
+    reporter
+        .iter()
+        .try_for_each(|report| report.call1(py, (progress.done, progress.total)).map(drop))
+}

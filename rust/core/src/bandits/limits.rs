@@ -1,0 +1,29 @@
+//! The stated limits on a job, and the checks of arrays against them.
+
+use crate::Result;
+use crate::numeric::reduce::first_failure;
+
+pub const MAX_ARMS: usize = u32::MAX as usize;
+/// Of one arm, over a whole run.
+pub const MAX_PULLS: u64 = 1 << 62;
+/// Of a mean or a reward. Its square times any count is still finite.
+pub const MAX_MAGNITUDE: f64 = 1e100;
+
+pub fn check_arm_count(name: &str, arms: usize) -> Result<()> {
+    require!(arms > 0, "{name} is empty; give at least one arm");
+    require!(arms <= MAX_ARMS, "{name} has {arms} arms; the limit is {MAX_ARMS}");
+    Ok(())
+}
+
+/// Names the first value outside `low..=high`, which `rule` describes in words.
+pub fn check_range(name: &str, values: &[f64], (low, high): (f64, f64), rule: &str) -> Result<()> {
+    match first_failure(values, move |value| (value >= low) & (value <= high))? {
+        Some(index) => Err(invalid!("{name}[{index}] is {:?}; {rule}", values[index])),
+        None => Ok(()),
+    }
+}
+
+pub fn check_finite(name: &str, values: &[f64]) -> Result<()> {
+    let rule = format!("{name} must be finite and at most 1e100 in magnitude");
+    check_range(name, values, (-MAX_MAGNITUDE, MAX_MAGNITUDE), &rule)
+}

@@ -1,0 +1,71 @@
+//! Variance proxies: one for all arms, or one for each.
+
+use super::limits::{MAX_MAGNITUDE, check_arm_count, check_range};
+use crate::Result;
+use crate::numeric::block::{Block, View};
+use crate::numeric::lanes::Picks;
+use crate::numeric::reduce::{self, by_tile};
+use crate::runtime::memory;
+use std::sync::Arc;
+
+const RANGE: (f64, f64) = (0.0, MAX_MAGNITUDE * MAX_MAGNITUDE);
+const RULE: &str = "variances must be from 0 to 1e200";
+
+#[derive(Clone)]
+pub struct Variances {
+    each: Option<Arc<Vec<f64>>>,
+    sum: f64,
+    pub largest: f64,
+    /// Infinite if every variance is zero.
+    pub least_positive: f64,
+}
+
+impl Variances {
+    pub fn common(variance: f64) -> Result<Self> {
+        require!((RANGE.0..=RANGE.1).contains(&variance), "variances is {variance:?}; {RULE}");
+        let least_positive = if variance > 0.0 { variance } else { f64::INFINITY };
+        Ok(Variances { each: None, sum: variance, largest: variance, least_positive })
+    }
+
+    pub fn per_arm(variances: &[f64]) -> Result<Self> {
+        check_arm_count("variances", variances.len())?;
+        let each = memory::copied(variances)?;
+        check_range("variances", &each, RANGE, RULE)?;
+        Ok(Variances {
+            sum: by_tile(&each, reduce::sum)?,
+            largest: by_tile(&each, reduce::max)?,
+            least_positive: by_tile(&each, |tile| reduce::min_above(tile, 0.0))?,
+            each: Some(Arc::new(each)),
+        })
+    }
+
+    pub fn check_length(&self, arms: usize) -> Result<()> {
+        let given = self.each().map_or(arms, <[f64]>::len);
+        require!(
+            given == arms,
+            "variances has length {given} but there are {arms} arms; give one for each, or a number"
+        );
+        Ok(())
+    }
+
+    /// `None` if one variance serves all arms.
+    pub fn each(&self) -> Option<&[f64]> {
+        self.each.as_deref().map(Vec::as_slice)
+    }
+
+    pub fn total(&self, arms: usize) -> f64 {
+        if self.each.is_some() { self.sum } else { self.sum * arms as f64 }
+    }
+
+    #[inline]
+    pub fn get(&self, arm: u32) -> f64 {
+        self.each().map_or(self.largest, |each| each[arm as usize])
+    }
+
+    pub fn of(&self, arms: Picks) -> View<'_> {
+        match self.each() {
+            Some(each) => arms.of(each),
+            None => View::Owned(Block::filled(arms.len(), self.largest)),
+        }
+    }
+}

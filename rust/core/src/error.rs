@@ -1,0 +1,28 @@
+//! The ways a call can fail.
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Error {
+    /// Bad input, or a job past a stated limit. The text names the argument and the remedy.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("could not allocate {0} bytes")]
+    OutOfMemory(usize),
+    #[error("interrupted")]
+    Interrupted,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// An [`Error::Invalid`] with a formatted message.
+macro_rules! invalid {
+    ($($message:tt)+) => { $crate::Error::Invalid(format!($($message)+)) };
+}
+
+/// Returns [`Error::Invalid`] unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err(invalid!($($message)+));
+        }
+    };
+}

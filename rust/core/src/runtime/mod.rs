@@ -1,0 +1,7 @@
+//! What every kernel runs on: SIMD dispatch, threads, cancellation, progress and large buffers.
+
+pub mod memory;
+pub mod monitor;
+pub mod parallel;
+pub mod pool;
+pub mod simd;
