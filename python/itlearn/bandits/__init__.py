@@ -13,8 +13,10 @@ from itlearn.bandits._arms import (
     Gaussian,
     Poisson,
 )
+from itlearn.bandits._certify import certify
+from itlearn.bandits._experiment import Batch, Experiment
 from itlearn.bandits._identify import identify, shortlist
-from itlearn.bandits._methods import AdaptedMedElim, MedElim, Method, VMedElim, WNElim
+from itlearn.bandits._methods import AdaptedMedElim, Ladder, MedElim, Method, VMedElim, WNElim
 from itlearn.bandits._noise import (
     BernoulliNoise,
     Bounded,
@@ -23,7 +25,7 @@ from itlearn.bandits._noise import (
     PoissonNoise,
     SubGaussian,
 )
-from itlearn.bandits._result import Identification
+from itlearn.bandits._result import Identification, UncertifiedWarning
 
 __all__ = [
     "AdaptedMedElim",
@@ -45,6 +47,7 @@ __all__ = [
     "SubGaussian",
     "VMedElim",
     "WNElim",
+    "Batch", "Experiment", "Ladder", "UncertifiedWarning", "certify",
     "identify",
     "shortlist",
 ]

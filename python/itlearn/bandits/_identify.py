@@ -5,22 +5,77 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from itlearn import _core
-from itlearn._inputs import as_flag, as_integer, as_number, seed_key
+from itlearn._inputs import as_integer, seed_key
 from itlearn._progress import Progress, Reporting
 from itlearn.bandits._arms import Arms, checked_arms
+from itlearn.bandits._goal import as_goal
 from itlearn.bandits._methods import MedElim, Method, chosen_method
-from itlearn.bandits._result import Identification
+from itlearn.bandits._result import Identification, identification
 
 if TYPE_CHECKING:
     from itlearn._inputs import Seed
 
 
-def identify(arms, m=1, *, epsilon, delta=0.05, method=None, minimize=False, rng=None, progress=None):
-    method = chosen_method(method)
-    goal = as_integer("m", m, least=1), as_number("epsilon", epsilon), as_number("delta", delta), as_flag("minimize", minimize)
-    with Reporting(progress, "pulls") as reporter:
-        found = _core.identify(checked_arms(arms)._handle, goal, type(method).__name__, seed_key(rng), reporter)
-    return Identification(*found, method)
+def identify(
+    arms: Arms,
+    m: int = 1,
+    *,
+    epsilon: float,
+    delta: float = 0.05,
+    method: Method | None = None,
+    minimize: bool = False,
+    max_pulls: int | None = None,
+    rng: Seed = None,
+    progress: Progress = None,
+) -> Identification:
+    """Find `m` arms whose means are all within `epsilon` of the m-th best, by simulated pulls.
 
-def shortlist(arms, m, *, epsilon, delta=0.05, rng=None):
-    return Identification(*_core.identify(checked_arms(arms)._handle, (m,epsilon,delta,False), "shortlist", seed_key(rng), None), MedElim())
+    The time taken grows with the number of arms, not of pulls. It uses all threads, and one seed
+    gives one answer on any number of them.
+
+    Parameters
+    ----------
+    epsilon
+        The shortfall to tolerate, in the rewards' units. Zero asks for the exact top m.
+    delta
+        The largest probability of a wrong answer.
+    method
+        By default `Ladder`.
+    minimize
+        Whether the smallest means are the best.
+    max_pulls
+        A budget of at least one pull for each arm. A run that exhausts it returns its best answer,
+        with ``certified=False`` and the epsilon proved so far.
+    rng
+        Anything that ``numpy.random.default_rng`` takes.
+    progress
+        True or False for a bar, or a function of ``(pulls, budget)``. By default a bar appears
+        after two seconds, on a terminal or in a notebook.
+    """
+    handle, goal = checked_arms(arms)._handle, as_goal(m, epsilon, delta, minimize)
+    chosen = chosen_method(method, simulated=True)
+    budget = None if max_pulls is None else as_integer("max_pulls", max_pulls, least=1)
+    with Reporting(progress, "pulls") as reporter:
+        outcome = _core.identify(handle, goal, chosen._core_name, budget, seed_key(rng), reporter)
+    return identification(outcome, goal, chosen, arms.noise, unfinished="max_pulls")
+
+
+def shortlist(
+    arms: Arms,
+    m: int,
+    *,
+    epsilon: float,
+    delta: float = 0.05,
+    rng: Seed = None,
+    progress: Progress = None,
+) -> Identification:
+    """Halve the arms down to ``2 * m`` by median elimination (Zhou 2023, Algorithm 1).
+
+    For each k up to m, except with probability ``delta * k / m``, the k-th best arm selected is
+    within `epsilon` of the k-th best of all. With ``2 * m`` arms or fewer, all are returned
+    unpulled. The arguments are those of `identify`.
+    """
+    handle, goal = checked_arms(arms)._handle, as_goal(m, epsilon, delta, False)
+    with Reporting(progress, "pulls") as reporter:
+        outcome = _core.identify(handle, goal, "shortlist", None, seed_key(rng), reporter)
+    return identification(outcome, goal, MedElim(), arms.noise, unfinished="max_pulls")

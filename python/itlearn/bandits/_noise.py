@@ -110,3 +110,11 @@ def core_noise(noise: object) -> _core.Noise:
             "BernoulliNoise(), PoissonNoise() or ExponentialNoise()"
         )
     return noise._to_core()
+
+
+def noise_from_core(handle: _core.Noise) -> Noise:
+    name, numbers = handle.describe()
+    if name == "SubGaussian":
+        return SubGaussian(numbers[0] if numbers else handle.variances())
+    kinds = (Bounded, BernoulliNoise, PoissonNoise, ExponentialNoise)
+    return next(kind for kind in kinds if kind.__name__ == name)(*numbers)

@@ -2,24 +2,164 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+import warnings
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from itlearn import _core
+
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from itlearn._inputs import Floats, Integers
+    from itlearn.bandits._goal import Goal
     from itlearn.bandits._methods import Method
+    from itlearn.bandits._noise import Noise
+
+Status = Literal["proved", "max_pulls", "cap", "running", "no data"]
+
+
+class UncertifiedWarning(RuntimeWarning):
+    """A run ended without its guarantee, at a cap that the caller did not set."""
+
+
+class _Evidence:
+    """Each arm's pulls and mean, pooled on first use."""
+
+    def __init__(self, source: _core.Rounds | tuple[Integers, Floats]) -> None:
+        self._source = source
+
+    def columns(self) -> tuple[Integers, Floats]:
+        source = self._source
+        if isinstance(source, _core.Rounds):
+            source = self._source = source.pool()
+        return _frozen(source[0]), _frozen(source[1])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Evidence, (self.columns(),)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Identification:
-    selected: Integers
-    means: Floats
-    pulls: Integers
+    """The chosen arms, the data behind them and what those data prove.
+
+    Attributes
+    ----------
+    selected
+        The chosen arms, as names if the arms have them. Their order is by estimate, best first,
+        and is not certified.
+    certified
+        Whether the requested guarantee holds.
+    epsilon
+        What is proved: except with probability `delta`, every selected arm is within this of the
+        m-th best. In a certified result it is at most the epsilon requested.
+    status
+        ``"proved"``; ``"max_pulls"`` or ``"cap"`` for a run cut short; ``"running"`` for an
+        experiment in progress; ``"no data"`` for a table that leaves some mean unbounded.
+    total_pulls, rounds
+        How many rewards were used, and in how many batches.
+    names
+        The arms' names, in the order of `means`, `pulls`, `lower` and `upper`; or None.
+    """
+
+    selected: NDArray[Any]
+    epsilon: float
+    status: Status
     total_pulls: int
     rounds: int
     method: Method
+    noise: Noise
+    names: NDArray[Any] | None
+    _goal: Goal = field(kw_only=True)
+    _evidence: _Evidence = field(kw_only=True)
+
+    @property
+    def certified(self) -> bool:
+        return self.status == "proved"
+
+    @property
+    def delta(self) -> float:
+        return self._goal.delta
+
+    @property
+    def pulls(self) -> Integers:
+        """Of each arm."""
+        return self._evidence.columns()[0]
+
+    @cached_property
+    def means(self) -> Floats:
+        """Each arm's mean reward. If some arms have no data, a masked array."""
+        pulls, means = self._evidence.columns()
+        return means if pulls.all() else np.ma.masked_array(means, pulls == 0)
+
+    @cached_property
+    def lower(self) -> Floats:
+        """With `upper`, intervals that all hold at once, except with probability `delta`."""
+        return self._interval_ends(upper=False)
+
+    @cached_property
+    def upper(self) -> Floats:
+        """See `lower`. An arm with no data has the widest interval that the noise allows."""
+        return self._interval_ends(upper=True)
+
+    def _interval_ends(self, *, upper: bool) -> Floats:
+        pulls, means = self._evidence.columns()
+        return _core.interval_ends(self.noise._to_core(), self._goal, pulls, means, upper)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, selected=_frozen(state["selected"]))
 
     def __repr__(self) -> str:
-        return f"Identification(selected={np.array2string(self.selected, threshold=12)})"
+        shown = [f"{arm!r:.40}" for arm in self.selected[:10].tolist()]
+        more = [f"... {len(self.selected):,} in all"] if len(self.selected) > 10 else []
+        status = "" if self.certified else f", status={self.status!r}"
+        return (
+            f"Identification(selected=[{', '.join(shown + more)}], certified={self.certified}"
+            f"{status}, epsilon={self.epsilon:.3g}, total_pulls={self.total_pulls:_})"
+        )
+
+
+def identification(
+    outcome: _core._Outcome,
+    goal: Goal,
+    method: Method,
+    noise: Noise,
+    *,
+    unfinished: Status,
+    names: NDArray[Any] | None = None,
+    stacklevel: int = 3,
+) -> Identification:
+    """Wraps the core's outcome. `stacklevel` points the warning at the user's call."""
+    selected, epsilon, ending, total_pulls, rounds, evidence = outcome
+    if ending == "cap":
+        warnings.warn(
+            f"stopped uncertified after {total_pulls:.3g} pulls: an undecided arm reached the cap "
+            f"of 2**{62 if goal.epsilon else 53} pulls. The m-th best arm is tied with the next, "
+            f"or nearly, and no number of pulls settles a tie at epsilon={goal.epsilon}. The "
+            f"answer is proved to within {epsilon:.3g}; ask for a larger epsilon.",
+            UncertifiedWarning,
+            stacklevel=stacklevel,
+        )
+    return Identification(
+        selected if names is None else _frozen(names[selected]),
+        epsilon,
+        unfinished if ending == "unfinished" else ending,
+        total_pulls,
+        rounds,
+        method,
+        noise,
+        names,
+        _goal=goal,
+        _evidence=_Evidence(evidence),
+    )
+
+
+def _frozen(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array

@@ -24,9 +24,9 @@ pub fn read_only<T: Element>(py: Python<'_>, values: Vec<T>) -> Bound<'_, PyArra
     array
 }
 
-/// Indices or counts as NumPy's usual signed integers.
-pub fn indices<'py>(py: Python<'py>, indices: &[u32]) -> Bound<'py, PyArray1<i64>> {
-    read_only(py, indices.iter().map(|&index| i64::from(index)).collect())
+/// Indices as NumPy's usual signed integers.
+pub fn indices(py: Python<'_>, indices: Vec<u32>) -> Bound<'_, PyArray1<i64>> {
+    read_only(py, indices.into_iter().map(i64::from).collect())
 }
 
 /// Counts below 2^63 as NumPy's usual signed integers.

@@ -1,30 +1,13 @@
-//! Running a method on simulated arms.
+//! Answers from simulated arms, and from tables.
 
 use super::arms::Arms;
-use crate::arrays;
+use super::noise::Noise;
+use super::outcome::outcome;
+use super::question::{GoalTuple, to_goal, to_method};
 use crate::runtime::job::{self, Reporter};
-use itlearn_core::bandits::{self, Goal, Method, Schedule};
-use pyo3::exceptions::PyValueError;
+use itlearn_core::bandits::{self, Problem, Scores};
+use numpy::{PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
-
-/// `(m, epsilon, delta, minimize)`.
-pub type GoalTuple = (usize, f64, f64, bool);
-
-pub fn to_goal((m, epsilon, delta, minimize): GoalTuple) -> Goal {
-    Goal { m, epsilon, delta, minimize }
-}
-
-pub fn to_method(name: &str) -> PyResult<Method> {
-    Ok(match name {
-        "WNElim" => Method::Elimination(Schedule::WNElim),
-        "shortlist" => Method::Elimination(Schedule::Shortlist),
-        "MedElim" => Method::Elimination(Schedule::MedElim),
-        "VMedElim" => Method::Elimination(Schedule::VMedElim),
-        "AdaptedMedElim" => Method::Elimination(Schedule::AdaptedMedElim),
-        _ => return Err(PyValueError::new_err(format!("there is no method {name:?}"))),
-    })
-}
 
 #[pyfunction]
 pub fn identify<'py>(
@@ -32,13 +15,29 @@ pub fn identify<'py>(
     arms: &Arms,
     goal: GoalTuple,
     method: &str,
+    max_pulls: Option<u64>,
     key: u64,
     reporter: Reporter,
-) -> PyResult<Bound<'py, PyTuple>> {
-    let method = to_method(method)?;
-    let found = job::run(py, reporter, || bandits::identify(&arms.0, to_goal(goal), method, key))?;
-    let (selected, pulls) =
-        (arrays::indices(py, &found.selected), arrays::counts(py, found.tally.pulls));
-    (selected, arrays::read_only(py, found.tally.means), pulls, found.total_pulls, found.rounds)
-        .into_pyobject(py)
+) -> PyResult<Bound<'py, PyAny>> {
+    let (goal, method) = (to_goal(goal), to_method(method)?);
+    outcome(
+        py,
+        job::run(py, reporter, || bandits::identify(&arms.0, goal, method, max_pulls, key))?,
+    )
+}
+
+/// `scores` is contiguous in either order. `labels` is empty, or names each column for messages.
+#[pyfunction]
+pub fn certify<'py>(
+    scores: PyReadonlyArray2<'py, f64>,
+    noise: &Noise,
+    goal: GoalTuple,
+    labels: Vec<String>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, arms) = (scores.py(), scores.shape()[1]);
+    let table = Scores { values: scores.as_slice()?, by_column: !scores.is_c_contiguous() };
+    let name = |arm: usize| labels.get(arm).cloned().unwrap_or_else(|| arm.to_string());
+    let job =
+        || bandits::certify(&Problem::new(arms, noise.0.clone(), to_goal(goal))?, table, name);
+    outcome(py, job::run(py, None, job)?)
 }

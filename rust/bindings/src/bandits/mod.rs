@@ -1,3 +1,6 @@
 pub mod arms;
+pub mod experiment;
 pub mod identify;
 pub mod noise;
+pub mod outcome;
+mod question;

@@ -43,6 +43,20 @@ impl Noise {
         Noise(bandits::Noise::Exponential)
     }
 
+    /// The kind, and its numbers other than per-arm variances.
+    fn describe(&self) -> (&'static str, Vec<f64>) {
+        match &self.0 {
+            bandits::Noise::SubGaussian(variances) => (
+                "SubGaussian",
+                Vec::from_iter(variances.each().is_none().then_some(variances.largest)),
+            ),
+            &bandits::Noise::Bounded { low, high } => ("Bounded", vec![low, high]),
+            bandits::Noise::Bernoulli => ("BernoulliNoise", vec![]),
+            bandits::Noise::Poisson => ("PoissonNoise", vec![]),
+            bandits::Noise::Exponential => ("ExponentialNoise", vec![]),
+        }
+    }
+
     /// The variances given for each arm, or an empty array.
     fn variances<'py>(this: &Bound<'py, Self>) -> Bound<'py, PyArray1<f64>> {
         crate::arrays::view(this, |noise| match &noise.0 {

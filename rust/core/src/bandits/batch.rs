@@ -3,17 +3,18 @@
 use super::elimination::Quota;
 use super::problem::Problem;
 use crate::numeric::block::{BLOCK, View};
-use crate::numeric::lanes::Picks;
-use crate::runtime::parallel::spans;
-use std::ops::Range;
+use crate::numeric::picks::{Picks, Slot};
+use crate::runtime::parallel::{TILE, spans};
+use crate::runtime::shelves::Shelf;
 
 /// The pulls wanted from one tile. No arm appears twice.
 pub struct Part<'a> {
-    pub arms: &'a [u32],
+    pub tile: usize,
+    pub slots: &'a [Slot],
     pub counts: Counts<'a>,
-    /// Where the driver writes each arm's mean over this batch alone, times [`Problem::sign`], if
-    /// the method wants it. An arm with a count of zero gets its mean so far.
-    pub scores: Option<&'a mut [f64]>,
+    /// Where the driver appends each arm's mean over this batch alone, times [`Problem::sign`], if
+    /// the method wants it. A count of zero asks again for the known reward of an arm without variance.
+    pub scores: Option<Shelf<'a, f64>>,
 }
 
 #[derive(Clone, Copy)]
@@ -23,27 +24,91 @@ pub enum Counts<'a> {
     ByVariance(Quota),
 }
 
+/// A block of a part.
+pub struct Request<'a> {
+    pub slots: &'a [Slot],
+    pub arms: Picks<'a>,
+    pub counts: View<'a>,
+}
+
 impl<'a> Part<'a> {
-    /// Each block's place in the part, its arms and their counts.
+    pub fn listed(tile: usize, slots: &'a [Slot], counts: &'a [f64]) -> Self {
+        Part { tile, slots, counts: Counts::Listed(counts), scores: None }
+    }
+
     pub fn blocks<'p>(
         &self,
         problem: &'p Problem,
-    ) -> impl Iterator<Item = (Range<usize>, Picks<'a>, View<'a>)> + use<'a, 'p> {
-        let (arms, counts) = (self.arms, self.counts);
-        spans(arms.len(), BLOCK).map(move |span| {
-            let picks = Picks::new(&arms[span.clone()]);
+    ) -> impl Iterator<Item = Request<'a>> + use<'a, 'p> {
+        let Part { tile, slots, counts, .. } = *self;
+        spans(slots.len(), BLOCK).map(move |span| {
+            let slots = &slots[span.clone()];
+            let arms = Picks::in_tile(tile, slots);
             let counts = match counts {
-                Counts::Listed(counts) => View::Borrowed(&counts[span.clone()]),
-                Counts::ByVariance(quota) => {
-                    View::Owned(quota.counts(&problem.variances.of(picks)))
-                }
+                Counts::Listed(counts) => View::Borrowed(&counts[span]),
+                Counts::ByVariance(quota) => View::Owned(quota.counts(&problem.variances.of(arms))),
             };
-            (span, picks, counts)
+            Request { slots, arms, counts }
         })
     }
 }
 
 /// How many arms a batch names.
 pub fn width(batch: &[Part]) -> usize {
-    batch.iter().map(|part| part.arms.len()).sum()
+    batch.iter().map(|part| part.slots.len()).sum()
+}
+
+/// A batch written out, for drivers that serve it in pieces.
+#[derive(Default)]
+pub struct Order {
+    /// Arms in rising order, each with a positive count.
+    pub pulls: Vec<(u32, u64)>,
+}
+
+impl Order {
+    pub fn of(batch: &[Part], problem: &Problem) -> Order {
+        let mut pulls = Vec::with_capacity(width(batch));
+        for part in batch {
+            let start = pulls.len();
+            for Request { arms, counts, .. } in part.blocks(problem) {
+                let arms = arms.indices();
+                let listed =
+                    arms.iter().zip(counts.iter()).map(|(&arm, &count)| (arm, count as u64));
+                pulls.extend(listed.filter(|&(_, count)| count > 0));
+            }
+            pulls[start..].sort_unstable();
+        }
+        Order { pulls }
+    }
+
+    pub fn total(&self) -> u128 {
+        self.pulls.iter().map(|&(_, count)| u128::from(count)).sum()
+    }
+
+    /// The same proportions with exactly `budget` pulls, by rounding the running sum.
+    pub fn scaled_to(mut self, budget: u64) -> Order {
+        let (total, mut carried) = (self.total(), 0);
+        self.pulls.retain_mut(|(_, count)| {
+            carried += u128::from(*count) * u128::from(budget);
+            (*count, carried) = ((carried / total) as u64, carried % total);
+            *count > 0
+        });
+        self
+    }
+
+    /// The slots and counts of each tile.
+    pub fn by_tile(&self, arms: usize) -> Vec<(Vec<Slot>, Vec<f64>)> {
+        let mut tiles = vec![(Vec::new(), Vec::new()); arms.div_ceil(TILE)];
+        for &(arm, count) in &self.pulls {
+            let (slots, counts) = &mut tiles[arm as usize / TILE];
+            slots.push((arm as usize % TILE) as Slot);
+            // Past 2^53 the nearest float may lie above the count, and so above the budget.
+            counts.push(if count as f64 as u64 > count {
+                (count as f64).next_down()
+            } else {
+                count as f64
+            });
+        }
+        tiles
+    }
 }

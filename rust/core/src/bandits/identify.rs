@@ -1,71 +1,153 @@
 //! The driver that runs a method on simulated arms.
 
 use super::arms::Arms;
-use super::batch::{Part, width};
+use super::batch::{Order, Part, Request, width};
+use super::elimination::Elimination;
 use super::machine::{Machine, Method};
 use super::problem::{Goal, Problem};
 use super::tally::Tally;
+use super::verdict::Verdict;
 use crate::Result;
-use crate::numeric::select::best_first;
+use crate::numeric::reduce;
 use crate::random::Stream;
 use crate::runtime::{memory, monitor, parallel};
 
 pub struct Identification {
-    /// Best first, by estimate.
-    pub selected: Vec<u32>,
-    pub tally: Tally,
+    pub verdict: Verdict,
+    pub evidence: Evidence,
     pub total_pulls: u128,
     pub rounds: u64,
 }
 
-pub fn identify(arms: &Arms, goal: Goal, method: Method, key: u64) -> Result<Identification> {
-    let problem = Problem::new(arms.means().len(), arms.noise().clone(), goal)?;
-    problem.check_resolution("the mean", arms.magnitude())?;
-    memory::require_room(problem.arms as u128 * 40, "identifying among so many arms")?;
-    let mut machine = Machine::new(method, &problem)?;
-    let mut tally = Tally::new(problem.arms)?;
-    let (mut total_pulls, mut rounds) = (0, 0);
-    let answer = loop {
-        if let Some(answer) = machine.answer() {
-            break answer;
-        }
-        let pulls = pull_batch(arms, &problem, machine.ask(&problem), &mut tally, key, rounds)?;
-        total_pulls += pulls;
-        rounds += u64::from(pulls > 0);
-        monitor::report(total_pulls, None);
-        monitor::poll()?;
-        machine.tell(&problem, &tally)?;
-    };
-    let selected = best_first(&answer, |arm| problem.sign() * tally.means[arm as usize])?;
-    Ok(Identification { selected, tally, total_pulls, rounds })
+/// The data behind an answer.
+pub enum Evidence {
+    Pooled(Tally),
+    /// Still by round. Pooling them costs as much as the run did, so it waits until someone asks.
+    Rounds(Box<Rounds>),
 }
 
-/// Draws a batch into the tally, and returns the number of pulls.
-fn pull_batch(
+pub struct Rounds {
+    problem: Problem,
+    run: Elimination,
+}
+
+impl Rounds {
+    pub fn pool(&self) -> Result<Tally> {
+        self.run.tally(&self.problem)
+    }
+}
+
+pub fn identify(
     arms: &Arms,
-    problem: &Problem,
-    batch: Vec<Part>,
-    tally: &mut Tally,
+    goal: Goal,
+    method: Method,
+    max_pulls: Option<u64>,
     key: u64,
-    round: u64,
-) -> Result<u128> {
-    let (work, sign) = (width(&batch) * arms.cost(), problem.sign());
-    let parts = batch.into_iter().zip(tally.tiles()).filter(|(part, _)| !part.arms.is_empty());
-    let totals = parallel::map(parts, work, |(mut part, mut tally)| {
-        let (mut stream, mut total) = (Stream::new(key, round, tally.tile), 0);
-        for (span, picks, counts) in part.blocks(problem) {
-            let drawn = lanes!([counts], |_| if counts == 0.0 { 1.0 } else { counts });
-            let observed = arms.draw_means(&mut stream, picks, &drawn)?;
-            let (means, pulls) = tally.record(picks.indices, &counts, &observed);
-            total += pulls;
-            if let Some(scores) = &mut part.scores {
-                let scores = &mut scores[span];
-                for_lanes!([scores], [counts, observed, means], |_| {
-                    *scores = sign * if counts == 0.0 { means } else { observed };
-                });
-            }
+) -> Result<Identification> {
+    let problem = Problem::new(arms.means().len(), arms.noise().clone(), goal)?;
+    problem.check_resolution("the mean", arms.magnitude())?;
+    let budget = max_pulls.map(u128::from);
+    require!(
+        budget.is_none_or(|budget| budget >= problem.arms as u128),
+        "max_pulls is {} but there are {} arms; allow at least one pull of each",
+        max_pulls.unwrap_or(0),
+        problem.arms
+    );
+    memory::require_room(problem.arms as u128 * 48, "identifying among so many arms")?;
+    let mut machine = Machine::new(method, &problem)?;
+    let tally = Tally::new(if machine.pools_data() { problem.arms } else { 0 })?;
+    let mut run = Simulation { arms, problem: &problem, tally, key, total_pulls: 0, rounds: 0 };
+    while !machine.has_stopped() {
+        let left = budget.map(|budget| budget - run.total_pulls);
+        if let Some(left) = left
+            && least_further_pulls(&mut machine, &problem)? > left
+        {
+            run.spend_the_rest(&mut machine, left as u64)?;
+            break;
         }
-        Ok(total)
-    })?;
-    Ok(totals.into_iter().sum())
+        run.pull(machine.ask(&problem))?;
+        monitor::report(run.total_pulls, budget);
+        monitor::poll()?;
+        machine.tell(&problem, &run.tally, None)?;
+    }
+    monitor::report(run.total_pulls, budget);
+    let Simulation { tally, total_pulls, rounds, .. } = run;
+    let (verdict, evidence) = match machine {
+        Machine::Elimination(run) if run.has_stopped() => {
+            (run.ranked_verdict(&problem)?, Evidence::Rounds(Box::new(Rounds { problem, run })))
+        }
+        machine => (machine.verdict(&problem, &tally)?, Evidence::Pooled(tally)),
+    };
+    Ok(Identification { verdict, evidence, total_pulls, rounds })
+}
+
+/// The next batch, and one pull of each arm that is still waiting for its first.
+fn least_further_pulls(machine: &mut Machine, problem: &Problem) -> Result<u128> {
+    let waiting = if let Machine::Elimination(run) = machine { run.unpulled(problem) } else { 0 };
+    let batch = machine.ask(problem);
+    let (work, total) = (width(&batch), |request: Request| reduce::total(&request.counts));
+    let totals =
+        parallel::map(batch, work, |part| Ok(part.blocks(problem).map(total).sum::<u128>()))?;
+    Ok(totals.into_iter().sum::<u128>() + waiting as u128)
+}
+
+struct Simulation<'a> {
+    arms: &'a Arms,
+    problem: &'a Problem,
+    /// Empty while the method keeps the data itself.
+    tally: Tally,
+    key: u64,
+    total_pulls: u128,
+    rounds: u64,
+}
+
+impl Simulation<'_> {
+    fn pull(&mut self, batch: Vec<Part>) -> Result<()> {
+        let Simulation { arms, problem, key, rounds, .. } = *self;
+        let (work, sign) = (width(&batch) * arms.cost(), problem.sign());
+        let tallies = self.tally.tiles().map(Some).chain(std::iter::repeat_with(|| None));
+        let parts = batch.into_iter().zip(tallies).filter(|(part, _)| !part.slots.is_empty());
+        let totals = parallel::map(parts, work, |(mut part, mut tally)| {
+            let (mut stream, mut total) = (Stream::new(key, rounds, part.tile), 0);
+            for Request { slots, arms: picks, counts } in part.blocks(problem) {
+                let drawn = lanes!([counts], |_| if counts == 0.0 { 1.0 } else { counts });
+                let observed = arms.draw_means(&mut stream, picks, &drawn)?;
+                total += reduce::total(&counts);
+                if let Some(tally) = &mut tally {
+                    tally.record(slots, &counts, &observed);
+                }
+                if let Some(scores) = &mut part.scores {
+                    scores.extend(&lanes!([observed], |_| sign * observed));
+                }
+            }
+            Ok(total)
+        })?;
+        let pulls: u128 = totals.into_iter().sum();
+        self.total_pulls += pulls;
+        self.rounds += u64::from(pulls > 0);
+        Ok(())
+    }
+
+    /// Gives every arm its first pull, and the rest to the next batch in proportion.
+    fn spend_the_rest(&mut self, machine: &mut Machine, budget: u64) -> Result<()> {
+        let problem = self.problem;
+        if let Machine::Elimination(run) = machine {
+            self.tally = run.tally(problem)?;
+        }
+        let unpulled = (0..).zip(&self.tally.pulls).filter(|&(_, &pulls)| pulls == 0);
+        let first = Order { pulls: unpulled.map(|(arm, _)| (arm, 1)).collect() };
+        let rest =
+            Order::of(&machine.ask(problem), problem).scaled_to(budget - first.pulls.len() as u64);
+        for order in [first, rest] {
+            let tiles = order.by_tile(problem.arms);
+            self.pull(
+                tiles
+                    .iter()
+                    .enumerate()
+                    .map(|(tile, (slots, counts))| Part::listed(tile, slots, counts))
+                    .collect(),
+            )?;
+        }
+        Ok(())
+    }
 }

@@ -27,3 +27,10 @@ pub fn check_finite(name: &str, values: &[f64]) -> Result<()> {
     let rule = format!("{name} must be finite and at most 1e100 in magnitude");
     check_range(name, values, (-MAX_MAGNITUDE, MAX_MAGNITUDE), &rule)
 }
+
+/// A saved list of arms must be in range and strictly rising.
+pub fn check_saved_arms(listed: &[u32], arms: usize) -> Result<()> {
+    let in_range = listed.last().is_none_or(|&last| (last as usize) < arms);
+    require!(in_range && listed.is_sorted_by(|a, b| a < b), "a list of its arms is out of order");
+    Ok(())
+}

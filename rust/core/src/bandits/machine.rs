@@ -2,48 +2,85 @@
 
 use super::batch::Part;
 use super::elimination::{Elimination, Schedule};
+use super::ladder::Ladder;
 use super::problem::Problem;
 use super::tally::Tally;
+use super::verdict::{Ending, Verdict};
 use crate::Result;
+use crate::numeric::picks::Slot;
+use serde::{Deserialize, Serialize};
 
-/// A method's settings.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// A method's settings. Part of the file format: add new ones at the end.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Method {
+    Ladder { independent: bool },
     Elimination(Schedule),
 }
 
-/// A method's state in one run. Until it has an answer, drivers alternate `ask` and `tell`.
+/// A method's state in one run. Until it has stopped, drivers alternate `ask` and `tell`.
 pub enum Machine {
+    Ladder(Ladder),
     Elimination(Elimination),
 }
 
 impl Machine {
     pub fn new(method: Method, problem: &Problem) -> Result<Machine> {
         match method {
+            Method::Ladder { independent } => Ladder::new(problem, independent).map(Self::Ladder),
             Method::Elimination(schedule) => {
                 Elimination::new(schedule, problem).map(Self::Elimination)
             }
         }
     }
 
+    /// Whether the method reads all the data so far, with bounds that hold at all times. If not,
+    /// it reads only the scores of each batch, whose pulls must be made after it asked.
+    pub fn pools_data(&self) -> bool {
+        matches!(self, Machine::Ladder(_))
+    }
+
     /// The next batch, with a part for every tile. Asking again gives the same one.
     pub fn ask(&mut self, problem: &Problem) -> Vec<Part<'_>> {
         match self {
+            Machine::Ladder(ladder) => ladder.ask(),
             Machine::Elimination(elimination) => elimination.ask(problem),
         }
     }
 
-    /// Moves on, once the batch is in the tally and its scores are written.
-    pub fn tell(&mut self, problem: &Problem, _tally: &Tally) -> Result<()> {
+    /// Moves on, once the batch is in the tally or its scores are written. `heard` lists by tile
+    /// the arms with new data, if they are not just those asked for.
+    pub fn tell(
+        &mut self,
+        problem: &Problem,
+        tally: &Tally,
+        heard: Option<&[&[Slot]]>,
+    ) -> Result<()> {
         match self {
+            Machine::Ladder(ladder) => ladder.tell(problem, tally, heard),
             Machine::Elimination(elimination) => elimination.tell(problem),
         }
     }
 
-    /// The chosen arms, in no particular order, once the method has stopped.
-    pub fn answer(&self) -> Option<Vec<u32>> {
+    pub fn has_stopped(&self) -> bool {
         match self {
-            Machine::Elimination(elimination) => elimination.answer(),
+            Machine::Ladder(ladder) => ladder.has_stopped(),
+            Machine::Elimination(elimination) => elimination.has_stopped(),
         }
+    }
+
+    /// The answer as things stand, best estimate first.
+    pub fn verdict(&self, problem: &Problem, tally: &Tally) -> Result<Verdict> {
+        let verdict = match self {
+            Machine::Ladder(ladder) => ladder.verdict(problem, tally)?,
+            Machine::Elimination(elimination) if elimination.has_stopped() => {
+                elimination.verdict(problem)
+            }
+            // Half a schedule proves nothing, but its data do. Accepting that as a second way to
+            // stop would spend delta twice.
+            Machine::Elimination(_) => {
+                Verdict { ending: Ending::Unfinished, ..Ladder::judge_data(problem, tally)? }
+            }
+        };
+        verdict.ranked(problem, tally)
     }
 }

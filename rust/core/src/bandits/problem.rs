@@ -4,9 +4,11 @@ use super::limits::{MAX_PULLS, check_arm_count};
 use super::noise::Noise;
 use super::variances::Variances;
 use crate::Result;
+use serde::{Deserialize, Serialize};
 
 /// Find `m` arms within `epsilon` of the m-th best, except with probability `delta`.
-#[derive(Clone, Copy, Debug)]
+/// The fields are part of the file format.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Goal {
     pub m: usize,
     pub epsilon: f64,

@@ -2,10 +2,10 @@
 
 use super::limits::{MAX_MAGNITUDE, check_arm_count, check_range};
 use crate::Result;
-use crate::numeric::block::{Block, View};
-use crate::numeric::lanes::Picks;
+use crate::numeric::block::{BLOCK, Block, View};
+use crate::numeric::picks::Picks;
 use crate::numeric::reduce::{self, by_tile};
-use crate::runtime::memory;
+use crate::runtime::{memory, parallel};
 use std::sync::Arc;
 
 const RANGE: (f64, f64) = (0.0, MAX_MAGNITUDE * MAX_MAGNITUDE);
@@ -57,6 +57,34 @@ impl Variances {
         if self.each.is_some() { self.sum } else { self.sum * arms as f64 }
     }
 
+    /// The `floor` at which the `m` largest of `max(variance, floor)` add up to the total variance.
+    pub fn capping_floor(&self, arms: usize, m: usize) -> Result<f64> {
+        let total = self.total(arms);
+        let mut floor = total / m as f64;
+        let Some(each) = self.each().filter(|_| self.largest > floor) else { return Ok(floor) };
+        // Each pass sets aside the variances above the floor, and spreads the rest over the other places.
+        loop {
+            let tiles = parallel::map_tiles(arms, |tile| {
+                let below = |variance: &[f64]| {
+                    reduce::sum(&lanes!([variance], |_| if variance <= floor {
+                        variance
+                    } else {
+                        0.0
+                    }))
+                };
+                let above = reduce::count(&each[tile.clone()], move |variance| variance > floor);
+                Ok((above, each[tile].chunks(BLOCK).map(below).sum::<f64>()))
+            })?;
+            let (above, rest) =
+                tiles.into_iter().fold((0, 0.0), |sum, tile| (sum.0 + tile.0, sum.1 + tile.1));
+            let lower = rest / m.saturating_sub(above) as f64;
+            if !(lower < floor) {
+                return Ok(floor);
+            }
+            floor = lower;
+        }
+    }
+
     #[inline]
     pub fn get(&self, arm: u32) -> f64 {
         self.each().map_or(self.largest, |each| each[arm as usize])
@@ -65,7 +93,7 @@ impl Variances {
     pub fn of(&self, arms: Picks) -> View<'_> {
         match self.each() {
             Some(each) => arms.of(each),
-            None => View::Owned(Block::filled(arms.len(), self.largest)),
+            None => View::Owned(Block::filled(arms.count(), self.largest)),
         }
     }
 }

@@ -1,20 +1,13 @@
 //! Branch-free compaction: keeping the lanes of a block whose flag is 1.
 
-use super::block::{BLOCK, Block};
+use super::block::Block;
+use super::picks::{Slot, first_slots};
 use crate::runtime::simd::Isa;
 use bytemuck::Pod;
 
 /// The positions of the flags that are 1. The others must be 0.
-pub fn positions(flags: &[u8]) -> Block<u32> {
-    static EVERY_POSITION: [u32; BLOCK] = {
-        let (mut positions, mut next) = ([0; BLOCK], 0);
-        while next < BLOCK {
-            positions[next] = next as u32;
-            next += 1;
-        }
-        positions
-    };
-    compress(&EVERY_POSITION[..flags.len()], flags)
+pub fn positions(flags: &[u8]) -> Block<Slot> {
+    compress(first_slots(flags.len()), flags)
 }
 
 /// The values whose flag is 1, in order.
@@ -44,9 +37,14 @@ fn compress_whole_vectors<T: Pod>(
 ) -> (usize, usize) {
     use bytemuck::{cast, cast_slice, cast_slice_mut, pod_read_unaligned};
 
+    static NARROW: [[u32; 8]; 256] = shuffles(1);
+    static WIDE: [[u32; 8]; 16] = shuffles(2);
+
     let width = match (isa, size_of::<T>()) {
         (Isa::Avx512(_), size @ (4 | 8)) => 64 / size,
         (Isa::Avx2(_), size @ (4 | 8)) => 32 / size,
+        (Isa::Avx512(_), 2) => 16,
+        (Isa::Avx2(_), 2) => 8,
         _ => return (0, 0),
     };
     let mut count = 0;
@@ -54,6 +52,20 @@ fn compress_whole_vectors<T: Pod>(
         let (values, mask) = (cast_slice::<T, u8>(values), bit_mask(flags));
         let target = cast_slice_mut::<T, u8>(&mut out[count..count + width]);
         match isa {
+            Isa::Avx512(simd) if size_of::<T>() == 2 => {
+                let wide = simd.avx512f._mm512_cvtepu16_epi32(pod_read_unaligned(values));
+                let packed = simd.avx512f._mm512_maskz_compress_epi32(mask as u16, wide);
+                target.copy_from_slice(&cast::<_, [u8; 32]>(
+                    simd.avx512f._mm512_cvtepi32_epi16(packed),
+                ));
+            }
+            Isa::Avx2(simd) if size_of::<T>() == 2 => {
+                let wide = simd.avx2._mm256_cvtepu16_epi32(pod_read_unaligned(values));
+                let packed = simd.avx2._mm256_permutevar8x32_epi32(wide, cast(NARROW[mask & 255]));
+                let [low, high] = cast::<_, [_; 2]>(packed);
+                target
+                    .copy_from_slice(&cast::<_, [u8; 16]>(simd.sse4_1._mm_packus_epi32(low, high)));
+            }
             Isa::Avx512(simd) => {
                 let vector = pod_read_unaligned(values);
                 target.copy_from_slice(&cast::<_, [u8; 64]>(match size_of::<T>() {
@@ -62,8 +74,6 @@ fn compress_whole_vectors<T: Pod>(
                 }));
             }
             Isa::Avx2(simd) => {
-                static NARROW: [[u32; 8]; 256] = shuffles(1);
-                static WIDE: [[u32; 8]; 16] = shuffles(2);
                 let order = if size_of::<T>() == 4 { NARROW[mask & 255] } else { WIDE[mask & 15] };
                 let vector = pod_read_unaligned(values);
                 let packed = simd.avx2._mm256_permutevar8x32_epi32(vector, cast(order));
@@ -114,6 +124,7 @@ const fn shuffles<const MASKS: usize>(words: usize) -> [[u32; 8]; MASKS] {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::numeric::block::BLOCK;
     use crate::runtime::simd::at_each_level;
 
     #[test]
@@ -123,9 +134,13 @@ mod tests {
                 for density in [0, 3, 8, 11] {
                     let flags: Vec<u8> =
                         (0..len).map(|i| u8::from((i * i + len) % 11 < density)).collect();
-                    let expected: Vec<u32> =
-                        (0..len as u32).filter(|&i| flags[i as usize] == 1).collect();
+                    let expected: Vec<u16> =
+                        (0..len as u16).filter(|&i| flags[i as usize] == 1).collect();
                     assert_eq!(&positions(&flags)[..], expected);
+                    let wide = |slots: &[u16]| {
+                        slots.iter().map(|&i| u32::from(i) << 9).collect::<Vec<_>>()
+                    };
+                    assert_eq!(&compress(&wide(first_slots(len)), &flags)[..], wide(&expected));
                     let halves: Vec<f64> = (0..len).map(|i| i as f64 + 0.5).collect();
                     let expected: Vec<f64> = expected.iter().map(|&i| i as f64 + 0.5).collect();
                     assert_eq!(&compress(&halves, &flags)[..], expected);

@@ -34,8 +34,8 @@ impl Isa {
     #[inline(always)]
     pub fn polynomial<const N: usize>(self, x: f64, coefficients: [f64; N]) -> f64 {
         let mut sum = coefficients[N - 1];
-        for degree in 2..=N {
-            sum = self.fma(sum, x, coefficients[N - degree]);
+        for step in 1..N {
+            sum = self.fma(sum, x, coefficients[N - 1 - step]);
         }
         sum
     }

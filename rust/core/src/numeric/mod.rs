@@ -5,5 +5,7 @@ pub mod lanes;
 pub mod block;
 pub mod compress;
 pub mod elementary;
+pub mod picks;
 pub mod reduce;
 pub mod select;
+pub mod sorted;

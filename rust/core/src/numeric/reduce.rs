@@ -1,6 +1,6 @@
 //! Sums, counts and ranges, in an order that is the same at every SIMD width.
 
-use super::elementary::{at_least, at_most};
+use super::elementary::{at_least, at_most, to_integer};
 use crate::Result;
 use crate::runtime::parallel;
 
@@ -63,9 +63,15 @@ pub fn by_tile(values: &[f64], reduce: impl Fn(&[f64]) -> f64 + Sync) -> Result<
     Ok(reduce(&parallel::map_tiles(values.len(), |tile| Ok(reduce(&values[tile])))?))
 }
 
-/// The exact sum of fewer than 2^32 integers.
-pub fn total(counts: &[u64]) -> u128 {
-    let halves = |(high, low), &count: &u64| (high + (count >> 32), low + (count & 0xffff_ffff));
-    let (high, low) = vectorized!(|_| counts.iter().fold((0u64, 0u64), halves));
+/// The exact sum of fewer than 2^32 whole numbers.
+pub fn total(counts: &[f64]) -> u128 {
+    let (high, low) = vectorized!(|_| {
+        let (mut high, mut low) = (0u64, 0u64);
+        for &count in counts {
+            let count = to_integer(count);
+            (high, low) = (high + (count >> 32), low + (count & 0xffff_ffff));
+        }
+        (high, low)
+    });
     (u128::from(high) << 32) + u128::from(low)
 }

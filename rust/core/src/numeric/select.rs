@@ -4,66 +4,65 @@ use super::block::BLOCK;
 use super::compress::compress;
 use super::reduce::count;
 use crate::Result;
-use crate::runtime::parallel::{self, TILE};
+use crate::runtime::parallel::{self, TILE, spans};
+use bytemuck::Pod;
 use std::cmp::Ordering;
+use std::ops::Range;
 
 /// Up to this many scores are handed to the standard library's selection.
 const FEW: usize = 384;
 
-/// What one run of scores keeps: all above `threshold`, and the first `ties` that equal it.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// What one run of scores keeps: all above the threshold, and the first few that equal it.
+#[derive(Clone, Copy, Debug)]
 pub struct Cut {
     pub threshold: f64,
-    ties: usize,
+    pub kept: usize,
+    /// `None` if every tie is kept.
+    ties: Option<usize>,
 }
 
-const EVERY_TIE: usize = usize::MAX;
-
 impl Cut {
-    /// Moves the items whose scores are kept to `items[to..]`, reading them from `items[from..]`
-    /// with `to <= from`. Returns how many there are.
-    pub fn apply(mut self, scores: &[f64], items: &mut [u32], from: usize, to: usize) -> usize {
-        let (threshold, mut kept) = (self.threshold, 0);
-        for (scores, start) in scores.chunks(BLOCK).zip((from..).step_by(BLOCK)) {
-            let with_ties = self.ties == EVERY_TIE;
-            let mut keep = lanes!([scores], |_| u8::from(
-                (scores > threshold) | (with_ties & (scores == threshold))
-            ));
-            if !with_ties && self.ties > 0 {
-                let tied = keep.iter_mut().zip(scores).filter(|(_, score)| **score == threshold);
-                self.ties -= tied.take(self.ties).map(|(flag, _)| *flag = 1).count();
+    /// Calls `keep` with each block's place in the run and a flag for each of its scores.
+    pub fn flags(mut self, scores: &[f64], mut keep: impl FnMut(Range<usize>, &[u8])) {
+        let (threshold, with_ties) = (self.threshold, self.ties.is_none());
+        for span in spans(if self.kept == 0 { 0 } else { scores.len() }, BLOCK) {
+            let scores = &scores[span.clone()];
+            let mut flags = lanes!([scores], |_| {
+                u8::from((scores > threshold) | (with_ties & (scores == threshold)))
+            });
+            if let Some(ties @ 1..) = &mut self.ties {
+                let tied = flags.iter_mut().zip(scores).filter(|(_, score)| **score == threshold);
+                *ties -= tied.take(*ties).map(|(flag, _)| *flag = 1).count();
             }
-            let survivors = compress(&items[start..start + scores.len()], &keep);
-            items[to + kept..][..survivors.len()].copy_from_slice(&survivors);
-            kept += survivors.len();
+            keep(span, &flags);
         }
-        kept
     }
 }
 
 /// The cuts that keep the `keep` largest scores of all the runs, earlier runs winning ties.
 /// `keep` is from 1 to the number of scores.
 pub fn cuts(runs: &[&[f64]], keep: usize) -> Result<Vec<Cut>> {
-    let Ranked { value: threshold, above, equal } = kth_largest(runs, keep)?;
-    let mut room = keep - above;
-    if room == equal {
-        return Ok(vec![Cut { threshold, ties: EVERY_TIE }; runs.len()]);
-    }
-    let tied = parallel::map(runs, size(runs) / 8, |run| Ok(count(run, move |x| x == threshold)))?;
-    let share = |tied: usize| {
-        let ties = if tied <= room { EVERY_TIE } else { room };
-        room -= tied.min(room);
-        Cut { threshold, ties }
+    let mut standings = vec![Standing::default(); runs.len()];
+    let threshold = rank(runs, keep, &mut standings)?;
+    let mut room = keep - standings.iter().map(|standing| standing.above).sum::<usize>();
+    let share = |Standing { above, equal }| {
+        let ties = equal.min(room);
+        room -= ties;
+        Cut { threshold, kept: above + ties, ties: (ties < equal).then_some(ties) }
     };
-    Ok(tied.into_iter().map(share).collect())
+    Ok(standings.into_iter().map(share).collect())
 }
 
-/// A score, with how many are larger and how many equal it.
-#[derive(Debug, PartialEq)]
-pub struct Ranked {
-    pub value: f64,
-    pub above: usize,
-    pub equal: usize,
+/// The `k`-th largest score of all the runs, counting from 1.
+pub fn kth_largest(runs: &[&[f64]], k: usize) -> Result<f64> {
+    rank(runs, k, &mut vec![Standing::default(); runs.len()])
+}
+
+/// How many of a run's scores exceed a value, and how many equal it.
+#[derive(Clone, Copy, Default)]
+struct Standing {
+    above: usize,
+    equal: usize,
 }
 
 fn size(runs: &[&[f64]]) -> usize {
@@ -74,33 +73,43 @@ fn descending(a: &f64, b: &f64) -> Ordering {
     b.total_cmp(a)
 }
 
-/// The `k`-th largest score, counting from 1. Two pivots from a sample enclose it, and one pass
-/// copies out the few scores between them, after Floyd and Rivest.
-pub fn kth_largest(runs: &[&[f64]], k: usize) -> Result<Ranked> {
+/// Finds the `k`-th largest score and adds each run's standing against it. Two pivots from a sample
+/// enclose it, and one pass copies out the few scores between them, after Floyd and Rivest.
+fn rank(runs: &[&[f64]], k: usize, standings: &mut [Standing]) -> Result<f64> {
     let len = size(runs);
     if len <= FEW {
-        let mut scores = runs.concat();
-        let value = *scores.select_nth_unstable_by(k - 1, descending).1;
-        let (above, equal) = (count(&scores, |x| x > value), count(&scores, |x| x == value));
-        return Ok(Ranked { value, above, equal });
+        let value = *runs.concat().select_nth_unstable_by(k - 1, descending).1;
+        for (run, standing) in runs.iter().zip(standings) {
+            standing.above += run.iter().filter(|&&score| score > value).count();
+            standing.equal = run.iter().filter(|&&score| score == value).count();
+        }
+        return Ok(value);
     }
     let (mut low, mut high) = pivots(runs, len, k);
     loop {
         let bands = parallel::map(runs, len / 4, |run| Ok(Band::of(run, low, high)))?;
         let total = |part: fn(&Band) -> usize| bands.iter().map(part).sum::<usize>();
-        let (above, at_high) = (total(|band| band.above), total(|band| band.at_high));
-        let over_low = above + at_high + total(|band| band.between.len());
-        let at_low = if low == high { 0 } else { total(|band| band.at_low) };
-        if k <= above {
+        let mut settle = |standing_of: fn(&Band) -> (usize, usize)| {
+            for (standing, (above, equal)) in
+                standings.iter_mut().zip(bands.iter().map(standing_of))
+            {
+                *standing = Standing { above: standing.above + above, equal };
+            }
+        };
+        let from_high = total(|band| band.above + band.at_high);
+        let over_low = from_high + total(|band| band.between.len());
+        if k <= total(|band| band.above) {
             (low, high) = (high, f64::INFINITY);
-        } else if k <= above + at_high {
-            return Ok(Ranked { value: high, above, equal: at_high });
+        } else if k <= from_high {
+            settle(|band| (band.above, band.at_high));
+            return Ok(high);
         } else if k <= over_low {
+            settle(|band| (band.above + band.at_high, 0));
             let between: Vec<&[f64]> = bands.iter().map(|band| &band.between[..]).collect();
-            let inner = kth_largest(&between, k - above - at_high)?;
-            return Ok(Ranked { above: inner.above + above + at_high, ..inner });
-        } else if k <= over_low + at_low {
-            return Ok(Ranked { value: low, above: over_low, equal: at_low });
+            return rank(&between, k - from_high, standings);
+        } else if low < high && k <= over_low + total(|band| band.at_low) {
+            settle(|band| (band.above + band.at_high + band.between.len(), band.at_low));
+            return Ok(low);
         } else {
             (low, high) = (f64::NEG_INFINITY, low);
         }
@@ -144,38 +153,45 @@ struct Band {
 }
 
 impl Band {
+    fn place(&mut self, score: f64, low: f64, high: f64) {
+        self.above += usize::from(score > high);
+        self.at_high += usize::from(score == high);
+        self.at_low += usize::from(score == low);
+        if (low < score) & (score < high) {
+            self.between.push(score);
+        }
+    }
+
     fn of(run: &[f64], low: f64, high: f64) -> Band {
         let mut band = Band::default();
+        if run.len() < 32 {
+            run.iter().for_each(|&score| band.place(score, low, high));
+            return band;
+        }
         for scores in run.chunks(BLOCK) {
             band.above += count(scores, move |x| x > high);
             let within = lanes!([scores], |_| u8::from((scores >= low) & (scores <= high)));
             let within = compress(scores, &within);
-            let at_high = count(&within, move |x| x == high);
-            let at_low = count(&within, move |x| x == low);
-            if at_high + at_low == 0 {
-                band.between.extend_from_slice(&within);
-            } else {
-                let between = lanes!([within], |_| u8::from((within > low) & (within < high)));
-                band.between.extend_from_slice(&compress(&within, &between));
+            match (count(&within, move |x| x == high), count(&within, move |x| x == low)) {
+                (0, 0) => band.between.extend_from_slice(&within),
+                _ => within.iter().for_each(|&score| band.place(score, low, high)),
             }
-            band.at_high += at_high;
-            band.at_low += at_low;
         }
         band
     }
 }
 
 /// The `keep` items of largest score, or all if there are no more, in their original order.
-pub fn top(mut items: Vec<u32>, scores: &[f64], keep: usize) -> Result<Vec<u32>> {
-    if keep < items.len() {
-        let runs: Vec<_> = scores.chunks(TILE).collect();
-        let mut kept = 0;
-        for (tile, cut) in cuts(&runs, keep)?.into_iter().enumerate() {
-            kept += cut.apply(runs[tile], &mut items, tile * TILE, kept);
-        }
-        items.truncate(kept);
+pub fn top<T: Pod>(items: &[T], scores: &[f64], keep: usize) -> Result<Vec<T>> {
+    if keep >= items.len() {
+        return Ok(items.to_vec());
     }
-    Ok(items)
+    let (runs, mut kept): (Vec<_>, _) = (scores.chunks(TILE).collect(), Vec::with_capacity(keep));
+    for ((cut, scores), items) in cuts(&runs, keep)?.into_iter().zip(&runs).zip(items.chunks(TILE))
+    {
+        cut.flags(scores, |span, flags| kept.extend_from_slice(&compress(&items[span], flags)));
+    }
+    Ok(kept)
 }
 
 /// Sorts on all threads, in steps short enough to be interrupted. `order` must have no ties
@@ -199,9 +215,9 @@ pub fn sort<T: Send>(items: &mut [T], order: impl Fn(&T, &T) -> Ordering + Sync)
 }
 
 /// The items from the largest score to the smallest, ties by index.
-pub fn best_first(items: &[u32], score: impl Fn(u32) -> f64) -> Result<Vec<u32>> {
+pub fn best_first(mut scored: Vec<(f64, u32)>) -> Result<Vec<u32>> {
     // Adding zero turns -0.0 into 0.0, which `total_cmp` would tell apart.
-    let mut scored: Vec<_> = items.iter().map(|&item| (score(item) + 0.0, item)).collect();
+    scored.iter_mut().for_each(|(score, _)| *score += 0.0);
     sort(&mut scored, |a, b| descending(&a.0, &b.0).then(a.1.cmp(&b.1)))?;
     Ok(scored.into_iter().map(|(_, item)| item).collect())
 }
@@ -232,11 +248,14 @@ mod tests {
                     sorted.sort_by(|&a, &b| {
                         scores[b as usize].partial_cmp(&scores[a as usize]).unwrap()
                     });
-                    assert_eq!(best_first(&items, |i| scores[i as usize]).unwrap(), sorted);
+                    assert_eq!(
+                        best_first(scores.iter().copied().zip(0..).collect()).unwrap(),
+                        sorted
+                    );
                     for keep in [1, len.div_ceil(10), len.div_ceil(2), (len - 1).max(1), len] {
                         let mut expected = sorted[..keep].to_vec();
                         expected.sort();
-                        assert_eq!(top(items.clone(), &scores, keep).unwrap(), expected);
+                        assert_eq!(top(&items, &scores, keep).unwrap(), expected);
                     }
                 }
             }

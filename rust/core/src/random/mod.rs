@@ -14,4 +14,4 @@ pub use binomial::{bernoulli, binomial};
 pub use continuous::{exponential, gamma, normal};
 pub use finite::FiniteLaws;
 pub use poisson::poisson;
-pub use stream::Stream;
+pub use stream::{Stream, below};

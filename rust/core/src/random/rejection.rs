@@ -1,8 +1,8 @@
 //! Branches on vector lanes: the lanes that take a branch are gathered and run together.
 
 use crate::numeric::block::Block;
-use crate::numeric::compress::positions;
-use crate::numeric::lanes::{gather, scatter};
+use crate::numeric::compress::{compress, positions};
+use crate::numeric::picks::{gather, scatter};
 use crate::runtime::simd::Isa;
 use bytemuck::Pod;
 
@@ -33,7 +33,7 @@ pub fn until_accepted<const N: usize>(
         let gathered = parameters.map(|parameter| gather(parameter, &open));
         let (proposals, rejected) = attempt(gathered.each_ref().map(|parameter| &parameter[..]));
         scatter(&proposals, &open, &mut values);
-        open = crate::numeric::compress::compress(&open, &rejected);
+        open = compress(&open, &rejected);
     }
     values
 }

@@ -64,6 +64,12 @@ pub fn centred(bits: u64) -> f64 {
     (f64::from_bits(1f64.to_bits() | bits >> 12) - 1.5) + f64::EPSILON / 2.0
 }
 
+/// Uniform on `0..bound`, with a bias under `bound / 2^64`.
+#[inline(always)]
+pub fn below(bits: u64, bound: usize) -> usize {
+    ((u128::from(bits) * bound as u128) >> 64) as usize
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

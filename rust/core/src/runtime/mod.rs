@@ -4,4 +4,5 @@ pub mod memory;
 pub mod monitor;
 pub mod parallel;
 pub mod pool;
+pub mod shelves;
 pub mod simd;

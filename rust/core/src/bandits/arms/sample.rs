@@ -6,9 +6,9 @@ use crate::bandits::MAX_PULLS;
 use crate::numeric::block::{BLOCK, Block};
 use crate::numeric::compress::positions;
 use crate::numeric::elementary::{at_least, at_most};
-use crate::numeric::lanes::{Picks, gather, scatter};
+use crate::numeric::picks::{Picks, gather, scatter};
 use crate::numeric::reduce::count;
-use crate::random::{self, FiniteLaws, Stream};
+use crate::random::{self, FiniteLaws, Stream, below};
 use crate::runtime::monitor;
 use crate::runtime::parallel::{self, TILE, spans};
 use std::ops::Range;
@@ -24,7 +24,7 @@ impl Arms {
                 let (place, index) = (span.start + at, indices[at]);
                 return Err(invalid!("indices[{place}] is {index}; arms are numbered 0 to {last}"));
             }
-            self.draw_rewards(stream, Picks::new(&lanes!([indices], |_| indices as u32)))
+            self.draw_rewards(stream, Picks::Anywhere(&lanes!([indices], |_| indices as u32)))
         })
     }
 
@@ -39,9 +39,8 @@ impl Arms {
                 let (place, count) = (span.start + at, counts[at]);
                 return Err(invalid!("counts[{place}] is {count}; counts must be from 1 to 2**62"));
             }
-            let mut arms = Block::stale(span.len());
-            arms.iter_mut().zip(span).for_each(|(slot, arm)| *slot = arm as u32);
-            self.draw_means(stream, Picks::new(&arms), &lanes!([counts], |_| counts as f64))
+            let arms = Picks::Run { start: span.start, len: span.len() };
+            self.draw_means(stream, arms, &lanes!([counts], |_| counts as f64))
         })
     }
 
@@ -68,16 +67,17 @@ impl Arms {
     fn draw_rewards(&self, stream: &mut Stream, arms: Picks) -> Result<Block> {
         Ok(match &self.law {
             Law::Gaussian(_) | Law::Poisson => {
-                self.draw_means(stream, arms, &Block::filled(arms.len(), 1.0))?
+                self.draw_means(stream, arms, &Block::filled(arms.count(), 1.0))?
             }
             Law::Bernoulli => random::bernoulli(stream, &arms.of(&self.means)),
             Law::Exponential => {
-                let (mean, unit) = (arms.of(&self.means), random::exponential(stream, arms.len()));
+                let (mean, unit) =
+                    (arms.of(&self.means), random::exponential(stream, arms.count()));
                 lanes!([mean, unit], |_| mean * unit)
             }
-            Law::Categorical(laws) => laws.draw(stream, arms.indices),
+            Law::Categorical(laws) => laws.draw(stream, &arms.indices()),
             Law::Empirical { samples, starts, .. } => {
-                let (arms, bits) = (arms.indices, stream.bits(arms.len()));
+                let (arms, bits) = (arms.indices(), stream.bits(arms.count()));
                 let places = lanes!([arms, bits], |_| {
                     let (start, end) = (starts[arms as usize], starts[arms as usize + 1]);
                     start + below(bits, end - start)
@@ -98,7 +98,7 @@ impl Arms {
         Ok(match &self.law {
             Law::Gaussian(variances) => {
                 let (mean, variance) = (mean(), variances.of(arms));
-                let normal = random::normal(stream, arms.len());
+                let normal = random::normal(stream, arms.count());
                 lanes!([mean, variance, counts, normal], |isa| {
                     let product = at_least(variance * counts, f64::MIN_POSITIVE);
                     isa.fma(variance * isa.inverse_sqrt(product), normal, mean)
@@ -117,11 +117,16 @@ impl Arms {
                 lanes!([mean, total, counts], |_| mean * total / counts)
             }
             Law::Categorical(laws) => {
-                self.within_range(&laws.mean_of(stream, arms.indices, counts)?)
+                self.within_range(&laws.mean_of(stream, &arms.indices(), counts)?)
             }
-            Law::Empirical { samples, starts, laws } => {
-                self.within_range(&resample(stream, samples, starts, laws, arms.indices, counts)?)
-            }
+            Law::Empirical { samples, starts, laws } => self.within_range(&resample(
+                stream,
+                samples,
+                starts,
+                laws,
+                &arms.indices(),
+                counts,
+            )?),
         })
     }
 
@@ -139,12 +144,6 @@ fn first_outside(values: &[i64], low: i64, high: i64) -> Option<usize> {
 
 fn per_pull(totals: &[f64], counts: &[f64]) -> Block {
     lanes!([totals, counts], |_| totals / counts)
-}
-
-/// Uniform on `0..bound`, with a bias under `bound / 2^64`.
-#[inline(always)]
-fn below(bits: u64, bound: usize) -> usize {
-    ((u128::from(bits) * bound as u128) >> 64) as usize
 }
 
 /// Picks samples one by one while that is cheaper than a binomial for each distinct value.

@@ -1,116 +1,151 @@
-//! The arms still in the running. They stay within their tile, ordered by group and then by index,
-//! so that one round serves every group in a single pass over memory.
+//! The arms of one round and their scores. Arms stay within their tile, ordered by group and then
+//! by index, so that one round serves every group in a single pass over memory.
 
 use super::schedule::{Grouping, Quota};
 use crate::Result;
 use crate::bandits::batch::{Counts, Part};
 use crate::bandits::problem::Problem;
 use crate::numeric::block::BLOCK;
-use crate::numeric::lanes::Picks;
+use crate::numeric::compress::compress;
+use crate::numeric::picks::{Picks, Slot};
 use crate::numeric::reduce;
 use crate::numeric::select::{self, Cut};
+use crate::numeric::sorted::locate;
 use crate::runtime::parallel::{self, TILE};
-use crate::runtime::{memory, pool};
+use crate::runtime::pool;
+use crate::runtime::shelves::{Shelf, Shelves};
+use std::ops::Range;
 
 pub struct Field {
-    /// Each tile's stretch starts with its live arms.
-    arms: Vec<u32>,
-    scores: Vec<f64>,
-    tiles: Vec<Tile>,
-    groups: usize,
+    arms: Shelves<Slot>,
+    scores: Shelves<f64>,
+    /// For each tile.
+    segments: Vec<Vec<Segment>>,
+    pub group_sizes: Vec<usize>,
 }
 
-#[derive(Default)]
-struct Tile {
-    segments: Vec<Segment>,
-    /// Survivors of groups that wait for the final.
-    retired: Vec<u32>,
-}
-
-/// The live arms of one group in one tile.
+/// Where one group lies in one tile.
 struct Segment {
     group: usize,
-    len: usize,
+    span: Range<usize>,
 }
 
-impl Tile {
-    fn live(&self) -> usize {
-        self.segments.iter().map(|segment| segment.len).sum()
-    }
+/// Lays groups of these sizes end to end.
+fn segments(sizes: impl IntoIterator<Item = (usize, usize)>) -> Vec<Segment> {
+    let mut end = 0;
+    let place = |(group, len)| {
+        end += len;
+        Segment { group, span: end - len..end }
+    };
+    sizes.into_iter().filter(|&(_, len)| len > 0).map(place).collect()
 }
 
 impl Field {
-    pub fn new(problem: &Problem, grouping: Option<Grouping>) -> Result<Field> {
-        let mut arms = memory::tabulate(problem.arms, |arm| arm as u32)?;
-        let groups = 1 + grouping.map_or(0, |by| usize::from(by.group(problem.variances.largest)));
-        let tiles = parallel::map(arms.chunks_mut(TILE), problem.arms, |arms| {
-            let segments = match grouping.zip(problem.variances.each()) {
-                Some((grouping, variances)) => sort_by_group(arms, variances, grouping, groups),
-                None => vec![Segment { group: 0, len: arms.len() }],
-            };
-            Ok(Tile { segments, retired: Vec::new() })
-        })?;
-        Ok(Field { arms, scores: memory::filled(problem.arms, 0.0)?, tiles, groups })
-    }
-
-    fn live(&self) -> impl Iterator<Item = &[u32]> {
-        self.arms.chunks(TILE).zip(&self.tiles).map(|(arms, tile)| &arms[..tile.live()])
-    }
-
-    pub fn arms(&self) -> Vec<u32> {
-        self.live().flatten().copied().collect()
-    }
-
-    pub fn group_sizes(&self) -> Vec<usize> {
-        let mut sizes = vec![0; self.groups];
-        for segment in self.tiles.iter().flat_map(|tile| &tile.segments) {
-            sizes[segment.group] += segment.len;
+    /// Has `stock` write the arms of each tile, and say how they are grouped.
+    fn stocked<T: Send>(
+        tiles: Vec<(usize, T)>,
+        groups: usize,
+        stock: impl Fn(T, &mut Shelf<Slot>) -> Vec<Segment> + Sync,
+    ) -> Result<Field> {
+        let lens = || tiles.iter().map(|tile| tile.0);
+        let (mut arms, scores, work) = (Shelves::new(lens())?, Shelves::new(lens())?, lens().sum());
+        let tiles = tiles.into_iter().zip(arms.refill());
+        let segments =
+            parallel::map(tiles, work, |((_, tile), mut arms)| Ok(stock(tile, &mut arms)))?;
+        let mut group_sizes = vec![0; groups];
+        for segment in segments.iter().flatten() {
+            group_sizes[segment.group] += segment.span.len();
         }
-        sizes
+        Ok(Field { arms, scores, segments, group_sizes })
     }
 
-    fn size(&self) -> usize {
-        self.tiles.iter().map(Tile::live).sum()
+    /// The arms listed for each tile, in rising order.
+    pub fn of<T: AsRef<[Slot]> + Send>(
+        problem: &Problem,
+        tiles: Vec<T>,
+        grouping: Option<Grouping>,
+    ) -> Result<Field> {
+        let groups = 1 + grouping.map_or(0, |by| usize::from(by.group(problem.variances.largest)));
+        let tiles = tiles.into_iter().enumerate().map(|tile| (tile.1.as_ref().len(), tile));
+        Field::stocked(tiles.collect(), groups, |(tile, slots), arms| {
+            let slots = slots.as_ref();
+            let Some(by) = grouping else {
+                arms.extend(slots);
+                return segments([(0, slots.len())]);
+            };
+            let mut labels = Vec::with_capacity(slots.len());
+            for slots in slots.chunks(BLOCK) {
+                let variance = problem.variances.of(Picks::in_tile(tile, slots));
+                labels.extend_from_slice(&lanes!([variance], |_| by.group(variance)));
+            }
+            sort_by_label(slots, &labels, groups, arms)
+        })
+    }
+
+    pub fn tiles(&self) -> impl ExactSizeIterator<Item = &[Slot]> {
+        self.arms.iter()
+    }
+
+    /// The scores of each tile, once the driver has written them.
+    pub fn scores(&self) -> impl Iterator<Item = &[f64]> {
+        self.scores.iter()
+    }
+
+    /// Calls `visit` with the place in `slots` and the score of each of them that is here.
+    pub fn scores_of(&self, tile: usize, slots: &[Slot], mut visit: impl FnMut(usize, f64)) {
+        let (arms, scores) = (self.arms.get(tile), self.scores.get(tile));
+        for Segment { span, .. } in &self.segments[tile] {
+            let mut asked = 0;
+            locate(&arms[span.clone()], slots, |_, place, found| {
+                if found {
+                    visit(asked, scores[span.start + place]);
+                }
+                asked += 1;
+            });
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.group_sizes.iter().sum()
     }
 
     pub fn total_variance(&self, problem: &Problem) -> Result<f64> {
         if self.size() == problem.arms {
             return Ok(problem.variances.total(problem.arms));
         }
-        let of_block = |arms| reduce::sum(&problem.variances.of(Picks::new(arms)));
-        let of_tile = |arms| Ok(<[u32]>::chunks(arms, BLOCK).map(of_block).sum());
-        Ok(reduce::sum(&parallel::map(self.live(), self.size(), of_tile)?))
+        let of_tile = |(tile, slots): (usize, &[Slot])| {
+            let blocks = slots.chunks(BLOCK).map(|slots| Picks::in_tile(tile, slots));
+            Ok(blocks.map(|arms| reduce::sum(&problem.variances.of(arms))).sum())
+        };
+        Ok(reduce::sum(&parallel::map(self.tiles().enumerate(), self.size(), of_tile)?))
     }
 
     pub fn parts(&mut self, quota: Quota) -> Vec<Part<'_>> {
-        let stretches = self.arms.chunks(TILE).zip(self.scores.chunks_mut(TILE));
-        let parts = stretches.zip(&self.tiles).map(|((arms, scores), tile)| Part {
-            arms: &arms[..tile.live()],
-            counts: Counts::ByVariance(quota),
-            scores: Some(&mut scores[..tile.live()]),
-        });
-        parts.collect()
+        let counts = Counts::ByVariance(quota);
+        let tiles = self.arms.iter().zip(self.scores.refill()).enumerate();
+        tiles
+            .map(|(tile, (slots, scores))| Part { tile, slots, counts, scores: Some(scores) })
+            .collect()
     }
 
-    /// Cuts each group down to the `survivors(group, size)` arms that scored best.
-    pub fn keep_best(&mut self, survivors: impl Fn(usize, usize) -> usize + Sync) -> Result<()> {
-        let (work, mut cuts) = (self.size(), self.cuts(survivors)?);
-        let tile_cuts = |tile: &Tile| -> Vec<Cut> {
-            tile.segments.iter().filter_map(|segment| cuts[segment.group].next()).collect()
-        };
-        let cuts: Vec<_> = self.tiles.iter().map(tile_cuts).collect();
-        let stretches = self.arms.chunks_mut(TILE).zip(self.scores.chunks(TILE));
-        let tiles = stretches.zip(self.tiles.iter_mut().zip(cuts));
-        parallel::map(tiles, work / 4, |((arms, scores), (tile, cuts))| {
-            let (mut from, mut to) = (0, 0);
-            for (segment, cut) in tile.segments.iter_mut().zip(cuts) {
-                let kept = cut.apply(&scores[from..from + segment.len], arms, from, to);
-                (from, to, segment.len) = (from + segment.len, to + kept, kept);
-            }
-            tile.segments.retain(|segment| segment.len > 0);
-            Ok(())
-        })?;
-        Ok(())
+    /// The `survivors(group, size)` arms of each group that scored best.
+    pub fn best(&self, survivors: impl Fn(usize, usize) -> usize + Sync) -> Result<Field> {
+        let mut cuts = self.cuts(survivors)?;
+        let tiles = self.segments.iter().zip(self.tiles().zip(self.scores())).map(|tile| {
+            let cuts: Vec<Cut> = tile.0.iter().filter_map(|part| cuts[part.group].next()).collect();
+            (cuts.iter().map(|cut| cut.kept).sum(), (tile, cuts))
+        });
+        Field::stocked(
+            tiles.collect(),
+            self.group_sizes.len(),
+            |((parts, (arms, scores)), cuts), kept| {
+                for (Segment { span, .. }, cut) in parts.iter().zip(&cuts) {
+                    let (arms, scores) = (&arms[span.clone()], &scores[span.clone()]);
+                    cut.flags(scores, |block, flags| kept.extend(&compress(&arms[block], flags)));
+                }
+                segments(parts.iter().zip(cuts).map(|(part, cut)| (part.group, cut.kept)))
+            },
+        )
     }
 
     /// For each group, the cuts of its segments in order.
@@ -118,83 +153,72 @@ impl Field {
         &self,
         survivors: impl Fn(usize, usize) -> usize + Sync,
     ) -> Result<Vec<std::vec::IntoIter<Cut>>> {
-        let mut runs = vec![Vec::new(); self.groups];
-        for (mut scores, tile) in self.scores.chunks(TILE).zip(&self.tiles) {
-            for segment in &tile.segments {
-                runs[segment.group].push(&scores[..segment.len]);
-                scores = &scores[segment.len..];
+        let mut runs = vec![Vec::new(); self.group_sizes.len()];
+        for (scores, segments) in self.scores().zip(&self.segments) {
+            for Segment { group, span } in segments {
+                runs[*group].push(&scores[span.clone()]);
             }
         }
         // Threads share out the groups, unless one is so large that they should share it instead.
-        let (sizes, size) = (self.group_sizes(), self.size());
+        let (sizes, size) = (&self.group_sizes, self.size());
         let balanced =
             size > TILE / 4 && sizes.iter().all(|part| 2 * part * pool::num_threads() <= size);
         let work = if balanced { size } else { 0 };
-        parallel::map(runs.iter().zip(sizes).enumerate(), work, |(group, (runs, size))| {
-            Ok(if size == 0 { Vec::new() } else { select::cuts(runs, survivors(group, size))? }
-                .into_iter())
+        parallel::map(runs.iter().zip(sizes).enumerate(), work, |(group, (runs, &size))| {
+            let cuts =
+                if size == 0 { Vec::new() } else { select::cuts(runs, survivors(group, size))? };
+            Ok(cuts.into_iter())
         })
     }
 
-    /// Sets aside the groups not marked in `stays`.
-    pub fn retire_unless(&mut self, stays: &[bool]) -> Result<()> {
-        let work = self.size() / 16;
-        let leaves = |tile: &Tile| tile.segments.iter().any(|segment| !stays[segment.group]);
+    /// The groups marked in `stays`. The arms of the others go to their tile's list in `retired`.
+    pub fn without_finished(&self, stays: &[bool], retired: &mut [Vec<Slot>]) -> Result<Field> {
+        let staying = |parts: &[Segment]| {
+            let parts = parts.iter().filter(|part| stays[part.group]);
+            segments(parts.map(|part| (part.group, part.span.len())))
+        };
+        let tiles = self.segments.iter().zip(self.tiles().zip(retired));
         let tiles =
-            self.arms.chunks_mut(TILE).zip(&mut self.tiles).filter(|(_, tile)| leaves(tile));
-        parallel::map(tiles, work, |(arms, tile)| {
-            let (mut from, mut to) = (0, 0);
-            for &Segment { group, len } in &tile.segments {
-                if stays[group] {
-                    arms.copy_within(from..from + len, to);
-                    to += len;
-                } else {
-                    tile.retired.extend_from_slice(&arms[from..from + len]);
+            tiles.map(|tile| (staying(tile.0).last().map_or(0, |last| last.span.end), tile));
+        Field::stocked(tiles.collect(), stays.len(), |(parts, (arms, retired)), kept| {
+            for Segment { group, span } in parts {
+                match stays[*group] {
+                    true => kept.extend(&arms[span.clone()]),
+                    false => retired.extend_from_slice(&arms[span.clone()]),
                 }
-                from += len;
             }
-            tile.segments.retain(|segment| stays[segment.group]);
-            Ok(())
-        })?;
-        Ok(())
-    }
-
-    /// Makes one group of all the live and retired arms.
-    pub fn reunite(&mut self) -> Result<()> {
-        if self.groups == 1 {
-            return Ok(());
-        }
-        self.groups = 1;
-        let work = self.size();
-        parallel::map(self.arms.chunks_mut(TILE).zip(&mut self.tiles), work, |(arms, tile)| {
-            let (live, retired) = (tile.live(), std::mem::take(&mut tile.retired));
-            let len = live + retired.len();
-            arms[live..len].copy_from_slice(&retired);
-            arms[..len].sort_unstable();
-            tile.segments = Vec::from_iter((len > 0).then_some(Segment { group: 0, len }));
-            Ok(())
-        })?;
-        Ok(())
+            staying(parts)
+        })
     }
 }
 
-/// A counting sort of one tile's consecutive arms.
-fn sort_by_group(arms: &mut [u32], variances: &[f64], by: Grouping, groups: usize) -> Vec<Segment> {
-    let first = arms[0];
-    let variance = &variances[first as usize..][..arms.len()];
-    let mut labels = vec![0; arms.len()];
-    for_lanes!([labels], [variance], |_| *labels = by.group(variance));
-    let mut cursors = vec![0; groups];
-    labels.iter().for_each(|&label| cursors[usize::from(label)] += 1);
-    let (mut segments, mut start) = (Vec::new(), 0);
-    for (group, cursor) in cursors.iter_mut().enumerate().filter(|(_, len)| **len > 0) {
-        segments.push(Segment { group, len: *cursor });
-        (*cursor, start) = (start, start + *cursor);
+/// A stable sort. For few groups, one vector pass for each beats a counting sort.
+fn sort_by_label(
+    slots: &[Slot],
+    labels: &[u16],
+    groups: usize,
+    out: &mut Shelf<Slot>,
+) -> Vec<Segment> {
+    let mut sizes = vec![0; groups];
+    if groups <= 16 {
+        for (group, size) in (0..).zip(&mut sizes) {
+            for (slots, label) in slots.chunks(BLOCK).zip(labels.chunks(BLOCK)) {
+                let members = compress(slots, &lanes!([label], |_| u8::from(label == group)));
+                out.extend(&members);
+                *size += members.len();
+            }
+        }
+        return segments(sizes.into_iter().enumerate());
     }
-    for (offset, &label) in labels.iter().enumerate() {
+    labels.iter().for_each(|&label| sizes[usize::from(label)] += 1);
+    let segments = segments(sizes.iter().copied().enumerate());
+    let (mut cursors, mut sorted) = (sizes, vec![0; slots.len()]);
+    segments.iter().for_each(|segment| cursors[segment.group] = segment.span.start);
+    for (&slot, &label) in slots.iter().zip(labels) {
         let cursor = &mut cursors[usize::from(label)];
-        arms[*cursor] = first + offset as u32;
+        sorted[*cursor] = slot;
         *cursor += 1;
     }
+    out.extend(&sorted);
     segments
 }

@@ -6,9 +6,11 @@ use crate::numeric::block::Block;
 use crate::numeric::elementary::at_least;
 use crate::numeric::select;
 use crate::runtime::memory;
+use serde::{Deserialize, Serialize};
 use std::f64::consts::LN_2;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// Part of the file format: add new ones at the end.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Schedule {
     /// Lemma 7.
     WNElim,
@@ -118,6 +120,13 @@ impl Plan {
             _ if self.is_constant(problem, group) => level == 0 && size > 0,
             _ => size > 2 * problem.goal.m,
         }
+    }
+
+    /// Whether a saved run can have a group of this size after `level` rounds.
+    pub fn can_reach(&self, problem: &Problem, level: u32, group: usize, size: usize) -> bool {
+        let on_schedule =
+            self.heights.is_empty() || self.heights.get(level as usize) == Some(&size);
+        on_schedule && level < 4096 && self.halves(problem, level, group, size)
     }
 
     fn is_constant(&self, problem: &Problem, group: usize) -> bool {

@@ -1,0 +1,145 @@
+//! Live experiments.
+
+use super::noise::Noise;
+use super::outcome::outcome;
+use super::question::{GoalTuple, from_goal, from_method, to_goal, to_method};
+use crate::arrays;
+use crate::runtime::job::{self, raise};
+use itlearn_core::bandits::{self, Amount, Problem};
+use numpy::{PyArray1, PyReadonlyArray1};
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+use std::sync::Mutex;
+
+type Integers<'py> = Bound<'py, PyArray1<i64>>;
+
+#[pyclass(frozen, module = "itlearn._core")]
+pub struct Experiment(Mutex<bandits::Experiment>);
+
+impl Experiment {
+    /// Calls take turns, and each runs to its end so that Ctrl-C cannot leave half a change.
+    fn with<R: Send>(
+        &self,
+        py: Python<'_>,
+        call: impl FnOnce(&mut bandits::Experiment) -> itlearn_core::Result<R> + Send,
+    ) -> PyResult<R> {
+        let outcome = py.detach(|| self.0.lock().ok().map(|mut experiment| call(&mut experiment)));
+        let broken =
+            || PyRuntimeError::new_err("an earlier call crashed; load the last saved state");
+        outcome.ok_or_else(broken)?.map_err(raise)
+    }
+}
+
+#[pymethods]
+impl Experiment {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        arms: usize,
+        noise: &Noise,
+        goal: GoalTuple,
+        method: &str,
+    ) -> PyResult<Self> {
+        let problem = Problem::new(arms, noise.0.clone(), to_goal(goal)).map_err(raise)?;
+        let method = to_method(method)?;
+        Ok(Self(Mutex::new(
+            py.detach(|| bandits::Experiment::new(problem, method)).map_err(raise)?,
+        )))
+    }
+
+    /// The experiment and its header.
+    #[staticmethod]
+    fn from_bytes(py: Python<'_>, data: &[u8]) -> PyResult<(Self, String)> {
+        let (experiment, header) =
+            py.detach(|| bandits::Experiment::from_bytes(data)).map_err(raise)?;
+        Ok((Self(Mutex::new(experiment)), header))
+    }
+
+    fn to_bytes(&self, py: Python<'_>, header: String) -> PyResult<Vec<u8>> {
+        self.with(py, |this| Ok(this.to_bytes(header)))
+    }
+
+    /// The constructor's arguments.
+    fn settings(&self, py: Python<'_>) -> PyResult<(usize, Noise, GoalTuple, &'static str)> {
+        self.with(py, |this| {
+            let Problem { arms, noise, goal, .. } = this.problem();
+            Ok((*arms, Noise(noise.clone()), from_goal(*goal), from_method(this.method())))
+        })
+    }
+
+    /// `(first_ticket, arms, counts)`.
+    fn ask<'py>(
+        &self,
+        py: Python<'py>,
+        pulls: u64,
+        exactly: bool,
+    ) -> PyResult<(u64, Integers<'py>, Integers<'py>)> {
+        let amount = if exactly { Amount::Exactly(pulls) } else { Amount::AtMost(pulls) };
+        let batch = self.with(py, |this| this.ask(amount))?;
+        let (arms, counts) = batch.pulls.into_iter().unzip();
+        Ok((batch.first_ticket, arrays::indices(py, arms), arrays::counts(py, counts)))
+    }
+
+    fn tell(&self, arms: PyReadonlyArray1<i64>, rewards: PyReadonlyArray1<f64>) -> PyResult<()> {
+        let (py, arms, rewards) = (arms.py(), arms.as_slice()?, rewards.as_slice()?);
+        self.with(py, |this| this.tell(arms, rewards))
+    }
+
+    fn tell_sums(
+        &self,
+        arms: PyReadonlyArray1<i64>,
+        counts: PyReadonlyArray1<i64>,
+        sums: PyReadonlyArray1<f64>,
+    ) -> PyResult<()> {
+        let (py, arms, counts, sums) =
+            (arms.py(), arms.as_slice()?, counts.as_slice()?, sums.as_slice()?);
+        self.with(py, |this| this.tell_sums(arms, counts, sums))
+    }
+
+    fn tell_tickets(
+        &self,
+        tickets: PyReadonlyArray1<i64>,
+        rewards: PyReadonlyArray1<f64>,
+    ) -> PyResult<()> {
+        let (py, tickets, rewards) = (tickets.py(), tickets.as_slice()?, rewards.as_slice()?);
+        self.with(py, |this| this.tell_tickets(tickets, rewards))
+    }
+
+    fn release(&self, py: Python<'_>, tickets: Option<PyReadonlyArray1<i64>>) -> PyResult<()> {
+        let tickets = tickets.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
+        self.with(py, |this| this.release(tickets))
+    }
+
+    fn pending(&self, py: Python<'_>) -> PyResult<u64> {
+        self.with(py, |this| Ok(this.pending()))
+    }
+
+    fn pending_tickets<'py>(&self, py: Python<'py>) -> PyResult<(Integers<'py>, Integers<'py>)> {
+        let (tickets, arms) = self.with(py, |this| this.pending_tickets())?;
+        Ok((arrays::counts(py, tickets), arrays::indices(py, arms)))
+    }
+
+    fn total_pulls(&self, py: Python<'_>) -> PyResult<u128> {
+        self.with(py, |this| Ok(this.total_pulls()))
+    }
+
+    fn done(&self, py: Python<'_>) -> PyResult<bool> {
+        self.with(py, bandits::Experiment::is_done)
+    }
+
+    fn result<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        outcome(py, self.with(py, bandits::Experiment::result)?)
+    }
+}
+
+#[pyfunction]
+pub fn shuffled_tickets<'py>(
+    first_ticket: u64,
+    counts: PyReadonlyArray1<'py, i64>,
+    key: u64,
+) -> PyResult<(Integers<'py>, Integers<'py>)> {
+    let (py, counts) = (counts.py(), bytemuck::cast_slice(counts.as_slice()?));
+    let job = || bandits::shuffled_tickets(first_ticket, counts, key);
+    let (tickets, places) = job::run(py, None, job)?;
+    Ok((arrays::counts(py, tickets), arrays::indices(py, places)))
+}

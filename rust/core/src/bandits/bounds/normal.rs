@@ -1,0 +1,82 @@
+//! Bounds for sub-Gaussian rewards, from a half-normal mixture of tilts.
+//!
+//! After `t` pulls of an arm with proxy `v`, the mixture that is worth `t0` pulls gives the radius
+//! `sqrt(2 v (t + t0) ln((1 + sqrt(1 + t / t0) / a) / 2)) / t` at risk `a`. It is tightest at some
+//! ten times `t0`, so a few share the risk and the least radius is taken.
+
+use super::Risk;
+use crate::numeric::block::Block;
+use crate::numeric::elementary::{at_least, at_most};
+
+pub struct NormalMixture {
+    scales: Vec<Scale>,
+}
+
+/// `t0 = pulls + per_variance * v`, with `share` of the risk.
+#[derive(Clone, Copy)]
+struct Scale {
+    pulls: f64,
+    per_variance: f64,
+    share: f64,
+}
+
+impl NormalMixture {
+    pub fn new(epsilon: f64) -> Self {
+        let fixed = |pulls, share| Scale { pulls, per_variance: 0.0, share };
+        let scales = if epsilon > 0.0 {
+            let per_variance = (2.0 * epsilon).powi(-2).min(f64::MAX);
+            vec![Scale { pulls: 0.0, per_variance, share: 0.9 }, fixed(1.0, 0.1)]
+        } else {
+            [1.0, 1e2, 1e4].map(|pulls| fixed(pulls, 1.0 / 3.0)).into()
+        };
+        NormalMixture { scales }
+    }
+
+    /// The square of the radius times the pulls.
+    fn squared_reach(&self, risk: Risk, pulls: &[f64], variance: &[f64]) -> Block {
+        let mut reach = Block::filled(pulls.len(), f64::INFINITY);
+        for &Scale { pulls: fixed, per_variance, share } in &self.scales {
+            let (Risk { slope, base, .. }, level) = (risk, risk.level * share);
+            let log_level = libm::log(2.0 * level);
+            for_lanes!([reach], [pulls, variance], |isa| {
+                // Any t0 that is fixed beforehand is valid, so clamping it costs no guarantee.
+                let prior =
+                    at_most(at_least(isa.fma(per_variance, variance, fixed), 1e-100), 1e100);
+                let (weight, both) = (at_least(slope * variance, base), pulls + prior);
+                let root_over_weight = both * isa.inverse_sqrt(both * prior * weight * weight);
+                let log = isa.ln(level + root_over_weight) - log_level;
+                *reach = at_most(2.0 * variance * both * log, *reach);
+            });
+        }
+        reach
+    }
+
+    pub fn limit(
+        &self,
+        outward: f64,
+        risk: Risk,
+        pulls: &[f64],
+        mean: &[f64],
+        variance: &[f64],
+    ) -> Block {
+        let reach = self.squared_reach(risk, pulls, variance);
+        lanes!([mean, reach, pulls], |_| mean + outward * reach.sqrt() / at_least(pulls, 1.0))
+    }
+
+    /// Flags the arms for which `y` is at or beyond the limit.
+    pub fn rules_out(
+        &self,
+        outward: f64,
+        risk: Risk,
+        pulls: &[f64],
+        mean: &[f64],
+        variance: &[f64],
+        y: f64,
+    ) -> Block<u8> {
+        let reach = self.squared_reach(risk, pulls, variance);
+        lanes!([mean, reach, pulls], |_| {
+            let distance = outward * (y - mean) * pulls;
+            u8::from((pulls > 0.0) & (distance >= 0.0) & (distance * distance >= reach))
+        })
+    }
+}

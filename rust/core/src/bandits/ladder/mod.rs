@@ -1,0 +1,186 @@
+//! Ladder elimination. It proves that the m-th best mean is low rather than that every outsider is,
+//! and since hiding that mean takes many unlucky arms at once, far looser bounds will do.
+
+mod leaders;
+mod lifts;
+mod plan;
+mod rivals;
+mod rules;
+mod saved;
+
+pub use saved::SavedLadder;
+
+use super::batch::Part;
+use super::limits::MAX_PULLS;
+use super::problem::Problem;
+use super::tally::Tally;
+use super::verdict::{Ending, Verdict};
+use crate::Result;
+use crate::numeric::block::BLOCK;
+use crate::numeric::compress::compress;
+use crate::numeric::picks::Slot;
+use crate::numeric::sorted::locate;
+use crate::runtime::parallel;
+use leaders::{Leaders, proved_epsilon};
+use plan::{Challenge, Plan};
+use rivals::{Census, Rivals};
+use rules::{Judge, Rules};
+
+/// At epsilon 0 a tie is never settled, so a run ends when an undecided arm has this many pulls.
+const TIE_CAP: u64 = 1 << 53;
+
+pub struct Ladder {
+    rules: Rules,
+    leaders: Leaders,
+    /// For each level.
+    rivals: Vec<Rivals>,
+    plan: Plan,
+    ending: Option<Ending>,
+}
+
+impl Ladder {
+    pub fn new(problem: &Problem, independent: bool) -> Result<Ladder> {
+        let goal = problem.goal;
+        if goal.epsilon > 0.0 && problem.noise.proxies().is_some() {
+            // About where the widest arm's interval narrows to epsilon.
+            let log = 8.0 + libm::log(problem.arms as f64) - libm::log(goal.delta);
+            problem
+                .check_pulls(8.0 * log * problem.variances.largest / goal.epsilon / goal.epsilon)?;
+        }
+        let rules = Rules::new(problem, independent)?;
+        Ok(Ladder {
+            leaders: Leaders::none(problem.arms),
+            rivals: rules.levels.iter().map(|_| Rivals::all(problem.arms)).collect(),
+            plan: Plan::first(problem, if goal.epsilon > 0.0 { MAX_PULLS } else { TIE_CAP })?,
+            rules,
+            ending: None,
+        })
+    }
+
+    pub fn ask(&self) -> Vec<Part<'_>> {
+        self.plan.parts()
+    }
+
+    /// `heard` lists by tile the arms with new data, if they are not just those asked for.
+    pub fn tell(
+        &mut self,
+        problem: &Problem,
+        tally: &Tally,
+        heard: Option<&[&[Slot]]>,
+    ) -> Result<()> {
+        let judge = Judge { problem, tally, rules: &self.rules };
+        self.leaders.promote(judge, heard.unwrap_or(&self.plan.slots()))?;
+        let enough =
+            16 * problem.goal.m + (4.0 * self.plan.total).min(problem.arms as f64) as usize;
+        self.ending = match challenge(judge, &self.leaders, &mut self.rivals, enough)? {
+            None => Some(Ending::Proved),
+            Some(challenge) => {
+                (!self.plan.renew(judge, &self.leaders, challenge)?).then_some(Ending::Capped)
+            }
+        };
+        Ok(())
+    }
+
+    pub fn has_stopped(&self) -> bool {
+        self.ending.is_some()
+    }
+
+    /// The answer as things stand. It looks at every arm, and changes nothing.
+    pub fn verdict(&self, problem: &Problem, tally: &Tally) -> Result<Verdict> {
+        let judge = Judge { problem, tally, rules: &self.rules };
+        if self.ending == Some(Ending::Proved) {
+            let selected: Vec<u32> = self.leaders.arms().collect();
+            let epsilon =
+                proved_epsilon(judge, &selected, self.leaders.bar)?.min(problem.goal.epsilon);
+            return Ok(Verdict { selected, epsilon, ending: Ending::Proved });
+        }
+        let mut verdict = self.leaders.clone().interim_verdict(judge)?;
+        if verdict.ending == Ending::Unfinished {
+            verdict.ending = self.ending.unwrap_or(Ending::Unfinished);
+        }
+        Ok(verdict)
+    }
+
+    /// What any data prove, however they were collected and even if the arms are dependent.
+    pub fn judge_data(problem: &Problem, tally: &Tally) -> Result<Verdict> {
+        let rules = Rules::new(problem, false)?;
+        Leaders::none(problem.arms).interim_verdict(Judge { problem, tally, rules: &rules })
+    }
+}
+
+/// Applies both stops. If neither fires, picks the lowest level that can still be won.
+fn challenge<'a>(
+    judge: Judge,
+    leaders: &Leaders,
+    rivals: &'a mut [Rivals],
+    enough: usize,
+) -> Result<Option<Challenge<'a>>> {
+    let (levels, m) = (&judge.rules.levels, judge.problem.goal.m);
+    let stops = |level: usize, census: Census| {
+        census.alive < levels[level].rank || (levels[level].rank == m && census.outside == 0)
+    };
+    let top = levels.len() - 1;
+    let mut counted = vec![None; levels.len()];
+    let first = *counted[0].insert(rivals[0].prune(judge, 0, leaders)?);
+    // While the loosest bounds leave many rivals, so do the others.
+    let narrow = first.outside < 4 * m;
+    for level in (1..=top).filter(|_| narrow) {
+        counted[level] = rivals[level].prune_until(judge, level, leaders, enough)?;
+    }
+    if counted
+        .iter()
+        .enumerate()
+        .any(|(level, census)| census.is_some_and(|census| stops(level, census)))
+    {
+        return Ok(None);
+    }
+    let ceiling = match narrow && counted[top].is_some() {
+        true => rivals[top].ceiling(judge, top, leaders)?,
+        false => f64::INFINITY,
+    };
+    for level in 0..=top {
+        let census =
+            counted[level].map_or_else(|| rivals[level].prune(judge, level, leaders), Ok)?;
+        if stops(level, census) {
+            return Ok(None);
+        }
+        let settled = settled_leaders(judge, level, leaders, &rivals[level], ceiling)?;
+        if settled.iter().map(Vec::len).sum::<usize>() < levels[level].rank {
+            // With only leaders to pull, the second stop may be the nearer one.
+            let outsiders = (census.outside == 0 && counted[top].is_some()).then_some(&rivals[top]);
+            let least_precision = census.least_precision;
+            return Ok(Some(Challenge {
+                rivals: &rivals[level],
+                settled,
+                outsiders,
+                least_precision,
+            }));
+        }
+    }
+    unreachable!("a settled arm is above the bar, so at most m - 1 are")
+}
+
+/// By tile, the leaders among the rivals that more pulls would not dislodge: their interval is
+/// within epsilon, or lies above every outsider's.
+fn settled_leaders(
+    judge: Judge,
+    level: usize,
+    leaders: &Leaders,
+    rivals: &Rivals,
+    ceiling: f64,
+) -> Result<Vec<Vec<Slot>>> {
+    let ((side, risk), goal, bar) = (judge.bound(Some(level)), judge.problem.goal, leaders.bar);
+    let tiles = leaders.tiles.iter().zip(&rivals.tiles).enumerate();
+    parallel::map(tiles, goal.m, |(tile, (leaders, rivals))| {
+        let mut settled = Vec::new();
+        for (slots, lower) in leaders.slots.chunks(BLOCK).zip(leaders.bounds.chunks(BLOCK)) {
+            let upper = judge.rules.bounds.limit(side, risk, &judge.stats(tile, slots));
+            let flags = lanes!([lower, upper], |_| {
+                u8::from((lower > bar) & ((upper - lower <= goal.epsilon) | (lower > ceiling)))
+            });
+            let firm = compress(slots, &flags);
+            locate(rivals, &firm, |slot, _, found| settled.extend(found.then_some(slot)));
+        }
+        Ok(settled)
+    })
+}

@@ -1,0 +1,97 @@
+//! Sets kept as rising lists. Each operation walks its second list and gallops through its first,
+//! so it is quickest with the long list first.
+
+use super::picks::Slot;
+use crate::runtime::parallel::TILE;
+
+/// Calls `visit` with each of `few`, its place in `many`, and whether it is there.
+pub fn locate<T: Copy + Ord>(many: &[T], few: &[T], mut visit: impl FnMut(T, usize, bool)) {
+    let mut place = 0;
+    for &item in few {
+        let mut step = 1;
+        while place + step <= many.len() && many[place + step - 1] < item {
+            (place, step) = (place + step, 2 * step);
+        }
+        place +=
+            many[place..many.len().min(place + step - 1)].partition_point(|&other| other < item);
+        let found = many.get(place) == Some(&item);
+        visit(item, place, found);
+        place += usize::from(found);
+    }
+}
+
+pub fn intersection_len<T: Copy + Ord>(many: &[T], few: &[T]) -> usize {
+    let mut shared = 0;
+    locate(many, few, |_, _, found| shared += usize::from(found));
+    shared
+}
+
+pub fn difference<T: Copy + Ord>(many: &[T], few: &[T]) -> Vec<T> {
+    let (mut rest, mut from) = (Vec::with_capacity(many.len()), 0);
+    locate(many, few, |_, place, found| {
+        rest.extend_from_slice(&many[from..place]);
+        from = place + usize::from(found);
+    });
+    rest.extend_from_slice(&many[from..]);
+    rest
+}
+
+/// Writes the union to `both`, calling `added` with the place there of each item that only `few` has.
+pub fn union<T: Copy + Ord>(
+    many: &[T],
+    few: &[T],
+    both: &mut Vec<T>,
+    mut added: impl FnMut(usize),
+) {
+    let mut from = 0;
+    both.clear();
+    locate(many, few, |item, place, found| {
+        if !found {
+            both.extend_from_slice(&many[from..place]);
+            added(both.len());
+            both.push(item);
+            from = place;
+        }
+    });
+    both.extend_from_slice(&many[from..]);
+}
+
+/// Deals indices below `len` out to their tiles, in rising order and without repeats.
+pub fn by_tile(indices: impl IntoIterator<Item = u32>, len: usize) -> Vec<Vec<Slot>> {
+    let mut tiles = vec![Vec::new(); len.div_ceil(TILE)];
+    for index in indices {
+        tiles[index as usize / TILE].push((index as usize % TILE) as Slot);
+    }
+    for slots in &mut tiles {
+        slots.sort_unstable();
+        slots.dedup();
+    }
+    tiles
+}
+
+/// The inverse of [`by_tile`].
+pub fn from_tiles<'a>(tiles: impl IntoIterator<Item = &'a [Slot]>) -> impl Iterator<Item = u32> {
+    let tiles = tiles.into_iter().enumerate();
+    tiles.flat_map(|(tile, slots)| slots.iter().map(move |&slot| super::picks::index(tile, slot)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::BTreeSet;
+
+    #[test]
+    fn matches_the_standard_sets() {
+        for (a, b) in (1..12u32).flat_map(|a| [1, 2, 3, 7, 40, 500].map(|b| (a, b))) {
+            let sets = [a, b]
+                .map(|step| (0..300).filter(|x| (x + 1) % step == 0).collect::<BTreeSet<_>>());
+            let [many, few] = sets.clone().map(Vec::from_iter);
+            assert_eq!(intersection_len(&many, &few), (&sets[0] & &sets[1]).len());
+            assert_eq!(difference(&many, &few), Vec::from_iter(&sets[0] - &sets[1]));
+            let (mut both, mut added) = (vec![9], vec![]);
+            union(&many, &few, &mut both, |place| added.push(place));
+            assert_eq!(both, Vec::from_iter(&sets[0] | &sets[1]));
+            assert!(added.iter().map(|&place| both[place]).eq(&sets[1] - &sets[0]));
+        }
+    }
+}
