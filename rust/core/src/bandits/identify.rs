@@ -8,6 +8,7 @@ use super::problem::{Goal, Problem};
 use super::tally::Tally;
 use super::verdict::Verdict;
 use crate::Result;
+use crate::numeric::picks::preload;
 use crate::numeric::reduce;
 use crate::random::Stream;
 use crate::runtime::{memory, monitor, parallel};
@@ -109,6 +110,11 @@ impl Simulation<'_> {
         let parts = batch.into_iter().zip(tallies).filter(|(part, _)| !part.slots.is_empty());
         let totals = parallel::map(parts, work, |(mut part, mut tally)| {
             let (mut stream, mut total) = (Stream::new(key, rounds, part.tile), 0);
+            if part.scores.is_some() {
+                for source in problem.variances.each().into_iter().chain([arms.means()]) {
+                    preload(source, part.tile, part.slots);
+                }
+            }
             for Request { slots, arms: picks, counts } in part.blocks(problem) {
                 let drawn = lanes!([counts], |_| if counts == 0.0 { 1.0 } else { counts });
                 let observed = arms.draw_means(&mut stream, picks, &drawn)?;

@@ -3,8 +3,10 @@
 use super::limits::{MAX_MAGNITUDE, check_arm_count, check_range};
 use crate::Result;
 use crate::numeric::block::{BLOCK, Block, View};
+use crate::numeric::elementary::at_least;
 use crate::numeric::picks::Picks;
 use crate::numeric::reduce::{self, by_tile};
+use crate::runtime::simd::Isa;
 use crate::runtime::{memory, parallel};
 use std::sync::Arc;
 
@@ -96,4 +98,10 @@ impl Variances {
             None => View::Owned(Block::filled(arms.count(), self.largest)),
         }
     }
+}
+
+/// `sqrt(variance / pulls)`, without the divider.
+#[inline(always)]
+pub fn standard_error(isa: Isa, variance: f64, pulls: f64) -> f64 {
+    variance * isa.inverse_sqrt(at_least(variance * pulls, f64::MIN_POSITIVE))
 }

@@ -1,7 +1,7 @@
 //! Branch-free compaction: keeping the lanes of a block whose flag is 1.
 
 use super::block::Block;
-use super::picks::{Slot, first_slots};
+use super::picks::{Slot, first_slots, gather, scatter};
 use crate::runtime::simd::Isa;
 use bytemuck::Pod;
 
@@ -24,6 +24,22 @@ pub fn compress<T: Pod>(values: &[T], flags: &[u8]) -> Block<T> {
     });
     kept.truncate(count);
     kept
+}
+
+/// A branch on vector lanes: overwrites the flagged lanes of `out` with `kernel` of those lanes of `inputs`.
+pub fn on_flagged<const N: usize, T: Pod>(
+    flags: &[u8],
+    inputs: [&[f64]; N],
+    out: &mut Block<T>,
+    kernel: impl FnOnce([&[f64]; N]) -> Block<T>,
+) {
+    let flagged = positions(flags);
+    if flagged.len() == flags.len() {
+        *out = kernel(inputs);
+    } else if !flagged.is_empty() {
+        let gathered = inputs.map(|input| gather(input, &flagged));
+        scatter(&kernel(gathered.each_ref().map(|input| &input[..])), &flagged, out);
+    }
 }
 
 /// Returns how many values it read and how many it kept.

@@ -29,6 +29,24 @@ pub fn to_integer(whole: f64) -> u64 {
     (high.to_bits() << 32).wrapping_add(low.to_bits().wrapping_sub((1.5 * TWO_TO_52).to_bits()))
 }
 
+/// At most `ln(x)` and within 0.06 of it: the bits of a float are a chord of its logarithm.
+#[inline(always)]
+pub fn ln_from_below(x: f64) -> f64 {
+    let chord = f64::from_bits(TWO_TO_52.to_bits() | x.to_bits() >> 12) - TWO_TO_52;
+    chord * (LN_2 / (1u64 << 40) as f64) - (1023.0 * LN_2 + 1e-9)
+}
+
+/// At most `1 / sqrt(x)` and within 7% of it.
+#[inline(always)]
+pub fn inverse_sqrt_from_below(x: f64) -> f64 {
+    0.966 * inverse_sqrt_guess(x)
+}
+
+#[inline(always)]
+fn inverse_sqrt_guess(x: f64) -> f64 {
+    f64::from_bits(0x5fe6_eb50_c7b5_37a9_u64.wrapping_sub(x.to_bits() >> 1))
+}
+
 impl Isa {
     /// Horner's rule, with the constant term first.
     #[inline(always)]
@@ -150,7 +168,7 @@ impl Isa {
     /// exponent beat the divider, and unlike the processor's estimate are the same at every width.
     #[inline(always)]
     pub fn inverse_sqrt(self, x: f64) -> f64 {
-        let mut y = f64::from_bits(0x5fe6_eb50_c7b5_37a9_u64.wrapping_sub(x.to_bits() >> 1));
+        let mut y = inverse_sqrt_guess(x);
         for _ in 0..4 {
             y *= self.fma(-0.5 * x * y, y, 1.5);
         }
@@ -201,6 +219,14 @@ mod tests {
         check(Isa::inverse_sqrt, |x| 1.0 / x.sqrt(), |u| (700.0 * u).exp());
         check(|isa, x| isa.sin_cos_reduced(x).0, libm::sin, |u| quarter * u);
         check(|isa, x| isa.sin_cos_reduced(x).1, libm::cos, |u| quarter * u);
+    }
+
+    #[test]
+    fn cheap_figures_stay_just_below() {
+        for x in (-70_000..70_000).map(|step| (f64::from(step) / 100.0).exp()) {
+            assert!((0.0..0.06).contains(&(x.ln() - ln_from_below(x))));
+            assert!((0.93..1.0).contains(&(x.sqrt() * inverse_sqrt_from_below(x))));
+        }
     }
 
     #[test]

@@ -114,3 +114,12 @@ pub fn scatter<T: Copy, I: Copy + Into<u32>>(values: &[T], indices: &[I], target
         target[index.into() as usize] = value;
     }
 }
+
+/// Reads a tile of `source` into cache, if `slots` will visit most of its lines anyway. In order,
+/// memory delivers them several times faster than it would in the order of several groups.
+pub fn preload(source: &[f64], tile: usize, slots: &[Slot]) {
+    if slots.len() >= TILE / 12 {
+        let lines = source[tile * TILE..].iter().take(TILE).step_by(8);
+        std::hint::black_box(lines.fold(0, |bits, value| bits ^ value.to_bits()));
+    }
+}

@@ -11,6 +11,8 @@ use std::ops::Range;
 
 /// Up to this many scores are handed to the standard library's selection.
 const FEW: usize = 384;
+/// Runs shorter than this, on average, are quicker to join than to treat one by one.
+const SHORT_RUN: usize = 192;
 
 /// What one run of scores keeps: all above the threshold, and the first few that equal it.
 #[derive(Clone, Copy, Debug)]
@@ -77,8 +79,12 @@ fn descending(a: &f64, b: &f64) -> Ordering {
 /// enclose it, and one pass copies out the few scores between them, after Floyd and Rivest.
 fn rank(runs: &[&[f64]], k: usize, standings: &mut [Standing]) -> Result<f64> {
     let len = size(runs);
-    if len <= FEW {
-        let value = *runs.concat().select_nth_unstable_by(k - 1, descending).1;
+    if len <= FEW || len < SHORT_RUN * runs.len() {
+        let mut all = runs.concat();
+        let value = match len <= FEW {
+            true => *all.select_nth_unstable_by(k - 1, descending).1,
+            false => kth_largest(&[&all], k)?,
+        };
         for (run, standing) in runs.iter().zip(standings) {
             standing.above += run.iter().filter(|&&score| score > value).count();
             standing.equal = run.iter().filter(|&&score| score == value).count();
@@ -163,11 +169,8 @@ impl Band {
     }
 
     fn of(run: &[f64], low: f64, high: f64) -> Band {
-        let mut band = Band::default();
-        if run.len() < 32 {
-            run.iter().for_each(|&score| band.place(score, low, high));
-            return band;
-        }
+        let mut band =
+            Band { between: Vec::with_capacity(run.len().min(BLOCK)), ..Band::default() };
         for scores in run.chunks(BLOCK) {
             band.above += count(scores, move |x| x > high);
             let within = lanes!([scores], |_| u8::from((scores >= low) & (scores <= high)));

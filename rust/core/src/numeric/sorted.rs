@@ -36,24 +36,15 @@ pub fn difference<T: Copy + Ord>(many: &[T], few: &[T]) -> Vec<T> {
     rest
 }
 
-/// Writes the union to `both`, calling `added` with the place there of each item that only `few` has.
-pub fn union<T: Copy + Ord>(
-    many: &[T],
-    few: &[T],
-    both: &mut Vec<T>,
-    mut added: impl FnMut(usize),
-) {
-    let mut from = 0;
-    both.clear();
+pub fn union<T: Copy + Ord>(many: &[T], few: &[T]) -> Vec<T> {
+    let (mut both, mut from) = (Vec::with_capacity(many.len() + few.len()), 0);
     locate(many, few, |item, place, found| {
-        if !found {
-            both.extend_from_slice(&many[from..place]);
-            added(both.len());
-            both.push(item);
-            from = place;
-        }
+        both.extend_from_slice(&many[from..place]);
+        both.push(item);
+        from = place + usize::from(found);
     });
     both.extend_from_slice(&many[from..]);
+    both
 }
 
 /// Deals indices below `len` out to their tiles, in rising order and without repeats.
@@ -88,10 +79,7 @@ mod tests {
             let [many, few] = sets.clone().map(Vec::from_iter);
             assert_eq!(intersection_len(&many, &few), (&sets[0] & &sets[1]).len());
             assert_eq!(difference(&many, &few), Vec::from_iter(&sets[0] - &sets[1]));
-            let (mut both, mut added) = (vec![9], vec![]);
-            union(&many, &few, &mut both, |place| added.push(place));
-            assert_eq!(both, Vec::from_iter(&sets[0] | &sets[1]));
-            assert!(added.iter().map(|&place| both[place]).eq(&sets[1] - &sets[0]));
+            assert_eq!(union(&many, &few), Vec::from_iter(&sets[0] | &sets[1]));
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Poisson variates.
 
 use super::inversion::{SMALL_MEAN, invert};
-use super::rejection::{on_flagged, stirling_error, until_accepted};
+use super::rejection::{stirling_error, until_accepted};
 use super::stream::{Stream, centred, uniform};
 use crate::numeric::block::Block;
+use crate::numeric::compress::on_flagged;
 use crate::numeric::elementary::{at_least, at_most};
 use crate::runtime::simd::Isa;
 use std::f64::consts::TAU;

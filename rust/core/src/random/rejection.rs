@@ -1,26 +1,9 @@
-//! Branches on vector lanes: the lanes that take a branch are gathered and run together.
+//! What the rejection samplers share.
 
 use crate::numeric::block::Block;
 use crate::numeric::compress::{compress, positions};
 use crate::numeric::picks::{gather, scatter};
 use crate::runtime::simd::Isa;
-use bytemuck::Pod;
-
-/// Overwrites the flagged lanes of `out` with `kernel` of those lanes of `inputs`.
-pub fn on_flagged<const N: usize, T: Pod>(
-    flags: &[u8],
-    inputs: [&[f64]; N],
-    out: &mut Block<T>,
-    kernel: impl FnOnce([&[f64]; N]) -> Block<T>,
-) {
-    let flagged = positions(flags);
-    if flagged.len() == flags.len() {
-        *out = kernel(inputs);
-    } else if !flagged.is_empty() {
-        let gathered = inputs.map(|input| gather(input, &flagged));
-        scatter(&kernel(gathered.each_ref().map(|input| &input[..])), &flagged, out);
-    }
-}
 
 /// Repeats `attempt`, which returns proposals and flags those it rejects, on the rejected lanes.
 pub fn until_accepted<const N: usize>(

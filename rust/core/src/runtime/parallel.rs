@@ -3,6 +3,7 @@
 
 use super::{monitor, pool};
 use crate::{Error, Result};
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -13,6 +14,10 @@ pub const TILE: usize = 1 << 14;
 
 /// Below this many elements, waking another thread costs more than it saves.
 const LEAST_SHARED_WORK: usize = 4096;
+
+thread_local! {
+    static BACKWARD: Cell<bool> = const { Cell::new(false) };
+}
 
 /// `0..len` in pieces of `size`.
 pub fn spans(len: usize, size: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
@@ -58,8 +63,10 @@ fn run(count: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> 
     let Some(pool) = (count > 1 && !monitor::in_team()).then(pool::helpers).flatten() else {
         return (0..count).try_for_each(step);
     };
-    // Each thread starts on a stretch of its own, which it may still hold in cache from the
-    // last loop, and then helps with the others.
+    // Each thread starts on a stretch of its own and then helps with the others. Loops go forward
+    // and backward in turn, so that each starts on what the last left in cache.
+    let backward = !BACKWARD.get();
+    BACKWARD.set(backward);
     let threads = count.min(pool.current_num_threads() + 1);
     let start = |thread| thread * count / threads;
     let cursors: Vec<_> = (0..threads).map(|thread| AtomicUsize::new(start(thread))).collect();
@@ -67,7 +74,8 @@ fn run(count: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> 
         for stretch in (own..threads).chain(0..own) {
             let claim = || cursors[stretch].fetch_add(1, Ordering::Relaxed);
             let mut claims = std::iter::repeat_with(claim).take_while(|&i| i < start(stretch + 1));
-            if claims.try_for_each(step).is_err() {
+            let mirror = start(stretch) + start(stretch + 1) - 1;
+            if claims.try_for_each(|i| step(if backward { mirror - i } else { i })).is_err() {
                 return;
             }
         }

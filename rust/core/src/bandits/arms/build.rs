@@ -18,7 +18,7 @@ impl Arms {
     fn new(means: Vec<f64>, noise: Noise, law: Law) -> Result<Arms> {
         noise.check_length(means.len())?;
         let (least, largest) = extent(&means)?;
-        Ok(Arms { magnitude: largest.max(-least), means, noise, law })
+        Ok(Arms { magnitude: largest.max(-least), means, noise, law, paired: Default::default() })
     }
 
     /// Arms of the one-parameter family that `noise` names: Gaussian if it is sub-Gaussian.

@@ -7,12 +7,16 @@ mod sample;
 use super::noise::Noise;
 use super::variances::Variances;
 use crate::random::FiniteLaws;
+use std::sync::OnceLock;
 
 pub struct Arms {
     means: Vec<f64>,
     magnitude: f64,
     noise: Noise,
     law: Law,
+    /// Each Gaussian arm's mean beside its standard deviation, so that a pull at random misses the
+    /// cache once, not twice. Built by the first call large enough to repay it.
+    paired: OnceLock<Vec<[f64; 2]>>,
 }
 
 enum Law {

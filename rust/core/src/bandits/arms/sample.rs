@@ -3,14 +3,15 @@
 use super::{Arms, Law};
 use crate::Result;
 use crate::bandits::MAX_PULLS;
+use crate::bandits::variances::standard_error;
 use crate::numeric::block::{BLOCK, Block};
 use crate::numeric::compress::positions;
 use crate::numeric::elementary::{at_least, at_most};
 use crate::numeric::picks::{Picks, gather, scatter};
 use crate::numeric::reduce::count;
 use crate::random::{self, FiniteLaws, Stream, below};
-use crate::runtime::monitor;
 use crate::runtime::parallel::{self, TILE, spans};
+use crate::runtime::{memory, monitor};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -18,14 +19,40 @@ impl Arms {
     /// One reward for each of `indices`.
     pub fn pull(&self, indices: &[i64], key: u64, rewards: &mut [f64]) -> Result<()> {
         let last = self.means.len() as i64 - 1;
+        let paired = self.paired_for(indices.len())?;
         self.fill(rewards, key, |stream, span| {
             let indices = &indices[span.clone()];
             if let Some(at) = first_outside(indices, 0, last) {
                 let (place, index) = (span.start + at, indices[at]);
                 return Err(invalid!("indices[{place}] is {index}; arms are numbered 0 to {last}"));
             }
-            self.draw_rewards(stream, Picks::Anywhere(&lanes!([indices], |_| indices as u32)))
+            let arms = lanes!([indices], |_| indices as u32);
+            let Some(paired) = paired else {
+                return self.draw_rewards(stream, Picks::Anywhere(&arms));
+            };
+            let (mut mean, mut deviation) = (Block::stale(arms.len()), Block::stale(arms.len()));
+            for_lanes!([mean, deviation], [arms], |_| [*mean, *deviation] = paired[arms as usize]);
+            let normal = random::normal(stream, arms.len());
+            Ok(lanes!([mean, deviation, normal], |isa| isa.fma(deviation, normal, mean)))
         })
+    }
+
+    fn paired_for(&self, pulls: usize) -> Result<Option<&[[f64; 2]]>> {
+        let (Law::Gaussian(variances), arms) = (&self.law, self.means.len()) else {
+            return Ok(None);
+        };
+        let repays = arms >= 8 * TILE && 2 * pulls >= arms;
+        if let Some(each) = variances.each().filter(|_| repays && self.paired.get().is_none()) {
+            let mut paired = memory::filled(arms, [0.0; 2])?;
+            let tiles = paired.chunks_mut(TILE).zip(self.means.chunks(TILE).zip(each.chunks(TILE)));
+            parallel::map(tiles, arms, |(pair, (mean, variance))| {
+                for_lanes!([pair], [mean, variance], |isa| *pair =
+                    [mean, standard_error(isa, variance, 1.0)]);
+                Ok(())
+            })?;
+            let _ = self.paired.set(paired);
+        }
+        Ok(self.paired.get().map(Vec::as_slice))
     }
 
     /// For each arm, the mean of `counts` pulls. One count may serve all arms.
@@ -100,8 +127,7 @@ impl Arms {
                 let (mean, variance) = (mean(), variances.of(arms));
                 let normal = random::normal(stream, arms.count());
                 lanes!([mean, variance, counts, normal], |isa| {
-                    let product = at_least(variance * counts, f64::MIN_POSITIVE);
-                    isa.fma(variance * isa.inverse_sqrt(product), normal, mean)
+                    isa.fma(standard_error(isa, variance, counts), normal, mean)
                 })
             }
             Law::Bernoulli => per_pull(&random::binomial(stream, counts, &mean()), counts),

@@ -6,7 +6,8 @@
 
 use super::Risk;
 use crate::numeric::block::Block;
-use crate::numeric::elementary::{at_least, at_most};
+use crate::numeric::compress::on_flagged;
+use crate::numeric::elementary::{at_least, at_most, inverse_sqrt_from_below, ln_from_below};
 
 pub struct NormalMixture {
     scales: Vec<Scale>,
@@ -32,8 +33,13 @@ impl NormalMixture {
         NormalMixture { scales }
     }
 
-    /// The square of the radius times the pulls.
-    fn squared_reach(&self, risk: Risk, pulls: &[f64], variance: &[f64]) -> Block {
+    /// The square of the radius times the pulls; or, unless `EXACT`, a cheap figure a little below it.
+    fn squared_reach<const EXACT: bool>(
+        &self,
+        risk: Risk,
+        pulls: &[f64],
+        variance: &[f64],
+    ) -> Block {
         let mut reach = Block::filled(pulls.len(), f64::INFINITY);
         for &Scale { pulls: fixed, per_variance, share } in &self.scales {
             let (Risk { slope, base, .. }, level) = (risk, risk.level * share);
@@ -43,9 +49,12 @@ impl NormalMixture {
                 let prior =
                     at_most(at_least(isa.fma(per_variance, variance, fixed), 1e-100), 1e100);
                 let (weight, both) = (at_least(slope * variance, base), pulls + prior);
-                let root_over_weight = both * isa.inverse_sqrt(both * prior * weight * weight);
-                let log = isa.ln(level + root_over_weight) - log_level;
-                *reach = at_most(2.0 * variance * both * log, *reach);
+                let square = both * prior * weight * weight;
+                let log = match EXACT {
+                    true => isa.ln(isa.fma(both, isa.inverse_sqrt(square), level)),
+                    false => ln_from_below(isa.fma(both, inverse_sqrt_from_below(square), level)),
+                };
+                *reach = at_most(2.0 * variance * both * (log - log_level), *reach);
             });
         }
         reach
@@ -59,7 +68,7 @@ impl NormalMixture {
         mean: &[f64],
         variance: &[f64],
     ) -> Block {
-        let reach = self.squared_reach(risk, pulls, variance);
+        let reach = self.squared_reach::<true>(risk, pulls, variance);
         lanes!([mean, reach, pulls], |_| mean + outward * reach.sqrt() / at_least(pulls, 1.0))
     }
 
@@ -73,10 +82,18 @@ impl NormalMixture {
         variance: &[f64],
         y: f64,
     ) -> Block<u8> {
-        let reach = self.squared_reach(risk, pulls, variance);
-        lanes!([mean, reach, pulls], |_| {
-            let distance = outward * (y - mean) * pulls;
-            u8::from((pulls > 0.0) & (distance >= 0.0) & (distance * distance >= reach))
-        })
+        let beyond = |pulls: &[f64], mean: &[f64], reach: Block| {
+            lanes!([mean, reach, pulls], |_| {
+                let distance = outward * (y - mean) * pulls;
+                u8::from((pulls > 0.0) & (distance >= 0.0) & (distance * distance >= reach))
+            })
+        };
+        // Most arms fall short of even the cheap figure.
+        let possible = beyond(pulls, mean, self.squared_reach::<false>(risk, pulls, variance));
+        let mut certain = Block::filled(pulls.len(), 0);
+        on_flagged(&possible, [pulls, mean, variance], &mut certain, |[pulls, mean, variance]| {
+            beyond(pulls, mean, self.squared_reach::<true>(risk, pulls, variance))
+        });
+        certain
     }
 }

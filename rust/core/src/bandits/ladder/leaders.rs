@@ -7,7 +7,7 @@ use crate::numeric::block::BLOCK;
 use crate::numeric::compress::compress;
 use crate::numeric::picks::{Picks, Slot, every_slot};
 use crate::numeric::select::{self, Cut};
-use crate::numeric::sorted::from_tiles;
+use crate::numeric::sorted::{from_tiles, locate};
 use crate::runtime::memory;
 use crate::runtime::parallel::{self, TILE};
 
@@ -32,18 +32,22 @@ impl Bounded {
     }
 
     /// Both sets of arms. An arm in both keeps its better bound.
-    fn absorb(&mut self, other: Bounded) {
+    pub fn absorb(&mut self, other: Bounded) {
         if other.slots.is_empty() {
             return;
         }
-        let pairs = |set: Bounded| set.slots.into_iter().zip(set.bounds);
-        let mut all: Vec<_> = pairs(std::mem::take(self)).chain(pairs(other)).collect();
-        // A stable sort merges two runs in one pass.
-        all.sort_by_key(|&(slot, _)| slot);
-        for same in all.chunk_by(|a, b| a.0 == b.0) {
-            self.slots.push(same[0].0);
-            self.bounds.push(same[0].1.max(same[same.len() - 1].1));
-        }
+        let (own, mut from, mut bounds) = (std::mem::take(self), 0, other.bounds.into_iter());
+        locate(&own.slots, &other.slots, |slot, place, found| {
+            self.slots.extend_from_slice(&own.slots[from..place]);
+            self.bounds.extend_from_slice(&own.bounds[from..place]);
+            self.slots.push(slot);
+            self.bounds.extend(
+                bounds.next().map(|bound| if found { bound.max(own.bounds[place]) } else { bound }),
+            );
+            from = place + usize::from(found);
+        });
+        self.slots.extend_from_slice(&own.slots[from..]);
+        self.bounds.extend_from_slice(&own.bounds[from..]);
     }
 
     /// Of `slots`, those whose bound at `level` is among the `k` largest and reaches `floor`, and
@@ -83,7 +87,7 @@ impl Bounded {
 }
 
 /// Keeps the `k` largest bounds of all tiles, and returns the least of them.
-fn keep_largest(tiles: &mut [Bounded], k: usize) -> Result<f64> {
+pub fn keep_largest(tiles: &mut [Bounded], k: usize) -> Result<f64> {
     let runs: Vec<&[f64]> = tiles.iter().map(|tile| &tile.bounds[..]).collect();
     let (cuts, work) = (select::cuts(&runs, k)?, runs.iter().map(|run| run.len()).sum());
     let least = cuts[0].threshold;

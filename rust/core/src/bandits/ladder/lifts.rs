@@ -79,8 +79,7 @@ fn contenders(judge: Judge, leaders: &Leaders, hopefuls: &[Vec<Slot>]) -> Result
     let ((side, risk), sign) = (judge.bound(None), judge.problem.sign());
     let tiles = leaders.tiles.iter().zip(hopefuls).enumerate();
     let tiles = parallel::map(tiles, 4 * judge.problem.goal.m, |(tile, (leaders, hopefuls))| {
-        let (mut slots, mut found) = (Vec::new(), Vec::new());
-        union(hopefuls, &leaders.slots, &mut slots, drop);
+        let (slots, mut found) = (union(hopefuls, &leaders.slots), Vec::new());
         for slots in slots.chunks(BLOCK) {
             let stats = judge.stats(tile, slots);
             let lower = judge.rules.bounds.limit(side, risk, &stats);

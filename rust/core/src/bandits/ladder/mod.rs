@@ -7,6 +7,7 @@ mod plan;
 mod rivals;
 mod rules;
 mod saved;
+mod sweep;
 
 pub use saved::SavedLadder;
 
@@ -19,7 +20,7 @@ use crate::Result;
 use crate::numeric::block::BLOCK;
 use crate::numeric::compress::compress;
 use crate::numeric::picks::Slot;
-use crate::numeric::sorted::locate;
+use crate::numeric::sorted::{difference, from_tiles, locate};
 use crate::runtime::parallel;
 use leaders::{Leaders, proved_epsilon};
 use plan::{Challenge, Plan};
@@ -70,12 +71,13 @@ impl Ladder {
     ) -> Result<()> {
         let judge = Judge { problem, tally, rules: &self.rules };
         self.leaders.promote(judge, heard.unwrap_or(&self.plan.slots()))?;
-        let enough =
-            16 * problem.goal.m + (4.0 * self.plan.total).min(problem.arms as f64) as usize;
-        self.ending = match challenge(judge, &self.leaders, &mut self.rivals, enough)? {
+        let last_round = self.plan.last_round;
+        self.ending = match challenge(judge, &self.leaders, &mut self.rivals, last_round)? {
             None => Some(Ending::Proved),
             Some(challenge) => {
-                (!self.plan.renew(judge, &self.leaders, challenge)?).then_some(Ending::Capped)
+                let rivals = &mut self.rivals[challenge.level];
+                (!self.plan.renew(judge, &self.leaders, rivals, &challenge)?)
+                    .then_some(Ending::Capped)
             }
         };
         Ok(())
@@ -109,52 +111,50 @@ impl Ladder {
 }
 
 /// Applies both stops. If neither fires, picks the lowest level that can still be won.
-fn challenge<'a>(
+fn challenge(
     judge: Judge,
     leaders: &Leaders,
-    rivals: &'a mut [Rivals],
-    enough: usize,
-) -> Result<Option<Challenge<'a>>> {
+    rivals: &mut [Rivals],
+    last_round: f64,
+) -> Result<Option<Challenge>> {
     let (levels, m) = (&judge.rules.levels, judge.problem.goal.m);
-    let stops = |level: usize, census: Census| {
-        census.alive < levels[level].rank || (levels[level].rank == m && census.outside == 0)
-    };
     let top = levels.len() - 1;
-    let mut counted = vec![None; levels.len()];
-    let first = *counted[0].insert(rivals[0].prune(judge, 0, leaders)?);
-    // While the loosest bounds leave many rivals, so do the others.
-    let narrow = first.outside < 4 * m;
-    for level in (1..=top).filter(|_| narrow) {
-        counted[level] = rivals[level].prune_until(judge, level, leaders, enough)?;
+    // No stop is near while the loosest bounds leave many rivals. Otherwise count as many as the
+    // round could afford to pull.
+    let narrow = rivals[0].prune(judge, 0, leaders, 5 * m)?;
+    let affordable = 16 * m + (4.0 * last_round).min(judge.problem.arms as f64) as usize;
+    let mut counted = vec![narrow];
+    for (level, rivals) in rivals.iter_mut().enumerate().skip(1) {
+        let enough = if level == top { affordable } else { 5 * m };
+        counted.push(narrow.map_or(Ok(None), |_| rivals.prune(judge, level, leaders, enough))?);
     }
-    if counted
-        .iter()
-        .enumerate()
-        .any(|(level, census)| census.is_some_and(|census| stops(level, census)))
-    {
+    let stops = |level: usize, census: Option<Census>| {
+        census.is_some_and(|census| {
+            census.alive < levels[level].rank || (level == top && census.outside == 0)
+        })
+    };
+    if (0..=top).any(|level| stops(level, counted[level])) {
         return Ok(None);
     }
-    let ceiling = match narrow && counted[top].is_some() {
-        true => rivals[top].ceiling(judge, top, leaders)?,
-        false => f64::INFINITY,
-    };
+    let ceiling =
+        counted[top].map_or(Ok(f64::INFINITY), |_| rivals[top].ceiling(judge, top, leaders))?;
     for level in 0..=top {
-        let census =
-            counted[level].map_or_else(|| rivals[level].prune(judge, level, leaders), Ok)?;
-        if stops(level, census) {
+        if level > 0
+            && narrow.is_none()
+            && stops(level, rivals[level].prune(judge, level, leaders, 5 * m)?)
+        {
             return Ok(None);
         }
         let settled = settled_leaders(judge, level, leaders, &rivals[level], ceiling)?;
         if settled.iter().map(Vec::len).sum::<usize>() < levels[level].rank {
             // With only leaders to pull, the second stop may be the nearer one.
-            let outsiders = (census.outside == 0 && counted[top].is_some()).then_some(&rivals[top]);
-            let least_precision = census.least_precision;
-            return Ok(Some(Challenge {
-                rivals: &rivals[level],
-                settled,
-                outsiders,
-                least_precision,
-            }));
+            let only_leaders =
+                counted[top].and(counted[level]).is_some_and(|census| census.outside == 0);
+            let tiles = rivals[top].tiles.iter().zip(&leaders.tiles).filter(|_| only_leaders);
+            let outside: Vec<_> =
+                tiles.map(|(slots, leaders)| difference(slots, &leaders.slots)).collect();
+            let outsiders = from_tiles(outside.iter().map(Vec::as_slice)).collect();
+            return Ok(Some(Challenge { level, settled, outsiders }));
         }
     }
     unreachable!("a settled arm is above the bar, so at most m - 1 are")
@@ -176,7 +176,8 @@ fn settled_leaders(
         for (slots, lower) in leaders.slots.chunks(BLOCK).zip(leaders.bounds.chunks(BLOCK)) {
             let upper = judge.rules.bounds.limit(side, risk, &judge.stats(tile, slots));
             let flags = lanes!([lower, upper], |_| {
-                u8::from((lower > bar) & ((upper - lower <= goal.epsilon) | (lower > ceiling)))
+                let rival = (lower > bar) & (upper > bar + goal.epsilon);
+                u8::from(rival & ((upper - lower <= goal.epsilon) | (lower > ceiling)))
             });
             let firm = compress(slots, &flags);
             locate(rivals, &firm, |slot, _, found| settled.extend(found.then_some(slot)));

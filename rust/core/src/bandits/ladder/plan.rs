@@ -1,92 +1,65 @@
 //! Where the next round's pulls go. This is tuning: the guarantee does not depend on it.
 
-use super::leaders::Leaders;
+use super::leaders::{Bounded, Leaders, keep_largest};
 use super::lifts::lifts;
 use super::rivals::Rivals;
 use super::rules::Judge;
+use super::sweep::{Load, Sheet, Sweep, scores};
 use crate::Result;
 use crate::bandits::batch::Part;
-use crate::bandits::noise::Noise;
 use crate::bandits::problem::Problem;
 use crate::numeric::block::BLOCK;
-use crate::numeric::compress::compress;
-use crate::numeric::elementary::{at_least, at_most};
-use crate::numeric::picks::{Slot, every_slot, index};
-use crate::numeric::sorted::{by_tile, difference, from_tiles, locate, union};
-use crate::numeric::{reduce, select};
-use crate::runtime::parallel::{self, TILE, spans};
+use crate::numeric::picks::{Slot, every_slot};
+use crate::numeric::select::best_first;
+use crate::numeric::sorted::{by_tile, from_tiles, locate, union};
+use crate::runtime::parallel::{self, TILE};
 
-pub fn knob(i: usize) -> f64 {
-    static K: std::sync::LazyLock<Vec<f64>> = std::sync::LazyLock::new(|| {
-        std::env::var("KN")
-            .unwrap_or("1.25,.25,8,1e9,1,1,.3333,4,1".into())
-            .split(',')
-            .map(|x| x.parse().unwrap())
-            .collect()
-    });
-    K[i]
-}
+/// The usual share by which a challenger's pulls grow in a round. An arm overshoots what it needs
+/// by half of this on average, and the number of rounds is inverse to it.
+const GROWTH: f64 = 0.2;
+/// Rounds grow faster while they would add fewer pulls than this for each challenger,
+const LEAST_PULLS_EACH: f64 = 3.0;
+/// or less than this share of all pulls so far.
+const LEAST_SHARE: f64 = 0.01;
+/// Beyond this rank, hopefuls cost more time than they save pulls.
+const MOST_HOPEFULS: usize = 2048;
 
 /// What stands between the leaders and a stop.
-pub struct Challenge<'a> {
-    /// At the level in play. Those not `settled` are the challengers.
-    pub rivals: &'a Rivals,
+pub struct Challenge {
+    pub level: usize,
+    /// By tile, the rivals at that level that need no more pulls.
     pub settled: Vec<Vec<Slot>>,
-    /// The rivals at level m, if they too should be pulled.
-    pub outsiders: Option<&'a Rivals>,
-    pub least_precision: f64,
+    /// Rivals at level m that should be pulled too.
+    pub outsiders: Vec<u32>,
 }
 
 pub struct Plan {
     sheets: Vec<Sheet>,
-    /// The pulls per unit of variance that challengers are brought up to.
+    /// The pulls per unit of variance that every challenger is known to have.
     pub precision: f64,
-    /// The challengers' pulls in the last round planned.
-    pub total: f64,
+    /// The share by which challengers' pulls grow in the next round.
+    pub growth: f64,
+    /// The challengers' pulls in the last round planned, and in all rounds.
+    pub last_round: f64,
+    pub spent: f64,
     /// By tile, the arms that lately ranked highest. They stay in view when no longer rivals.
     pub hopefuls: Vec<Vec<Slot>>,
     /// The most pulls of one arm.
     cap: f64,
 }
 
-/// One tile's arms in rising order, and their pulls.
-#[derive(Default)]
-struct Sheet {
-    slots: Vec<Slot>,
-    counts: Vec<f64>,
-    /// The mean less one standard error.
-    scores: Vec<f64>,
-}
-
-/// Sums over challengers.
-#[derive(Clone, Copy, Default)]
-struct Load {
-    arms: usize,
-    pulls: f64,
-    variance: f64,
-    most_pulled: f64,
-}
-
-impl Load {
-    fn and(self, other: Load) -> Load {
-        Load {
-            arms: self.arms + other.arms,
-            pulls: self.pulls + other.pulls,
-            variance: self.variance + other.variance,
-            most_pulled: self.most_pulled.max(other.most_pulled),
-        }
-    }
-}
-
 impl Plan {
     /// One pull of each arm.
     pub fn first(problem: &Problem, cap: u64) -> Result<Plan> {
         let sheets = parallel::map(every_slot(problem.arms), problem.arms / 8, |slots| {
-            Ok(Sheet { slots: slots.to_vec(), counts: vec![1.0; slots.len()], scores: Vec::new() })
+            Ok(Sheet { slots: slots.to_vec(), counts: vec![1.0; slots.len()] })
         })?;
         Ok(Plan {
             precision: 1.0 / problem.variances.largest,
-            total: problem.arms as f64,
+            growth: GROWTH,
+            last_round: problem.arms as f64,
+            spent: problem.arms as f64,
+
             hopefuls: vec![Vec::new(); sheets.len()],
             sheets,
             cap: cap as f64,
@@ -102,191 +75,158 @@ impl Plan {
         self.sheets.iter().map(|sheet| &sheet.slots[..]).collect()
     }
 
-    fn width(&self) -> usize {
-        self.sheets.iter().map(|sheet| sheet.slots.len()).sum()
-    }
-
     /// Plans a round of at least one pull, unless a challenger has reached the cap.
-    pub fn renew(&mut self, judge: Judge, leaders: &Leaders, challenge: Challenge) -> Result<bool> {
-        self.precision = knob(0) * self.precision.max(challenge.least_precision);
-        let mut load = self.pull_challengers(judge, leaders, &challenge)?;
-        if load.pulls == 0.0 {
-            // The least precise rival was a settled one.
-            self.precision = knob(0) * self.precision.max(least_precision(judge, &challenge));
-            load = self.pull_challengers(judge, leaders, &challenge)?;
-        }
-        if load.most_pulled >= self.cap || load.pulls == 0.0 {
-            return Ok(false);
-        }
-        self.total = load.pulls;
-        let (m, variances) = (judge.problem.goal.m, &judge.problem.variances);
-        if let Some(outsiders) = challenge.outsiders {
-            let tiles = outsiders.tiles.iter().zip(&leaders.tiles);
-            let outside: Vec<_> =
-                tiles.map(|(slots, leaders)| difference(slots, &leaders.slots)).collect();
-            let arms: Vec<u32> = from_tiles(outside.iter().map(Vec::as_slice)).collect();
-            self.share(judge, &arms, load.pulls / 4.0, |_, arm| variances.get(arm));
-        }
-
-        let mm = (knob(7) * m as f64) as usize;
-        let ranked = self.ranked(mm.max((load.arms as f64 / knob(2)).min(knob(3)) as usize))?;
-        let weight =
-            |rank: usize, arm| variances.get(arm) / ((rank + 1).max(m) as f64).powf(knob(8));
-        self.share(judge, &ranked, load.pulls * knob(1), weight);
-        self.hopefuls = by_tile(ranked.iter().take(mm).copied(), judge.problem.arms);
-
-        let leading: f64 = leaders.arms().map(|arm| variances.get(arm)).sum();
-        let budget = knob(5) * load.pulls * (leading / load.variance).powf(knob(6)).min(1.0);
-        for (arm, pulls) in lifts(judge, leaders, &self.hopefuls, budget)? {
-            self.add(judge, arm, pulls);
-        }
-        self.drop_idle_arms()?;
-        Ok(true)
-    }
-
-    /// Lists the rivals and every other arm that this round may pull, scores them all, and brings
-    /// the challengers toward the precision.
-    fn pull_challengers(
+    pub fn renew(
         &mut self,
         judge: Judge,
         leaders: &Leaders,
+        rivals: &mut Rivals,
         challenge: &Challenge,
-    ) -> Result<Load> {
-        let rivals = &challenge.rivals.tiles;
-        let work = rivals.iter().map(Vec::len).sum::<usize>() + judge.problem.goal.m;
-        let (hopefuls, precision, cap) = (&self.hopefuls, self.precision, self.cap);
-        let loads = parallel::map(self.sheets.iter_mut().enumerate(), work, |(tile, sheet)| {
-            let (mut guests, mut idle) = (Vec::new(), Vec::new());
-            union(&hopefuls[tile], &leaders.tiles[tile].slots, &mut guests, drop);
-            if let Some(outsiders) = challenge.outsiders {
-                union(&outsiders.tiles[tile], &std::mem::take(&mut guests), &mut guests, drop);
-            }
-            union(&rivals[tile], &guests, &mut sheet.slots, |place| idle.push(place));
-            locate(&sheet.slots, &challenge.settled[tile], |_, place, _| idle.push(place));
-            let mut challenges = vec![1; sheet.slots.len()];
-            idle.iter().for_each(|&place| challenges[place] = 0);
-            let load = sheet.fill(judge, tile, &challenges, precision, cap);
-            Ok(Load { arms: challenges.len() - idle.len(), ..load })
-        })?;
-        Ok(loads.into_iter().fold(Load::default(), Load::and))
+    ) -> Result<bool> {
+        let (mut load, mut best) = self.sweep(judge, leaders, rivals, challenge)?;
+        if load.least_precision[0] > self.precision * (1.0 + self.growth / 2.0) {
+            // The least precise arms have left, or got more pulls than were asked for.
+            self.precision = load.least_precision[0];
+            (load, best) = self.sweep(judge, leaders, rivals, challenge)?;
+        }
+        if load.most_pulled >= self.cap || load.planned == 0.0 {
+            return Ok(false);
+        }
+        self.precision = load.least_precision[1].max(self.precision * (1.0 + self.growth));
+        (self.last_round, self.spent) = (load.planned, self.spent + load.planned);
+        let least_round = (LEAST_SHARE * self.spent).max(LEAST_PULLS_EACH * load.arms as f64);
+        self.growth = (least_round / load.had).clamp(GROWTH, 1.0);
+
+        let (m, variances) = (judge.problem.goal.m, &judge.problem.variances);
+        let mut extras =
+            share(&challenge.outsiders, load.planned / 4.0, |_, arm| variances.get(arm));
+
+        let count = (load.arms / 8).min(MOST_HOPEFULS).max(4 * m);
+        let ranked = self.ranked(judge, leaders, best, count)?;
+        let weight = |rank: usize, arm| variances.get(arm) / (rank + 1).max(m) as f64;
+        extras.extend(share(&ranked, load.planned / 4.0, weight));
+        self.hopefuls = by_tile(ranked.iter().take(4 * m).copied(), judge.problem.arms);
+
+        let leading: f64 = leaders.arms().map(|arm| variances.get(arm)).sum();
+        let budget = load.planned * libm::cbrt(leading / load.variance).min(1.0);
+        extras.extend(lifts(judge, leaders, &self.hopefuls, budget)?);
+        self.add(judge, extras)?;
+        Ok(true)
     }
 
-    /// The `count` listed arms of highest score, best first.
-    fn ranked(&self, count: usize) -> Result<Vec<u32>> {
-        let runs: Vec<&[f64]> = self.sheets.iter().map(|sheet| &sheet.scores[..]).collect();
-        let cuts = select::cuts(&runs, count.min(self.width()))?;
-        let tiles = self.sheets.iter().zip(cuts).enumerate().filter(|(_, (_, cut))| cut.kept > 0);
-        let chosen = parallel::map(tiles, self.width() / 4, |(tile, (sheet, cut))| {
-            let mut chosen = Vec::with_capacity(cut.kept);
-            cut.flags(&sheet.scores, |span, flags| {
-                let slots = compress(&sheet.slots[span.clone()], flags);
-                let scores = compress(&sheet.scores[span], flags);
-                chosen.extend(
-                    scores
-                        .iter()
-                        .zip(slots.iter())
-                        .map(|(&score, &slot)| (score, index(tile, slot))),
-                );
-            });
-            Ok(chosen)
-        })?;
-        select::best_first(chosen.concat())
-    }
-
-    /// Divides `pulls` among listed arms in proportion to `weight(place, arm)`, rounding the running sum.
-    fn share(
+    fn sweep(
         &mut self,
         judge: Judge,
-        arms: &[u32],
-        pulls: f64,
-        weight: impl Fn(usize, u32) -> f64,
-    ) {
-        let weights = || arms.iter().enumerate().map(|(place, &arm)| (arm, weight(place, arm)));
-        let (total, mut owed) = (weights().map(|(_, weight)| weight).sum::<f64>(), 0.0);
-        for (arm, weight) in weights().filter(|&(_, weight)| weight > 0.0) {
-            owed += pulls * (weight / total);
-            if owed >= 1.0 {
-                let whole = owed as u64 as f64;
-                self.add(judge, arm, whole);
-                owed -= whole;
+        leaders: &Leaders,
+        rivals: &mut Rivals,
+        challenge: &Challenge,
+    ) -> Result<(Load, Vec<Bounded>)> {
+        let Plan { precision, growth, cap, .. } = *self;
+        // Each tile keeps twice its share of the best, which misses few unless arms come sorted.
+        let hopefuls = (2 * MOST_HOPEFULS / self.sheets.len())
+            .min(MOST_HOPEFULS)
+            .min(rivals.len() / 8)
+            .max(4 * judge.problem.goal.m);
+        let (level, bar, precision) = (challenge.level, leaders.bar, precision * (1.0 + growth));
+        let sweep = Sweep { judge, level, bar, precision, growth, cap, hopefuls };
+        let work = rivals.len();
+        let tiles =
+            self.sheets.iter_mut().zip(&mut rivals.tiles).zip(&challenge.settled).enumerate();
+        let swept = parallel::map(tiles, work, |(tile, ((sheet, rivals), settled))| {
+            sweep.run(tile, rivals, settled, sheet)
+        })?;
+        let (loads, best): (Vec<_>, _) = swept.into_iter().unzip();
+        Ok((loads.into_iter().fold(Load::NONE, Load::and), best))
+    }
+
+    /// The `count` highest scores among `best`, the leaders and the last round's hopefuls, best first.
+    fn ranked(
+        &self,
+        judge: Judge,
+        leaders: &Leaders,
+        mut best: Vec<Bounded>,
+        count: usize,
+    ) -> Result<Vec<u32>> {
+        let work =
+            4 * (judge.problem.goal.m + best.iter().map(|tile| tile.slots.len()).sum::<usize>());
+        let tiles = best.iter_mut().zip(self.hopefuls.iter().zip(&leaders.tiles)).enumerate();
+        let sizes = parallel::map(tiles, work, |(tile, (best, (hopefuls, leaders)))| {
+            let mut known = Bounded { slots: union(hopefuls, &leaders.slots), bounds: Vec::new() };
+            for slots in known.slots.chunks(BLOCK) {
+                known.bounds.extend_from_slice(&scores(judge, &judge.stats(tile, slots)));
             }
+            best.absorb(known);
+            Ok(best.slots.len())
+        })?;
+        keep_largest(&mut best, count.min(sizes.into_iter().sum()))?;
+        let scores = best.iter().flat_map(|tile| tile.bounds.iter().copied());
+        best_first(scores.zip(from_tiles(best.iter().map(|tile| &tile.slots[..]))).collect())
+    }
+
+    /// Merges pulls of any arms into the sheets.
+    fn add(&mut self, judge: Judge, extras: Vec<(u32, f64)>) -> Result<()> {
+        let (mut tiles, work, cap) = (vec![Vec::new(); self.sheets.len()], extras.len(), self.cap);
+        for (arm, pulls) in extras {
+            tiles[arm as usize / TILE].push(((arm as usize % TILE) as Slot, pulls));
         }
-    }
-
-    fn add(&mut self, judge: Judge, arm: u32, pulls: f64) {
-        let sheet = &mut self.sheets[arm as usize / TILE];
-        let place = sheet.slots.partition_point(|&slot| usize::from(slot) < arm as usize % TILE);
-        let room = (self.cap - judge.tally.pulls[arm as usize] as f64).max(0.0);
-        sheet.counts[place] = (sheet.counts[place] + pulls).min(room);
-    }
-
-    fn drop_idle_arms(&mut self) -> Result<()> {
-        let work = self.width() / 4;
-        parallel::map(&mut self.sheets, work, |Sheet { slots, counts, .. }| {
-            let mut len = 0;
-            for span in spans(slots.len(), BLOCK) {
-                let count = &counts[span.clone()];
-                let busy = lanes!([count], |_| u8::from(count > 0.0));
-                let kept = (compress(&slots[span], &busy), compress(count, &busy));
-                slots[len..len + kept.0.len()].copy_from_slice(&kept.0);
-                counts[len..len + kept.1.len()].copy_from_slice(&kept.1);
-                len += kept.0.len();
-            }
-            slots.truncate(len);
-            counts.truncate(len);
+        let tiles = self
+            .sheets
+            .iter_mut()
+            .zip(tiles)
+            .enumerate()
+            .filter(|(_, (_, extras))| !extras.is_empty());
+        parallel::map(tiles, 8 * work, |(tile, (sheet, mut extras))| {
+            extras.sort_by_key(|&(slot, _)| slot);
+            let same_arm = || extras.chunk_by(|a, b| a.0 == b.0);
+            let mut totals =
+                same_arm().map(|same| same.iter().map(|&(_, pulls)| pulls).sum::<f64>());
+            let mut missing = Vec::new();
+            locate(
+                &sheet.slots,
+                &Vec::from_iter(same_arm().map(|same| same[0].0)),
+                |slot, place, found| {
+                    let room = cap - judge.tally.pulls[tile * TILE + usize::from(slot)] as f64;
+                    let pulls = totals.next().unwrap_or(0.0);
+                    match found {
+                        true => sheet.counts[place] = (sheet.counts[place] + pulls).min(room),
+                        false => {
+                            missing.extend((room >= 1.0).then_some((place, slot, pulls.min(room))))
+                        }
+                    }
+                },
+            );
+            insert_all(&mut sheet.slots, missing.iter().map(|&(place, slot, _)| (place, slot)));
+            insert_all(&mut sheet.counts, missing.iter().map(|&(place, _, pulls)| (place, pulls)));
             Ok(())
         })?;
         Ok(())
     }
 }
 
-fn least_precision(judge: Judge, challenge: &Challenge) -> f64 {
-    let tiles = challenge.rivals.tiles.iter().zip(&challenge.settled);
-    let challengers: Vec<_> = tiles.map(|(rivals, settled)| difference(rivals, settled)).collect();
-    let precision = |arm| judge.tally.pulls[arm as usize] as f64 / judge.problem.variances.get(arm);
-    from_tiles(challengers.iter().map(Vec::as_slice)).map(precision).fold(f64::INFINITY, f64::min)
+/// Divides `pulls` among arms in proportion to `weight(place, arm)`, rounding the running sum.
+fn share(arms: &[u32], pulls: f64, weight: impl Fn(usize, u32) -> f64) -> Vec<(u32, f64)> {
+    let weights: Vec<f64> =
+        arms.iter().enumerate().map(|(place, &arm)| weight(place, arm)).collect();
+    let (total, mut owed) = (weights.iter().sum::<f64>(), 0.0);
+    let portion = |(&arm, weight): (&u32, f64)| {
+        owed += pulls * (weight / total);
+        let whole = owed.floor();
+        owed -= whole;
+        (whole >= 1.0).then_some((arm, whole))
+    };
+    arms.iter().zip(weights).filter(|&(_, weight)| weight > 0.0).filter_map(portion).collect()
 }
 
-impl Sheet {
-    fn fill(
-        &mut self,
-        judge: Judge,
-        tile: usize,
-        challenges: &[u8],
-        precision: f64,
-        cap: f64,
-    ) -> Load {
-        // The variance at the observed mean, as a polynomial in it, less the proxy's part.
-        let (of_proxy, of_mean, of_square) = match judge.problem.noise {
-            Noise::Poisson => (0.0, 1.0, 0.0),
-            Noise::Exponential => (0.0, 0.0, 1.0),
-            _ => (1.0, 0.0, 0.0),
-        };
-        let (sign, mut load) = (judge.problem.sign(), Load::default());
-        let (growth, caution) = (knob(0) - 1.0, knob(4));
-        self.counts.clear();
-        self.scores.clear();
-        for (slots, challenges) in self.slots.chunks(BLOCK).zip(challenges.chunks(BLOCK)) {
-            let stats = judge.stats(tile, slots);
-            let (pulls, mean, variance) = (&stats.pulls, &stats.means, &stats.variances);
-            self.scores.extend_from_slice(&lanes!([pulls, mean, variance], |isa| {
-                let spread = isa.fma(isa.fma(of_square, mean, of_mean), mean, of_proxy * variance);
-                sign * mean
-                    - caution
-                        * spread
-                        * isa.inverse_sqrt(at_least(spread * pulls, f64::MIN_POSITIVE))
-            }));
-            let pulls = lanes!([pulls, challenges], |_| if challenges == 1 { pulls } else { 0.0 });
-            let variance =
-                lanes!([variance, challenges], |_| if challenges == 1 { variance } else { 0.0 });
-            let counts = lanes!([pulls, variance], |_| {
-                let most = at_most((pulls * growth).ceil(), cap - pulls);
-                at_most(at_least((precision * variance).ceil() - pulls, 0.0), most)
-            });
-            self.counts.extend_from_slice(&counts);
-            let (variance, most_pulled) = (reduce::sum(&variance), reduce::max(&pulls));
-            load = load.and(Load { arms: 0, pulls: reduce::sum(&counts), variance, most_pulled });
-        }
-        load
+/// Inserts each item before the old element at its place, moving every element once. Places rise.
+fn insert_all<T: Copy + Default>(
+    list: &mut Vec<T>,
+    items: impl DoubleEndedIterator<Item = (usize, T)> + ExactSizeIterator,
+) {
+    let mut end = list.len();
+    list.resize(end + items.len(), T::default());
+    for (earlier, (place, item)) in items.enumerate().rev() {
+        list.copy_within(place..end, place + earlier + 1);
+        list[place + earlier] = item;
+        end = place;
     }
 }

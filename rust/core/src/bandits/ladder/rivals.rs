@@ -4,12 +4,13 @@
 use super::leaders::{Bounded, Leaders};
 use super::rules::Judge;
 use crate::Result;
-use crate::numeric::block::BLOCK;
+use crate::bandits::bounds::Stats;
+use crate::numeric::block::{BLOCK, Block};
 use crate::numeric::compress::compress;
 use crate::numeric::picks::{Slot, every_slot};
 use crate::numeric::reduce;
 use crate::numeric::sorted::{difference, intersection_len};
-use crate::runtime::parallel::{self, spans};
+use crate::runtime::parallel;
 
 pub struct Rivals {
     /// In rising order within each tile.
@@ -22,20 +23,6 @@ pub struct Census {
     pub alive: usize,
     /// Not among the leaders.
     pub outside: usize,
-    /// The least pulls per unit of variance.
-    pub least_precision: f64,
-}
-
-impl Census {
-    const EMPTY: Census = Census { alive: 0, outside: 0, least_precision: f64::INFINITY };
-
-    fn and(self, other: Census) -> Census {
-        Census {
-            alive: self.alive + other.alive,
-            outside: self.outside + other.outside,
-            least_precision: self.least_precision.min(other.least_precision),
-        }
-    }
 }
 
 impl Rivals {
@@ -43,40 +30,39 @@ impl Rivals {
         Rivals { tiles: every_slot(arms).into_iter().map(<[Slot]>::to_vec).collect() }
     }
 
-    fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.tiles.iter().map(Vec::len).sum()
     }
 
-    /// Drops the arms whose bound is now at or below the cut.
-    pub fn prune(&mut self, judge: Judge, level: usize, leaders: &Leaders) -> Result<Census> {
-        Ok(self.prune_until(judge, level, leaders, usize::MAX)?.expect("no list is that long"))
-    }
-
-    /// As [`Rivals::prune`], but gives up once it has seen `enough` arms stay.
-    pub fn prune_until(
+    /// Drops the arms whose bound is now at or below the cut, but gives up, with no census, once
+    /// `enough` have stayed.
+    pub fn prune(
         &mut self,
         judge: Judge,
         level: usize,
         leaders: &Leaders,
         enough: usize,
     ) -> Result<Option<Census>> {
-        let (mut census, mut start) = (Census::EMPTY, 0);
+        let (mut census, mut start) = (Census { alive: 0, outside: 0 }, 0);
         let mut stride = if self.len() <= enough { self.tiles.len() } else { 1 };
-        while start < self.tiles.len() {
-            if census.alive >= enough {
-                return Ok(None);
-            }
+        while start < self.tiles.len() && census.alive < enough {
             let end = self.tiles.len().min(start + stride);
             let work = self.tiles[start..end].iter().map(Vec::len).sum();
             let tiles =
                 (start..).zip(&mut self.tiles[start..end]).filter(|tile| !tile.1.is_empty());
             let counted = parallel::map(tiles, work, |(tile, slots)| {
-                Ok(prune(judge, level, leaders, tile, slots))
+                sift(judge, level, leaders.bar, (tile, slots), enough, |_, _, _| {});
+                Ok((slots.len(), intersection_len(slots, &leaders.tiles[tile].slots)))
             })?;
-            census = counted.into_iter().fold(census, Census::and);
+            for (alive, leading) in counted {
+                census = Census {
+                    alive: census.alive + alive,
+                    outside: census.outside + alive - leading,
+                };
+            }
             (start, stride) = (end, 2 * stride);
         }
-        Ok(Some(census))
+        Ok((census.alive < enough).then_some(census))
     }
 
     /// The largest upper bound of a rival that is not a leader, or the cut if that is more.
@@ -91,30 +77,26 @@ impl Rivals {
     }
 }
 
-fn prune(
+/// Prunes one tile until `enough` arms have stayed. `visit` sees each block, with flags on those that do.
+pub fn sift(
     judge: Judge,
     level: usize,
-    leaders: &Leaders,
-    tile: usize,
-    slots: &mut Vec<Slot>,
-) -> Census {
-    let ((side, risk), cut) = (judge.bound(Some(level)), leaders.bar + judge.problem.goal.epsilon);
-    let (mut alive, mut least_precision) = (0, f64::INFINITY);
-    for span in spans(slots.len(), BLOCK) {
-        let stats = judge.stats(tile, &slots[span.clone()]);
+    bar: f64,
+    (tile, slots): (usize, &mut Vec<Slot>),
+    enough: usize,
+    mut visit: impl FnMut(&[Slot], &Stats, Block<u8>),
+) {
+    let ((side, risk), cut) = (judge.bound(Some(level)), bar + judge.problem.goal.epsilon);
+    let (mut alive, mut seen) = (0, 0);
+    while seen < slots.len() && alive < enough {
+        let block = &slots[seen..slots.len().min(seen + BLOCK)];
+        let stats = judge.stats(tile, block);
         let stays = judge.rules.bounds.above(side, risk, &stats, cut);
-        let (pulls, variance) = (&stats.pulls, &stats.variances);
-        let precision =
-            lanes!([pulls, variance, stays], |_| if stays == 1 { pulls / variance } else { 0.0 });
-        least_precision = least_precision.min(reduce::min_above(&precision, 0.0));
-        let kept = compress(&slots[span], &stays);
+        let kept = compress(block, &stays);
+        visit(block, &stats, stays);
+        seen += block.len();
         slots[alive..alive + kept.len()].copy_from_slice(&kept);
         alive += kept.len();
     }
-    slots.truncate(alive);
-    Census {
-        alive,
-        outside: alive - intersection_len(slots, &leaders.tiles[tile].slots),
-        least_precision,
-    }
+    slots.drain(alive..seen);
 }

@@ -14,7 +14,9 @@ pub struct SavedLadder {
     rivals: Vec<Vec<u32>>,
     hopefuls: Vec<u32>,
     precision: f64,
-    last_total: f64,
+    last_round: f64,
+    spent: f64,
+    growth: f64,
 }
 
 impl Ladder {
@@ -26,7 +28,9 @@ impl Ladder {
             rivals: self.rivals.iter().map(|rivals| arms(&rivals.tiles)).collect(),
             hopefuls: arms(&self.plan.hopefuls),
             precision: self.plan.precision,
-            last_total: self.plan.total,
+            last_round: self.plan.last_round,
+            spent: self.plan.spent,
+            growth: self.plan.growth,
         }
     }
 
@@ -41,7 +45,10 @@ impl Ladder {
                 && saved.lower_bounds.len() == leaders
                 && saved.lower_bounds.iter().all(|&bound| bound < f64::INFINITY)
                 && saved.rivals.len() == self.rivals.len()
-                && saved.precision > 0.0,
+                && saved.precision > 0.0
+                && (1e-3..=1.0).contains(&saved.growth)
+                && saved.last_round >= 0.0
+                && saved.spent >= 0.0,
             "its leaders and levels do not fit its goal"
         );
         let mut bounds = saved.lower_bounds.iter().copied();
@@ -55,7 +62,8 @@ impl Ladder {
             rivals.tiles = by_tile(arms, problem.arms);
         }
         self.plan.hopefuls = by_tile(saved.hopefuls, problem.arms);
-        (self.plan.precision, self.plan.total) = (saved.precision, saved.last_total);
+        (self.plan.precision, self.plan.growth) = (saved.precision, saved.growth);
+        (self.plan.last_round, self.plan.spent) = (saved.last_round, saved.spent);
         Ok(())
     }
 }
