@@ -1,0 +1,37 @@
+# Needs only Python 3.11+ and Rust. Everything is installed into .venv.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export VIRTUAL_ENV := $(CURDIR)/.venv
+export PYO3_PYTHON := $(BIN)/python
+
+.PHONY: demo test lint bench install
+
+demo: install
+	$(BIN)/python examples/million_arms.py
+
+test: install .venv/test.installed
+	cargo test --locked -p itlearn-core
+	$(BIN)/python -m pytest
+
+lint: install .venv/lint.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest itlearn._core
+	cargo fmt --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+
+# ROWS keeps the rows whose names contain one of its words: make bench ROWS="Ladder pull"
+bench: install
+	$(BIN)/python benches/scoreboard.py $(ROWS)
+
+install: .venv/build.installed
+	$(BIN)/maturin develop --release --locked --quiet
+
+.venv/%.installed: pyproject.toml | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
