@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Literal, Self, TypeAlias, final
+from typing import Any, Literal, Self, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,7 @@ __all__ = [
     "certify",
     "get_num_threads",
     "identify",
+    "indices_of",
     "interval_ends",
     "require_room",
     "set_num_threads",
@@ -106,6 +107,7 @@ def certify(scores: _Floats, noise: Noise, goal: _Goal, labels: list[str]) -> _O
 def interval_ends(
     noise: Noise, goal: _Goal, pulls: _Integers, means: _Floats, upper: bool
 ) -> _Floats: ...
+def indices_of(table: dict[Any, int], names: list[Any]) -> _Integers: ...
 def shuffled_tickets(
     first_ticket: int, counts: _Integers, key: int
 ) -> tuple[_Integers, _Integers]: ...

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from itlearn import _core
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
@@ -42,23 +44,16 @@ class Names:
         if not np.iterable(arms) or isinstance(arms, str | bytes) or self._has_tuple(arms):
             return self.indices([arms.item() if isinstance(arms, np.ndarray) else arms]).reshape(())
         listed = _listed(arms)
-        try:
-            return np.fromiter(map(self._indices.__getitem__, listed), np.int64, len(listed))
-        except (KeyError, TypeError):
-            place, name = next(item for item in enumerate(listed) if not self._has(item[1]))
+        indices = _core.indices_of(self._indices, listed)
+        if len(listed) and indices[place := indices.argmin()] < 0:
             raise ValueError(
-                f"arms[{place}] is {name!r:.60}, which is not an arm of this experiment; "
+                f"arms[{place}] is {listed[place]!r:.60}, which is not an arm of this experiment; "
                 f"use its names, such as {self.plain[0]!r}"
-            ) from None
+            )
+        return indices
 
     def _has_tuple(self, arms: object) -> bool:
-        return isinstance(arms, tuple) and self._has(arms)
-
-    def _has(self, name: Any) -> bool:
-        try:
-            return name in self._indices
-        except TypeError:
-            return False
+        return isinstance(arms, tuple) and _core.indices_of(self._indices, [arms])[0] >= 0
 
 
 def _listed(names: Any) -> list[Any]:

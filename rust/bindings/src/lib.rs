@@ -11,7 +11,7 @@ mod _core {
     #[pymodule_export]
     use crate::bandits::{
         arms::Arms,
-        experiment::{Experiment, shuffled_tickets},
+        experiment::{Experiment, indices_of, shuffled_tickets},
         identify::{certify, identify},
         noise::Noise,
         outcome::{Rounds, interval_ends},

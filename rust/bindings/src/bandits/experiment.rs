@@ -9,6 +9,7 @@ use itlearn_core::bandits::{self, Amount, Problem};
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList};
 use std::sync::Mutex;
 
 type Integers<'py> = Bound<'py, PyArray1<i64>>;
@@ -142,4 +143,11 @@ pub fn shuffled_tickets<'py>(
     let job = || bandits::shuffled_tickets(first_ticket, counts, key);
     let (tickets, places) = job::run(py, None, job)?;
     Ok((arrays::counts(py, tickets), arrays::indices(py, places)))
+}
+
+/// The index of each name, or -1.
+#[pyfunction]
+pub fn indices_of<'py>(table: &Bound<'py, PyDict>, names: &Bound<'py, PyList>) -> Integers<'py> {
+    let index = |name| table.get_item(name).ok().flatten()?.extract().ok();
+    PyArray1::from_vec(table.py(), names.iter().map(|name| index(name).unwrap_or(-1)).collect())
 }

@@ -53,6 +53,14 @@ impl<T: Pod> Block<T> {
         self.len = self.len.min(len);
     }
 
+    /// Appends `value` until the length is a multiple of `width`, which must divide [`BLOCK`].
+    #[inline]
+    pub fn pad(&mut self, width: usize, value: T) {
+        let (len, padded) = (self.len, self.len.next_multiple_of(width));
+        self.with_slack()[len..padded].fill(value);
+        self.len = padded;
+    }
+
     /// The elements and at least [`SLACK`] more.
     #[inline(always)]
     pub fn with_slack(&mut self) -> &mut [T] {

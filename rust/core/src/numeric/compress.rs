@@ -33,10 +33,12 @@ pub fn on_flagged<const N: usize, T: Pod>(
     out: &mut Block<T>,
     kernel: impl FnOnce([&[f64]; N]) -> Block<T>,
 ) {
-    let flagged = positions(flags);
+    let mut flagged = positions(flags);
     if flagged.len() == flags.len() {
         *out = kernel(inputs);
-    } else if !flagged.is_empty() {
+    } else if let Some(&last) = flagged.last() {
+        // Repeating a lane up to a whole vector is cheaper than a scalar remainder.
+        flagged.pad(8, last);
         let gathered = inputs.map(|input| gather(input, &flagged));
         scatter(&kernel(gathered.each_ref().map(|input| &input[..])), &flagged, out);
     }

@@ -104,6 +104,8 @@ impl Arms {
         })?;
         let laws = FiniteLaws::empirical(&samples, &starts)?;
         let noise = noise.map_or_else(|| Noise::bounded(low, high), Ok)?;
-        Arms::new(means, noise, Law::Empirical { samples, starts, laws })
+        let common_length =
+            lengths.iter().all(|&length| length == lengths[0]).then_some(lengths[0]);
+        Arms::new(means, noise, Law::Empirical { samples, starts, common_length, laws })
     }
 }

@@ -29,6 +29,8 @@ enum Law {
     Empirical {
         samples: Vec<f64>,
         starts: Vec<usize>,
+        /// If all arms have as many samples, a pull need not wait for `starts`.
+        common_length: Option<usize>,
         laws: FiniteLaws,
     },
 }

@@ -103,12 +103,17 @@ impl Arms {
                 lanes!([mean, unit], |_| mean * unit)
             }
             Law::Categorical(laws) => laws.draw(stream, &arms.indices()),
-            Law::Empirical { samples, starts, .. } => {
+            Law::Empirical { samples, starts, common_length, .. } => {
                 let (arms, bits) = (arms.indices(), stream.bits(arms.count()));
-                let places = lanes!([arms, bits], |_| {
-                    let (start, end) = (starts[arms as usize], starts[arms as usize + 1]);
-                    start + below(bits, end - start)
-                });
+                let places = match *common_length {
+                    Some(length) => {
+                        lanes!([arms, bits], |_| arms as usize * length + below(bits, length))
+                    }
+                    None => lanes!([arms, bits], |_| {
+                        let (start, end) = (starts[arms as usize], starts[arms as usize + 1]);
+                        start + below(bits, end - start)
+                    }),
+                };
                 lanes!([places], |_| samples[places])
             }
         })
@@ -145,7 +150,7 @@ impl Arms {
             Law::Categorical(laws) => {
                 self.within_range(&laws.mean_of(stream, &arms.indices(), counts)?)
             }
-            Law::Empirical { samples, starts, laws } => self.within_range(&resample(
+            Law::Empirical { samples, starts, laws, .. } => self.within_range(&resample(
                 stream,
                 samples,
                 starts,

@@ -27,13 +27,14 @@ pub enum Side {
 #[derive(Clone, Copy, Debug)]
 pub struct Risk {
     level: f64,
+    log_level: f64,
     slope: f64,
     base: f64,
 }
 
 impl Risk {
     pub fn flat(level: f64) -> Risk {
-        Risk { level, slope: 0.0, base: 1.0 }
+        Risk { level, log_level: libm::log(level), slope: 0.0, base: 1.0 }
     }
 
     /// Shares `level` out in proportion to `max(variance, floor)` over the total variance.
@@ -42,8 +43,8 @@ impl Risk {
         // Raising the least weights to 1e-30 adds less to their sum than rounding does.
         let base = (floor / total).max(1e-30);
         match problem.variances.each() {
-            Some(_) => Risk { level, slope: 1.0 / total, base },
-            None => Risk { level, slope: 0.0, base: base.max(problem.variances.largest / total) },
+            Some(_) => Risk { slope: 1.0 / total, base, ..Risk::flat(level) },
+            None => Risk { base: base.max(problem.variances.largest / total), ..Risk::flat(level) },
         }
     }
 }
@@ -104,21 +105,13 @@ impl Bounds {
         if side == Side::Upper { self.sign } else { -self.sign }
     }
 
-    /// Moves each mean outward by its rounding error, so that rounding never settles a tie.
-    fn padded(outward: f64, stats: &Stats) -> Block {
-        let (mean, variance) = (&stats.means, &stats.variances);
-        lanes!([mean, variance], |isa| {
-            let pad = if variance > 0.0 { 4.0 * f64::EPSILON * outward } else { 0.0 };
-            isa.fma(pad, mean.abs(), mean)
-        })
-    }
-
     pub fn limit(&self, side: Side, risk: Risk, stats: &Stats) -> Block {
         let (outward, pulls) = (self.outward(side), &stats.pulls);
-        let mean = Self::padded(outward, stats);
         let limit = match &self.mixture {
-            Mixture::Normal(normal) => normal.limit(outward, risk, pulls, &mean, &stats.variances),
-            Mixture::Tilts(tilts) => tilts.limit(outward, risk, pulls, &mean),
+            Mixture::Normal(normal) => {
+                normal.limit(outward, risk, pulls, &stats.means, &stats.variances)
+            }
+            Mixture::Tilts(tilts) => tilts.limit(outward, risk, pulls, &stats.means),
         };
         debug_assert!(!limit.iter().any(|limit| limit.is_nan()));
         let (sign, (low, high)) = (self.sign, self.range);
@@ -139,15 +132,20 @@ impl Bounds {
         } else if outward * y <= outward * inner {
             return Block::filled(pulls.len(), flip);
         }
-        let mean = Self::padded(outward, stats);
         let ruled_out = match &self.mixture {
             Mixture::Normal(normal) => {
-                normal.rules_out(outward, risk, pulls, &mean, &stats.variances, y)
+                normal.rules_out(outward, risk, pulls, &stats.means, &stats.variances, y)
             }
-            Mixture::Tilts(tilts) => tilts.rules_out(outward, risk, pulls, &mean, y),
+            Mixture::Tilts(tilts) => tilts.rules_out(outward, risk, pulls, &stats.means, y),
         };
         lanes!([ruled_out], |_| ruled_out ^ flip)
     }
+}
+
+/// The mean moved outward by its rounding error, so that rounding never settles a tie.
+#[inline(always)]
+fn padded(mean: f64, outward: f64) -> f64 {
+    mean + 4.0 * f64::EPSILON * outward * mean.abs()
 }
 
 /// One end of the intervals that hold for all arms and all times at once, except with probability
@@ -159,7 +157,7 @@ pub fn interval_ends(
     side: Side,
 ) -> Result<Vec<f64>> {
     let bounds = Bounds::new(&problem.noise, 0.0, 1.0);
-    let risk = Risk { level: problem.goal.delta, slope: 0.0, base: 0.5 / problem.arms as f64 };
+    let risk = Risk { base: 0.5 / problem.arms as f64, ..Risk::flat(problem.goal.delta) };
     let mut ends = memory::filled(problem.arms, 0.0)?;
     parallel::map(ends.chunks_mut(TILE).enumerate(), problem.arms, |(tile, ends)| {
         for (block, ends) in ends.chunks_mut(BLOCK).enumerate() {

@@ -4,7 +4,7 @@
 //! `sqrt(2 v (t + t0) ln((1 + sqrt(1 + t / t0) / a) / 2)) / t` at risk `a`. It is tightest at some
 //! ten times `t0`, so a few share the risk and the least radius is taken.
 
-use super::Risk;
+use super::{Risk, padded};
 use crate::numeric::block::Block;
 use crate::numeric::compress::on_flagged;
 use crate::numeric::elementary::{at_least, at_most, inverse_sqrt_from_below, ln_from_below};
@@ -19,14 +19,20 @@ struct Scale {
     pulls: f64,
     per_variance: f64,
     share: f64,
+    log_twice_share: f64,
 }
 
 impl NormalMixture {
     pub fn new(epsilon: f64) -> Self {
-        let fixed = |pulls, share| Scale { pulls, per_variance: 0.0, share };
+        let fixed = |pulls, share: f64| Scale {
+            pulls,
+            per_variance: 0.0,
+            share,
+            log_twice_share: libm::log(2.0 * share),
+        };
         let scales = if epsilon > 0.0 {
             let per_variance = (2.0 * epsilon).powi(-2).min(f64::MAX);
-            vec![Scale { pulls: 0.0, per_variance, share: 0.9 }, fixed(1.0, 0.1)]
+            vec![Scale { per_variance, ..fixed(0.0, 0.9) }, fixed(1.0, 0.1)]
         } else {
             [1.0, 1e2, 1e4].map(|pulls| fixed(pulls, 1.0 / 3.0)).into()
         };
@@ -41,9 +47,9 @@ impl NormalMixture {
         variance: &[f64],
     ) -> Block {
         let mut reach = Block::filled(pulls.len(), f64::INFINITY);
-        for &Scale { pulls: fixed, per_variance, share } in &self.scales {
+        for &Scale { pulls: fixed, per_variance, share, log_twice_share } in &self.scales {
             let (Risk { slope, base, .. }, level) = (risk, risk.level * share);
-            let log_level = libm::log(2.0 * level);
+            let log_level = risk.log_level + log_twice_share;
             for_lanes!([reach], [pulls, variance], |isa| {
                 // Any t0 that is fixed beforehand is valid, so clamping it costs no guarantee.
                 let prior =
@@ -69,7 +75,8 @@ impl NormalMixture {
         variance: &[f64],
     ) -> Block {
         let reach = self.squared_reach::<true>(risk, pulls, variance);
-        lanes!([mean, reach, pulls], |_| mean + outward * reach.sqrt() / at_least(pulls, 1.0))
+        lanes!([mean, reach, pulls], |_| centre(mean, outward, reach)
+            + outward * reach.sqrt() / at_least(pulls, 1.0))
     }
 
     /// Flags the arms for which `y` is at or beyond the limit.
@@ -84,7 +91,7 @@ impl NormalMixture {
     ) -> Block<u8> {
         let beyond = |pulls: &[f64], mean: &[f64], reach: Block| {
             lanes!([mean, reach, pulls], |_| {
-                let distance = outward * (y - mean) * pulls;
+                let distance = outward * (y - centre(mean, outward, reach)) * pulls;
                 u8::from((pulls > 0.0) & (distance >= 0.0) & (distance * distance >= reach))
             })
         };
@@ -96,4 +103,10 @@ impl NormalMixture {
         });
         certain
     }
+}
+
+/// An arm without variance has no reach, and its mean is exact.
+#[inline(always)]
+fn centre(mean: f64, outward: f64, reach: f64) -> f64 {
+    if reach > 0.0 { padded(mean, outward) } else { mean }
 }

@@ -11,7 +11,7 @@
 //! The first is a supermartingale by convexity. A weighted sum over positive tilts that reaches
 //! `1 / risk` rules out `y` and all below it; negative tilts do the same above.
 
-use super::Risk;
+use super::{Risk, padded};
 use crate::numeric::block::Block;
 use crate::numeric::elementary::{at_least, at_most};
 
@@ -75,15 +75,15 @@ impl Tilts {
 
     /// The tilts of one side, each with the risk folded into its weight.
     fn toward(&self, outward: f64, risk: Risk) -> impl Iterator<Item = Tilt> {
-        let log_risk = libm::log(risk.level) + libm::log(risk.base);
+        let log_risk = risk.log_level + libm::log(risk.base);
         let tilts = self.tilts[usize::from(outward > 0.0)].iter();
         tilts.map(move |tilt| Tilt { log_weight: tilt.log_weight + log_risk, ..*tilt })
     }
 
-    fn standardized(&self, mean: &[f64]) -> Block {
+    fn standardized(&self, outward: f64, mean: &[f64]) -> Block {
         let Tilts { origin, unit, .. } = *self;
         let top = if self.family == Family::Bounded { 1.0 } else { f64::INFINITY };
-        lanes!([mean], |_| at_most(at_least((mean - origin) / unit, 0.0), top))
+        lanes!([mean], |_| at_most(at_least((padded(mean, outward) - origin) / unit, 0.0), top))
     }
 
     /// Flags the arms for which `y`, strictly inside the range, is at or beyond the limit.
@@ -95,7 +95,7 @@ impl Tilts {
         mean: &[f64],
         y: f64,
     ) -> Block<u8> {
-        let (mean, y) = (self.standardized(mean), (y - self.origin) / self.unit);
+        let (mean, y) = (self.standardized(outward, mean), (y - self.origin) / self.unit);
         let mut mixture = Block::filled(pulls.len(), 0.0);
         for Tilt { l, growth, log_weight } in self.toward(outward, risk) {
             let (slope, cost) = match self.family {
@@ -114,7 +114,7 @@ impl Tilts {
     /// for exponential rewards `-mean / y`, with `stat = -1`. The log of the mixture is convex in
     /// `u`, so Newton's method from the best single tilt's root never steps past the true one.
     pub fn limit(&self, outward: f64, risk: Risk, pulls: &[f64], mean: &[f64]) -> Block {
-        let (len, mean, family) = (pulls.len(), self.standardized(mean), self.family);
+        let (len, mean, family) = (pulls.len(), self.standardized(outward, mean), self.family);
         let (curved, relative) = (family == Family::Bounded, family == Family::Exponential);
         let stat = lanes!([mean], |_| if relative { -1.0 } else { mean });
         let per_pull = lanes!([pulls], |_| 1.0 / at_least(pulls, 1.0));

@@ -6,6 +6,7 @@ use crate::Result;
 use crate::bandits::MAX_PULLS;
 use crate::bandits::limits::MAX_MAGNITUDE;
 use crate::numeric::reduce::first_failure;
+use crate::runtime::parallel::TILE;
 use std::collections::HashMap;
 
 fn check_lengths(named: &[(&str, usize)]) -> Result<()> {
@@ -27,7 +28,15 @@ impl Experiment {
         self.check_arms(arms)?;
         self.check_rewards(rewards)?;
         self.check_room(arms, |_| 1)?;
-        arms.iter().zip(rewards).for_each(|(&arm, &reward)| self.take(arm as u32, 1, reward));
+        let entries = arms.iter().zip(rewards).map(|(&arm, &reward)| (arm as u32, reward));
+        if self.problem.arms <= TILE || arms.len() <= TILE {
+            entries.for_each(|(arm, reward)| self.take(arm, 1, reward));
+            return Ok(());
+        }
+        // A tile's accounts and tickets fit in cache, so it pays to deal the rewards out first.
+        let mut tiles = vec![Vec::new(); self.problem.arms.div_ceil(TILE)];
+        entries.for_each(|entry| tiles[entry.0 as usize / TILE].push(entry));
+        tiles.into_iter().flatten().for_each(|(arm, reward)| self.take(arm, 1, reward));
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::bandits::verdict::{Ending, Verdict};
 use crate::numeric::block::BLOCK;
 use crate::numeric::compress::compress;
-use crate::numeric::picks::{Picks, Slot, every_slot};
+use crate::numeric::picks::{Picks, Slot, every_slot, first_slots};
 use crate::numeric::select::{self, Cut};
 use crate::numeric::sorted::{from_tiles, locate};
 use crate::runtime::memory;
@@ -169,6 +169,13 @@ pub fn proved_epsilon(judge: Judge, selected: &[u32], bar: f64) -> Result<f64> {
     for (level, rank) in judge.rules.levels.iter().map(|level| level.rank).enumerate() {
         // The largest bound outside the answer is among the m + 1 largest.
         let k = rank + usize::from(rank == m);
+        if ceiling < f64::INFINITY && arms > TILE {
+            // The first tile alone usually shows that this level cannot do better.
+            let sample = Bounded::largest(judge, Some(level), (0, first_slots(TILE)), k, ceiling)?;
+            if sample.bounds.iter().filter(|&&bound| bound >= ceiling).count() >= k {
+                continue;
+            }
+        }
         let largest = |tile| Bounded::largest(judge, Some(level), tile, k, bar);
         let tiles = parallel::map(every_slot(arms).into_iter().enumerate(), arms, largest)?;
         let runs: Vec<&[f64]> = tiles.iter().map(|tile| &tile.bounds[..]).collect();

@@ -70,7 +70,7 @@ impl Ladder {
         heard: Option<&[&[Slot]]>,
     ) -> Result<()> {
         let judge = Judge { problem, tally, rules: &self.rules };
-        self.leaders.promote(judge, heard.unwrap_or(&self.plan.slots()))?;
+        self.leaders.promote(judge, heard.unwrap_or(&self.plan.contenders(problem.goal.m)))?;
         let last_round = self.plan.last_round;
         self.ending = match challenge(judge, &self.leaders, &mut self.rivals, last_round)? {
             None => Some(Ending::Proved),

@@ -17,13 +17,13 @@ use crate::runtime::parallel::{self, TILE};
 /// The usual share by which a challenger's pulls grow in a round. An arm overshoots what it needs
 /// by half of this on average, and the number of rounds is inverse to it.
 const GROWTH: f64 = 0.2;
+/// From this many challengers on, a round takes long enough to be worth a little more growth.
+const WIDE: usize = 1 << 16;
+const WIDE_GROWTH: f64 = 0.25;
 /// Rounds grow faster while they would add fewer pulls than this for each challenger,
 const LEAST_PULLS_EACH: f64 = 3.0;
 /// or less than this share of all pulls so far.
 const LEAST_SHARE: f64 = 0.01;
-/// Beyond this rank, hopefuls cost more time than they save pulls.
-const MOST_HOPEFULS: usize = 2048;
-
 /// What stands between the leaders and a stop.
 pub struct Challenge {
     pub level: usize,
@@ -52,11 +52,15 @@ impl Plan {
     /// One pull of each arm.
     pub fn first(problem: &Problem, cap: u64) -> Result<Plan> {
         let sheets = parallel::map(every_slot(problem.arms), problem.arms / 8, |slots| {
-            Ok(Sheet { slots: slots.to_vec(), counts: vec![1.0; slots.len()] })
+            Ok(Sheet {
+                slots: slots.to_vec(),
+                counts: vec![1.0; slots.len()],
+                favoured: Vec::new(),
+            })
         })?;
         Ok(Plan {
             precision: 1.0 / problem.variances.largest,
-            growth: GROWTH,
+            growth: 1.0,
             last_round: problem.arms as f64,
             spent: problem.arms as f64,
 
@@ -71,8 +75,15 @@ impl Plan {
         sheets.map(|(tile, sheet)| Part::listed(tile, &sheet.slots, &sheet.counts)).collect()
     }
 
-    pub fn slots(&self) -> Vec<&[Slot]> {
-        self.sheets.iter().map(|sheet| &sheet.slots[..]).collect()
+    /// By tile, the arms of the batch that may have become leaders. Once the first scramble is
+    /// over, a wide round looks only at its hopefuls: any other that should lead soon is one.
+    pub fn contenders(&self, m: usize) -> Vec<&[Slot]> {
+        let width: usize = self.sheets.iter().map(|sheet| sheet.slots.len()).sum();
+        let wide = width > WIDE.max(32 * m) && self.growth <= WIDE_GROWTH;
+        self.sheets
+            .iter()
+            .map(|sheet| if wide { &sheet.favoured[..] } else { &sheet.slots[..] })
+            .collect()
     }
 
     /// Plans a round of at least one pull, unless a challenger has reached the cap.
@@ -89,19 +100,20 @@ impl Plan {
             self.precision = load.least_precision[0];
             (load, best) = self.sweep(judge, leaders, rivals, challenge)?;
         }
+        let count = self.hopeful_count(load.arms, judge.problem.goal.m);
         if load.most_pulled >= self.cap || load.planned == 0.0 {
             return Ok(false);
         }
         self.precision = load.least_precision[1].max(self.precision * (1.0 + self.growth));
         (self.last_round, self.spent) = (load.planned, self.spent + load.planned);
         let least_round = (LEAST_SHARE * self.spent).max(LEAST_PULLS_EACH * load.arms as f64);
-        self.growth = (least_round / load.had).clamp(GROWTH, 1.0);
+        let usual = if load.arms > WIDE { WIDE_GROWTH } else { GROWTH };
+        self.growth = (least_round / load.had).clamp(usual, 1.0);
 
         let (m, variances) = (judge.problem.goal.m, &judge.problem.variances);
         let mut extras =
             share(&challenge.outsiders, load.planned / 4.0, |_, arm| variances.get(arm));
 
-        let count = (load.arms / 8).min(MOST_HOPEFULS).max(4 * m);
         let ranked = self.ranked(judge, leaders, best, count)?;
         let weight = |rank: usize, arm| variances.get(arm) / (rank + 1).max(m) as f64;
         extras.extend(share(&ranked, load.planned / 4.0, weight));
@@ -114,6 +126,13 @@ impl Plan {
         Ok(true)
     }
 
+    /// How many arms share the hopefuls' pulls. Ranking more than a few thousand saves pulls only in
+    /// the first scramble, while the scores are mostly noise.
+    fn hopeful_count(&self, challengers: usize, m: usize) -> usize {
+        let most = if self.growth > WIDE_GROWTH { 1 << 14 } else { 1 << 10 };
+        (challengers / 8).min(most).max(4 * m)
+    }
+
     fn sweep(
         &mut self,
         judge: Judge,
@@ -123,10 +142,9 @@ impl Plan {
     ) -> Result<(Load, Vec<Bounded>)> {
         let Plan { precision, growth, cap, .. } = *self;
         // Each tile keeps twice its share of the best, which misses few unless arms come sorted.
-        let hopefuls = (2 * MOST_HOPEFULS / self.sheets.len())
-            .min(MOST_HOPEFULS)
-            .min(rivals.len() / 8)
-            .max(4 * judge.problem.goal.m);
+        let (m, count) =
+            (judge.problem.goal.m, self.hopeful_count(rivals.len(), judge.problem.goal.m));
+        let hopefuls = (2 * count / self.sheets.len()).min(count).max(4 * m);
         let (level, bar, precision) = (challenge.level, leaders.bar, precision * (1.0 + growth));
         let sweep = Sweep { judge, level, bar, precision, growth, cap, hopefuls };
         let work = rivals.len();
@@ -181,20 +199,17 @@ impl Plan {
             let mut totals =
                 same_arm().map(|same| same.iter().map(|&(_, pulls)| pulls).sum::<f64>());
             let mut missing = Vec::new();
-            locate(
-                &sheet.slots,
-                &Vec::from_iter(same_arm().map(|same| same[0].0)),
-                |slot, place, found| {
-                    let room = cap - judge.tally.pulls[tile * TILE + usize::from(slot)] as f64;
-                    let pulls = totals.next().unwrap_or(0.0);
-                    match found {
-                        true => sheet.counts[place] = (sheet.counts[place] + pulls).min(room),
-                        false => {
-                            missing.extend((room >= 1.0).then_some((place, slot, pulls.min(room))))
-                        }
+            sheet.favoured = same_arm().map(|same| same[0].0).collect();
+            locate(&sheet.slots, &sheet.favoured, |slot, place, found| {
+                let room = cap - judge.tally.pulls[tile * TILE + usize::from(slot)] as f64;
+                let pulls = totals.next().unwrap_or(0.0);
+                match found {
+                    true => sheet.counts[place] = (sheet.counts[place] + pulls).min(room),
+                    false => {
+                        missing.extend((room >= 1.0).then_some((place, slot, pulls.min(room))))
                     }
-                },
-            );
+                }
+            });
             insert_all(&mut sheet.slots, missing.iter().map(|&(place, slot, _)| (place, slot)));
             insert_all(&mut sheet.counts, missing.iter().map(|&(place, _, pulls)| (place, pulls)));
             Ok(())

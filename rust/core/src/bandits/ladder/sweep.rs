@@ -20,6 +20,8 @@ use crate::numeric::sorted::locate;
 pub struct Sheet {
     pub slots: Vec<Slot>,
     pub counts: Vec<f64>,
+    /// The arms that got pulls for being promising.
+    pub favoured: Vec<Slot>,
 }
 
 /// Totals over the challengers: the rivals that are not settled.
@@ -85,6 +87,7 @@ impl Sweep<'_> {
             (Load::NONE, Bounded::default(), Ok(f64::NEG_INFINITY));
         sheet.slots.clear();
         sheet.counts.clear();
+        sheet.favoured.clear();
         sift(
             judge,
             self.level,
