@@ -47,20 +47,24 @@ impl NormalMixture {
         variance: &[f64],
     ) -> Block {
         let mut reach = Block::filled(pulls.len(), f64::INFINITY);
+        let (mut argument, mut factor) = (Block::stale(pulls.len()), Block::stale(pulls.len()));
         for &Scale { pulls: fixed, per_variance, share, log_twice_share } in &self.scales {
             let (Risk { slope, base, .. }, level) = (risk, risk.level * share);
             let log_level = risk.log_level + log_twice_share;
-            for_lanes!([reach], [pulls, variance], |isa| {
+            // Two loops, because the processor overlaps the lanes of short ones far better.
+            for_lanes!([argument, factor], [pulls, variance], |isa| {
                 // Any t0 that is fixed beforehand is valid, so clamping it costs no guarantee.
                 let prior =
                     at_most(at_least(isa.fma(per_variance, variance, fixed), 1e-100), 1e100);
                 let (weight, both) = (at_least(slope * variance, base), pulls + prior);
                 let square = both * prior * weight * weight;
-                let log = match EXACT {
-                    true => isa.ln(isa.fma(both, isa.inverse_sqrt(square), level)),
-                    false => ln_from_below(isa.fma(both, inverse_sqrt_from_below(square), level)),
-                };
-                *reach = at_most(2.0 * variance * both * (log - log_level), *reach);
+                let root =
+                    if EXACT { isa.inverse_sqrt(square) } else { inverse_sqrt_from_below(square) };
+                (*argument, *factor) = (isa.fma(both, root, level), 2.0 * variance * both);
+            });
+            for_lanes!([reach], [argument, factor], |isa| {
+                let log = if EXACT { isa.ln(argument) } else { ln_from_below(argument) };
+                *reach = at_most(factor * (log - log_level), *reach);
             });
         }
         reach

@@ -1,1 +1,145 @@
+use super::*;
+use crate::bandits::{Arms, Variances};
+use crate::random::Stream;
+use crate::runtime::simd::at_each_level;
 
+fn stats<'a>(pulls: &[f64], means: &'a [f64], variance: f64) -> Stats<'a> {
+    let variances = View::Owned(Block::filled(pulls.len(), variance));
+    Stats { pulls: Block::copied(pulls), means: View::Borrowed(means), variances }
+}
+
+fn gaussian(variance: f64) -> Noise {
+    Noise::SubGaussian(Variances::common(variance).unwrap())
+}
+
+fn every_noise() -> [Noise; 5] {
+    let stars = Noise::Bounded { low: -1.0, high: 4.0 };
+    [gaussian(2.0), stars, Noise::Bernoulli, Noise::Poisson, Noise::Exponential]
+}
+
+#[test]
+fn the_normal_radius_matches_its_formula() {
+    let b = |p: f64, rho: f64, a: f64| {
+        (2.0 * (p + rho) * ((1.0 + (1.0 + p / rho).sqrt() / a) / 2.0).ln()).sqrt() / p
+    };
+    assert!((b(100.0, 25.0, 0.01) - 0.3435550948).abs() < 1e-10);
+    at_each_level(|| {
+        for (t, v, a) in
+            [(100.0, 1.0, 0.01 / 0.9), (1.0, 9.0, 0.4), (1e12, 1e-3, 1e-20), (3.0, 1e4, 1e-3)]
+        {
+            let radius = |epsilon| {
+                let bounds = Bounds::new(&gaussian(v), epsilon, 1.0);
+                bounds.limit(Side::Upper, Risk::flat(a), &stats(&[t], &[0.0], v))[0]
+            };
+            let tuned = b(t / v, 25.0, 0.9 * a).min(b(t / v, 1.0 / v, 0.1 * a));
+            let untuned = [1.0, 1e2, 1e4].map(|t0| b(t / v, t0 / v, a / 3.0));
+            assert!((radius(0.1) / tuned - 1.0).abs() < 1e-12);
+            assert!(
+                (radius(0.0) / untuned.into_iter().fold(f64::MAX, f64::min) - 1.0).abs() < 1e-12
+            );
+        }
+    });
+}
+
+#[test]
+fn the_tilts_match_a_reference_interval() {
+    at_each_level(|| {
+        let bounds = Bounds::new(&Noise::Bernoulli, 0.05, 1.0);
+        for (side, expected) in [(Side::Lower, 0.1605936734), (Side::Upper, 0.4816703168)] {
+            let limit = bounds.limit(side, Risk::flat(0.01), &stats(&[100.0], &[0.305], 0.25))[0];
+            assert!((limit - expected).abs() < 1e-9, "{limit}");
+        }
+    });
+}
+
+#[test]
+fn testing_a_value_agrees_with_solving_for_the_limit() {
+    let counts = [1.0, 2.0, 7.0, 100.0, 1e4, 1e8];
+    for (noise, sign) in every_noise().iter().flat_map(|noise| [(noise, 1.0), (noise, -1.0)]) {
+        for (epsilon, side) in
+            [0.0, 0.01].into_iter().flat_map(|e| [(e, Side::Lower), (e, Side::Upper)])
+        {
+            let (bounds, risk) = (Bounds::new(noise, epsilon, sign), Risk::flat(0.02));
+            for (t, mean) in
+                counts.into_iter().flat_map(|t| [0.0, 1e-3, 0.4, 1.0].map(|mean| (t, [mean])))
+            {
+                let stats = stats(&[t], &mean, 2.0);
+                let limit = bounds.limit(side, risk, &stats)[0];
+                let reach = limit - sign * mean[0];
+                assert!(if side == Side::Upper { reach >= 0.0 } else { reach <= 0.0 });
+                let slack = 1e-3 * reach.abs().min(limit.abs()) + 1e-12;
+                if limit.is_finite() {
+                    assert_eq!(
+                        bounds.above(side, risk, &stats, limit - slack)[0],
+                        1,
+                        "{t} {mean:?} {limit}"
+                    );
+                    assert_eq!(
+                        bounds.above(side, risk, &stats, limit + slack)[0],
+                        0,
+                        "{t} {mean:?} {limit}"
+                    );
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn without_data_the_bounds_are_the_range() {
+    for noise in every_noise() {
+        let bounds = Bounds::new(&noise, 0.1, 1.0);
+        let end = |side| bounds.limit(side, Risk::flat(0.1), &stats(&[0.0], &[0.0], 2.0))[0];
+        assert_eq!((end(Side::Lower), end(Side::Upper)), noise.range());
+    }
+}
+
+/// The share of paths on which the bound, and the bound with half its radius, ever pass the mean.
+fn crossing_rates(arms: &Arms, epsilon: f64, side: Side, risk: f64) -> [f64; 2] {
+    const BLOCKS: usize = 4;
+    let (bounds, truth) = (Bounds::new(arms.noise(), epsilon, 1.0), arms.means()[0]);
+    let (outward, mut crossed) = (bounds.outward(side), [[false; 2]; BLOCKS * BLOCK]);
+    for (block, crossed) in crossed.chunks_mut(BLOCK).enumerate() {
+        let (mut stream, mut t, mut sums) = (Stream::new(5, 0, block), 0.0_f64, [0.0; BLOCK]);
+        while t < 1e5 {
+            let step = (t / 8.0).floor() + 1.0;
+            let drawn = arms.draw_means(&mut stream, Picks::Anywhere(&[0; BLOCK]), &[step; BLOCK]);
+            sums.iter_mut().zip(drawn.unwrap().iter()).for_each(|(sum, mean)| *sum += step * mean);
+            t += step;
+            let means = sums.map(|sum| sum / t);
+            let limits = bounds.limit(side, Risk::flat(risk), &stats(&[t; BLOCK], &means, 2.0));
+            for ((crossed, limit), mean) in crossed.iter_mut().zip(limits.iter()).zip(means) {
+                crossed[0] |= outward * (limit - truth) < 0.0;
+                crossed[1] |= outward * ((limit + mean) / 2.0 - truth) < 0.0;
+            }
+        }
+    }
+    [0, 1].map(|which| {
+        crossed.iter().filter(|path| path[which]).count() as f64 / crossed.len() as f64
+    })
+}
+
+#[test]
+fn bounds_cross_the_mean_no_more_often_than_their_risk() {
+    let family = |mean, noise| Arms::of_family(&[mean], noise).unwrap();
+    let laws = [
+        ("normal", family(3.0, gaussian(2.0))),
+        ("fair coin", family(0.5, Noise::Bernoulli)),
+        ("rare click", family(0.01, Noise::Bernoulli)),
+        ("stars", Arms::categorical(&[1.0, 4.0, 5.0], &[3.0, 1.0, 6.0]).unwrap()),
+        ("rare Poisson", family(0.05, Noise::Poisson)),
+        ("large Poisson", family(300.0, Noise::Poisson)),
+        ("exponential", family(7.0, Noise::Exponential)),
+    ];
+    let risk = 0.2;
+    for (name, arms) in laws {
+        for (epsilon, side) in
+            [(0.05, Side::Lower), (0.05, Side::Upper), (0.0, Side::Lower), (0.0, Side::Upper)]
+        {
+            let [rate, halved] = crossing_rates(&arms, epsilon, side, risk);
+            assert!(rate <= risk, "{name}, {side:?} at epsilon {epsilon}: {rate}");
+            // Half the radius must fail, or this test could not tell a good bound from a bad one.
+            assert!(halved > risk, "{name}, {side:?} at epsilon {epsilon}, halved: {halved}");
+        }
+    }
+}

@@ -15,8 +15,8 @@ use super::{Risk, padded};
 use crate::numeric::block::Block;
 use crate::numeric::elementary::{at_least, at_most};
 
-/// Every Newton iterate is a valid bound, and three leave it within about 1e-10 of the root.
-const NEWTON_STEPS: usize = 3;
+/// Every Newton iterate is a valid bound, and two leave it within 0.1% of the radius from the root.
+const NEWTON_STEPS: usize = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Family {

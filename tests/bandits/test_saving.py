@@ -1,0 +1,188 @@
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+import time
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import fingerprint
+
+from itlearn import bandits
+from itlearn.bandits import Experiment
+
+FIXTURES = Path(__file__).parent / "saved"
+METHODS = [
+    bandits.Ladder(independent=True),
+    bandits.WNElim(),
+    bandits.MedElim(),
+    bandits.VMedElim(),
+    bandits.AdaptedMedElim(),
+]
+
+
+def play_a_day(live, arms, rng, size):
+    """Leaves some tickets open, some answers held back and some tickets released."""
+    live.ask(size=size) if rng.random() < 0.3 else live.ask(size)
+    tickets, pulled = live.pending_tickets()
+    fate = rng.random(len(tickets))
+    live.tell_tickets(tickets[fate < 0.8], arms.pull(pulled[fate < 0.8], rng=rng))
+    live.release(tickets[fate > 0.99])
+
+
+def gaussian_arms(n):
+    return bandits.Gaussian(np.linspace(0, 2, n), variances=np.resize([0.02, 0.1, 0.1, 0, 0.1], n))
+
+
+def sealed(content):
+    return content + zlib.crc32(content).to_bytes(4, "little")
+
+
+@pytest.mark.parametrize(
+    ("arms", "method", "size"),
+    [(gaussian_arms(30), method, 3000 if place > 1 else 15) for place, method in enumerate(METHODS)]
+    + [
+        (gaussian_arms(20_000), METHODS[0], 20_000),
+        (bandits.Gaussian([0, 1, 2, 3]), None, 15),
+        (bandits.Bernoulli([0, 0.1, 0.9, 1]), None, 3),
+        (bandits.Poisson([1, 2, 3, 4]), None, 15),
+        (bandits.Exponential([1, 2, 3, 4]), None, 50),
+    ],
+    ids=repr,
+)
+def test_a_run_resumed_every_day_equals_an_unbroken_one(tmp_path, arms, method, size):
+    histories = []
+    for resume in (False, True):
+        live = Experiment(len(arms), arms.noise, 3, epsilon=0.6, method=method, minimize=True, rng=0)
+        rng, history = np.random.default_rng(0), []
+        while not live.done:
+            play_a_day(live, arms, rng, size)
+            if resume:
+                live.save(tmp_path / "state")
+                live = Experiment.load(tmp_path / "state")
+            history.append((live.pending, live.ask(5).tickets()[0].tolist()))
+        assert len(history) > 2
+        assert live.result().noise == arms.noise
+        histories.append((history, fingerprint(live.result())))
+    assert histories[0] == histories[1]
+    assert os.listdir(tmp_path) == ["state"]
+
+
+def test_names_survive_with_their_types():
+    names = ["é\n", 7, 2.5, ("a", (1, 2)), 2**70]
+    copy = pickle.loads(pickle.dumps(Experiment(names, bandits.Bounded(0, 1), epsilon=0.1)))
+    assert repr(copy.ask().arms.tolist()) == repr(names)
+
+
+@pytest.mark.parametrize(
+    ("name", "total_pulls", "pending", "status", "winners"),
+    [
+        ("ladder", 0, 0, "running", []),
+    ],
+)
+def test_format_1_files_open_and_finish(name, total_pulls, pending, status, winners):
+    """Each holds six arms named a to f, whose rewards were 0, 0.2, ..., 1 every time."""
+    live = Experiment.load(FIXTURES / f"format-1-{name}.itlearn")
+    result = live.result()
+    assert (result.total_pulls, live.pending, result.status) == (total_pulls, pending, status)
+    assert result.names.tolist() == list("abcdef")
+    np.testing.assert_allclose(result.means, np.arange(6) / 5)
+
+    def rewards(arms):
+        return ["abcdef".index(arm) / 5 for arm in arms]
+
+    tickets, arms = live.pending_tickets()
+    live.tell_tickets(tickets, rewards(arms))
+    assert live.run(rewards).selected.tolist() == winners
+
+
+def test_every_cut_and_every_flipped_byte_is_noticed(tmp_path):
+    content, path = (FIXTURES / "format-1-ladder.itlearn").read_bytes(), tmp_path / "state"
+    flips = [content[:i] + bytes([content[i] ^ 16]) + content[i + 1 :] for i in range(len(content))]
+    for damaged in [content[:i] for i in range(len(content))] + flips + [content + b"\0"]:
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match=r"state.*damaged"):
+            Experiment.load(path)
+
+
+def test_a_newer_file_asks_for_an_upgrade(tmp_path):
+    (tmp_path / "state").write_bytes(sealed(b"itlearn\0\2\0\0\0anything"))
+    with pytest.raises(ValueError, match=r"version 2, newer.*upgrade"):
+        Experiment.load(tmp_path / "state")
+
+
+@pytest.mark.filterwarnings("ignore::itlearn.bandits.UncertifiedWarning")
+@pytest.mark.parametrize("path", sorted(FIXTURES.iterdir()), ids=lambda path: path.stem)
+def test_a_wrong_file_with_a_right_checksum_never_crashes(path):
+    rng, refused = np.random.default_rng(0), 0
+    for _ in range(3000):
+        content = bytearray(path.read_bytes()[:-4])
+        for place in rng.integers(12, len(content), rng.integers(1, 3)):
+            content[place] = rng.choice([0, 1, 2, 5, 127, 255, rng.integers(256)])
+        live = Experiment.__new__(Experiment)
+        try:
+            live.__setstate__(sealed(bytes(content)))
+        except ValueError:
+            refused += 1
+            continue
+        with contextlib.suppress(ValueError):
+            live.release()
+            for _ in range(4):
+                batch = live.ask(size=10**5)
+                live.tell_sums(batch.arms, batch.counts, batch.counts / 2)
+        assert not np.isnan(live.result().epsilon)
+    assert 500 < refused < 3000
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    live, path = Experiment(2, bandits.Bounded(0, 1), epsilon=0.1), tmp_path / "state"
+    live.save(path)
+    before = path.read_bytes()
+    live.tell(0, 1)
+
+    def disk_full(_):
+        raise OSError("no space left")
+
+    monkeypatch.setattr(os, "fsync", disk_full)
+    with pytest.raises(OSError, match="no space"):
+        live.save(path)
+    assert (path.read_bytes(), os.listdir(tmp_path)) == (before, ["state"])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX modes and links")
+def test_saving_keeps_the_mode_and_follows_a_link(tmp_path):
+    target, link = tmp_path / "target", tmp_path / "link"
+    target.touch(0o600)
+    link.symlink_to(target)
+    Experiment(2, bandits.Bounded(0, 1), epsilon=0.1).save(link)
+    assert link.is_symlink()
+    assert (target.stat().st_mode & 0o777, Experiment.load(target).pending) == (0o600, 0)
+
+
+SAVER = """
+import sys, numpy as np
+from itlearn import bandits
+live = bandits.Experiment(100_000, bandits.Bounded(0, 1), epsilon=0.1)
+while True:
+    live.tell(np.arange(100_000), np.ones(100_000))
+    live.save(sys.argv[1])
+    print(flush=True)
+"""
+
+
+def test_a_process_killed_while_saving_leaves_a_whole_state(tmp_path):
+    for attempt in range(4):
+        folder = tmp_path / str(attempt)
+        folder.mkdir()
+        command = [sys.executable, "-c", SAVER, folder / "state"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as saver:
+            saver.stdout.readline()
+            deadline = time.monotonic() + 20
+            while len(os.listdir(folder)) < 2 and time.monotonic() < deadline:
+                pass
+            saver.kill()
+        pulls = Experiment.load(folder / "state").result().pulls
+        assert pulls.min() == pulls.max() >= 1

@@ -1,0 +1,155 @@
+import io
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support import fingerprint, run_python
+
+import itlearn
+from itlearn import _progress, bandits
+
+N = 70_001
+METHODS = [None, bandits.WNElim(), bandits.MedElim(), bandits.VMedElim(), bandits.AdaptedMedElim()]
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
+
+
+def everything_random():
+    rng = np.random.default_rng(0)
+    means, counts = rng.random(N), np.ceil(10 ** rng.uniform(0, 9, N))
+    kinds = [
+        bandits.Gaussian(means, variances=10 ** rng.uniform(-1, 1, N)),
+        bandits.Bernoulli(means),
+        bandits.Poisson(30 * means),
+        bandits.Exponential(means),
+        bandits.Categorical([0, 0.5, 1], rng.random((N, 3))),
+        bandits.Empirical(rng.random((N, 4))),
+    ]
+    indices = rng.integers(0, N, N)
+    draws = [(arms.pull(indices, rng=1), arms.sample_means(counts, rng=1)) for arms in kinds]
+    runs = [(arms, method) for arms in kinds[:2] for method in METHODS] + [(kinds[3], None)]
+    results = [bandits.identify(arms, 7, epsilon=0.3, method=method, rng=2) for arms, method in runs]
+    return np.array(draws).tobytes(), [fingerprint(result) for result in results]
+
+
+def test_one_seed_gives_the_same_bits_on_any_number_of_threads():
+    outcomes = []
+    for threads in (1, 2, 7):
+        itlearn.set_num_threads(threads)
+        assert itlearn.get_num_threads() == threads
+        outcomes.append(everything_random())
+    assert outcomes[0] == outcomes[1] == outcomes[2]
+
+
+def test_one_seed_gives_the_same_bits_under_avx2_and_avx512():
+    if "avx512" not in itlearn.build_info()["simd_available"]:
+        pytest.skip("this processor lacks AVX-512")
+    outcomes = []
+    for level in ("avx2", "avx512"):
+        itlearn.set_simd_level(level)
+        assert itlearn.build_info()["simd"] == level
+        outcomes.append(everything_random())
+    assert outcomes[0] == outcomes[1]
+
+
+def test_the_scalar_level_differs_only_in_rounding():
+    arms = bandits.Gaussian(np.zeros(1001), variances=np.arange(1001))
+    widest = arms.sample_means(3, rng=0)
+    itlearn.set_simd_level("scalar")
+    np.testing.assert_allclose(arms.sample_means(3, rng=0), widest, rtol=1e-13)
+
+
+def test_bad_settings_are_refused():
+    for threads in (0, -1, 10**6):
+        with pytest.raises(ValueError, match=str(threads)):
+            itlearn.set_num_threads(threads)
+    with pytest.raises(ValueError, match="scalar"):
+        itlearn.set_simd_level("mmx")
+
+
+@pytest.mark.parametrize(("setting", "threads"), [("1", 1), ("5", 5), ("3,2", 3)])
+def test_omp_num_threads_is_honoured(setting, threads):
+    code = "import itlearn; print(itlearn.get_num_threads())"
+    assert run_python(code, OMP_NUM_THREADS=setting) == str(threads)
+
+
+@posix_only
+def test_forked_workers_get_threads_of_their_own():
+    code = """
+        import multiprocessing, numpy as np
+        from itlearn import bandits
+        arms = bandits.Gaussian(np.linspace(0, 1, 100_000))
+        def work(seed):
+            return bandits.identify(arms, 3, epsilon=0.3, rng=seed).total_pulls
+        here = [work(seed) for seed in range(3)]
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(pool.map_async(work, range(3)).get(60) == here)
+    """
+    assert run_python(code, OMP_NUM_THREADS="3") == "True"
+
+
+def test_python_threads_may_call_at_once():
+    arms = bandits.Gaussian(np.linspace(0, 1, N))
+
+    def work(seed):
+        return fingerprint(bandits.identify(arms, 3, epsilon=0.3, rng=seed))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(8))) == list(map(work, range(8)))
+
+
+@posix_only
+def test_ctrl_c_stops_a_run_midway_and_the_next_call_works():
+    # The timer's thread can run only if the call has released the GIL.
+    code = """
+        import os, signal, threading, numpy as np
+        from itlearn import bandits
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        ties = bandits.Gaussian(np.zeros(4_000_000))
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        seen = [0]
+        try:
+            bandits.identify(ties, epsilon=0, progress=lambda done, _: seen.append(done))
+        except KeyboardInterrupt:
+            print(seen[-1] < 2**53, bandits.identify(bandits.Gaussian([0, 9]), epsilon=1).selected)
+    """
+    assert run_python(code, OMP_NUM_THREADS="2") == "True [1]"
+
+
+def test_a_progress_function_hears_rising_totals_and_may_cancel():
+    arms, heard = bandits.Gaussian(np.zeros(10**6)), []
+    result = bandits.identify(
+        arms, epsilon=0.1, max_pulls=10**8, rng=0, progress=lambda *report: heard.append(report)
+    )
+    assert heard == sorted(heard)
+    assert heard[-1] == (result.total_pulls, 10**8)
+    with pytest.raises(ZeroDivisionError):
+        bandits.identify(arms, epsilon=0, progress=lambda *_: 1 / 0)
+
+
+@pytest.mark.parametrize(
+    ("progress", "terminal", "slow", "drawn"),
+    [
+        (True, False, False, True),
+        (None, True, True, True),
+        (None, True, False, False),
+        (None, False, True, False),
+        (False, True, True, False),
+    ],
+)
+def test_when_a_bar_is_drawn(monkeypatch, progress, terminal, slow, drawn):
+    screen = io.StringIO()
+    screen.isatty = lambda: terminal
+    monkeypatch.setattr(sys, "stderr", screen)
+    monkeypatch.setattr(_progress, "QUIET_SECONDS", 0 if slow else 1e9)
+    bandits.identify(bandits.Gaussian([0, 1]), epsilon=0.5, progress=progress)
+    assert ("pulls" in screen.getvalue()) == drawn
+
+
+def test_importing_loads_no_dependency_but_numpy():
+    code = """
+        import sys, itlearn
+        itlearn.bandits.identify(itlearn.bandits.Gaussian([0, 1]), epsilon=1)
+        print({"scipy", "narwhals", "tqdm", "pandas"} & set(sys.modules))
+    """
+    assert run_python(code) == "set()"
