@@ -47,7 +47,10 @@ def ladder_radius(precision, variance, risk, epsilon):
         log = np.log(0.5 + np.sqrt(1 + precision / scale) / (2 * share * risk))
         return (precision + scale) * log
 
-    return np.sqrt(2 * np.minimum(at_scale(0.25 / epsilon**2, 0.9), at_scale(1 / variance, 0.1))) / precision
+    return (
+        np.sqrt(2 * np.minimum(at_scale(0.25 / epsilon**2, 0.9), at_scale(1 / variance, 0.1)))
+        / precision
+    )
 
 
 def ladder_levels(variance, m, delta):
@@ -115,4 +118,6 @@ def ladder(mean, variance, m, epsilon, delta, rng, sampler=normal):
 
         few = np.union1d(leaders, ranked[: 4 * m])
         budget = extra.sum() * min(1, np.cbrt(variance[leaders].sum() / v.sum()))
-        wanted[few] += cheapest_lifts(pulls[few], totals[few] / pulls[few], lower[few], m, bar, budget)
+        wanted[few] += cheapest_lifts(
+            pulls[few], totals[few] / pulls[few], lower[few], m, bar, budget
+        )

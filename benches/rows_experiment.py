@@ -4,9 +4,8 @@ import time
 from functools import partial
 
 import numpy as np
-from rows import Gauge
-
 from itlearn import bandits
+from rows import Gauge
 
 REWARDS = 2 * 10**6
 
@@ -38,7 +37,11 @@ def microseconds_a_call(arms):
 
 
 ROWS = [
-    Gauge(f"Experiment.{call}, {arms:,} {kind}: ns for each reward", 100, partial(nanoseconds_a_reward, arms, **how))
+    Gauge(
+        f"Experiment.{call}, {arms:,} {kind}: ns for each reward",
+        100,
+        partial(nanoseconds_a_reward, arms, **how),
+    )
     for call, kind, sizes, how in (
         ("tell", "arms", (100, 10**6), {}),
         ("tell", "named arms", (100, 10**4), {"named": True}),
@@ -46,6 +49,8 @@ ROWS = [
     )
     for arms in sizes
 ] + [
-    Gauge(f"Experiment.tell of one reward, {arms:,} arms: us", 10, partial(microseconds_a_call, arms))
+    Gauge(
+        f"Experiment.tell of one reward, {arms:,} arms: us", 10, partial(microseconds_a_call, arms)
+    )
     for arms in (100, 10**7)
 ]

@@ -5,9 +5,8 @@ from functools import cache, partial
 
 import numpy as np
 import numpy_bandits
-from rows import DATA, Gauge, Race, Unavailable, best_times, in_fresh_process
-
 from itlearn import bandits
+from rows import DATA, Gauge, Race, Unavailable, best_times, in_fresh_process
 
 GOAL = {"epsilon": 0.1, "delta": 0.05}
 
@@ -29,7 +28,11 @@ def race(method, baseline, n=10**6, m=10, bernoulli=False):
     means, variances = instance(n)
     arms, sampler = bandits.Gaussian(means, variances=variances), numpy_bandits.normal
     if bernoulli:
-        arms, variances, sampler = bandits.Bernoulli(means), np.full(n, 0.25), numpy_bandits.binomial
+        arms, variances, sampler = (
+            bandits.Bernoulli(means),
+            np.full(n, 0.25),
+            numpy_bandits.binomial,
+        )
     rng = np.random.default_rng(1)
 
     def agree(ours, theirs):
@@ -77,7 +80,10 @@ print(min(times) / {n}, peak / {n})
 
 
 def import_milliseconds():
-    code = "import time, numpy; t = time.perf_counter(); import itlearn.bandits; print(time.perf_counter() - t)"
+    code = (
+        "import time, numpy; t = time.perf_counter();"
+        "import itlearn.bandits; print(time.perf_counter() - t)"
+    )
     return 1e3 * min(in_fresh_process(code)[0] for _ in range(5))
 
 
@@ -102,7 +108,9 @@ def caption_runs():
     path = DATA / "caption_559_klucb.csv"
     if not path.exists():
         raise Unavailable(f"set ITLEARN_DATA to the folder of {path.name}")
-    counts = np.random.default_rng(0).permutation(np.loadtxt(path, delimiter=",", skiprows=1)[:, 1:])
+    counts = np.random.default_rng(0).permutation(
+        np.loadtxt(path, delimiter=",", skiprows=1)[:, 1:]
+    )
     arms = bandits.Categorical([0, 0.5, 1], counts)
     return [bandits.identify(arms, 10, epsilon=0.05, rng=seed) for seed in range(20)]
 
@@ -115,7 +123,11 @@ ROWS = [
     Race("VMedElim, 1e6 Gaussian arms", 5, grouped),
     Race("VMedElim, 1e6 Bernoulli arms", 5, partial(grouped, bernoulli=True)),
     Race("VMedElim, 10 arms, m = 2", 2, partial(grouped, n=10, m=2)),
-    Race("WNElim, 1e6 Gaussian arms", 5, partial(race, bandits.WNElim(), numpy_bandits.weighted_naive)),
+    Race(
+        "WNElim, 1e6 Gaussian arms",
+        5,
+        partial(race, bandits.WNElim(), numpy_bandits.weighted_naive),
+    ),
     Gauge("import itlearn.bandits after NumPy: ms", 50, import_milliseconds),
     Gauge(
         "VMedElim, 1e8 arms: time for each arm / that at 1e7",

@@ -3,9 +3,8 @@
 from functools import partial
 
 import numpy as np
-from rows import Race
-
 from itlearn import bandits
+from rows import Race
 
 N = 10**6
 
@@ -27,7 +26,11 @@ def bernoulli(rng):
 
 def poisson(rng):
     mean = rng.uniform(0, 20, N)
-    return bandits.Poisson(mean), lambda i: rng.poisson(mean[i]), lambda t: rng.poisson(mean * t) / t
+    return (
+        bandits.Poisson(mean),
+        lambda i: rng.poisson(mean[i]),
+        lambda t: rng.poisson(mean * t) / t,
+    )
 
 
 def exponential(rng):
@@ -47,7 +50,11 @@ def categorical(rng):
         u = rng.random(N)
         return values[(u > first[i]).view(np.int8) + (u > second[i])]
 
-    return bandits.Categorical(values, weights), pull, lambda t: rng.multinomial(t, weights) @ values / t
+    return (
+        bandits.Categorical(values, weights),
+        pull,
+        lambda t: rng.multinomial(t, weights) @ values / t,
+    )
 
 
 def empirical(rng):

@@ -2,12 +2,11 @@
 
 import sys
 
+import itlearn
 import rows_experiment
 import rows_identify
 import rows_sampling
 from rows import Unavailable
-
-import itlearn
 
 ROWS = [*rows_identify.ROWS, *rows_sampling.ROWS, *rows_experiment.ROWS]
 

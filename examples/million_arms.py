@@ -3,7 +3,6 @@
 import time
 
 import numpy as np
-
 from itlearn import bandits
 
 rng = np.random.default_rng(0)

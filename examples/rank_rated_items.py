@@ -8,7 +8,6 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-
 from itlearn import bandits
 
 rng = np.random.default_rng(0)
@@ -41,5 +40,6 @@ for item in result.selected:
     place = result.names.tolist().index(item)
     print(
         f"{item}: {result.means[place]:.2f} stars "
-        f"({result.lower[place]:.2f} to {result.upper[place]:.2f}) from {result.pulls[place]} ratings"
+        f"({result.lower[place]:.2f} to {result.upper[place]:.2f}) "
+        f"from {result.pulls[place]} ratings"
     )

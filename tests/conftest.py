@@ -1,6 +1,5 @@
-import pytest
-
 import itlearn
+import pytest
 
 
 @pytest.fixture(autouse=True)

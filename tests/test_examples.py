@@ -15,7 +15,10 @@ def code_blocks(page):
 
 @pytest.mark.parametrize(
     ("name", "expected"),
-    [("million_arms", "certified: True"), ("rank_rated_items", r"certified=False(.|\n)*certified: True")],
+    [
+        ("million_arms", "certified: True"),
+        ("rank_rated_items", r"certified=False(.|\n)*certified: True"),
+    ],
 )
 def test_examples(name, expected, capsys):
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"))

@@ -2,12 +2,11 @@ import io
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import itlearn
 import numpy as np
 import pytest
-from support import fingerprint, run_python
-
-import itlearn
 from itlearn import _progress, bandits
+from support import fingerprint, run_python
 
 N = 70_001
 METHODS = [None, bandits.WNElim(), bandits.MedElim(), bandits.VMedElim(), bandits.AdaptedMedElim()]
@@ -28,7 +27,9 @@ def everything_random():
     indices = rng.integers(0, N, N)
     draws = [(arms.pull(indices, rng=1), arms.sample_means(counts, rng=1)) for arms in kinds]
     runs = [(arms, method) for arms in kinds[:2] for method in METHODS] + [(kinds[3], None)]
-    results = [bandits.identify(arms, 7, epsilon=0.3, method=method, rng=2) for arms, method in runs]
+    results = [
+        bandits.identify(arms, 7, epsilon=0.3, method=method, rng=2) for arms, method in runs
+    ]
     return np.array(draws).tobytes(), [fingerprint(result) for result in results]
 
 

@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-
 from itlearn import bandits
 from itlearn.bandits import Bernoulli, Categorical, Empirical, Exponential, Gaussian, Poisson
 

@@ -2,10 +2,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from support import data_file, shortfall
-
 from itlearn import bandits
 from itlearn.bandits import Bounded, certify
+from support import data_file, shortfall
 
 RNG = np.random.default_rng(0)
 TABLE = np.where(RNG.random((400, 3)) < 0.2, np.nan, RNG.random((400, 3)) < [0.3, 0.8, 0.7])

@@ -5,10 +5,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from support import shortfall
-
 from itlearn import bandits
 from itlearn.bandits import BernoulliNoise, Bounded, Experiment, SubGaussian
+from support import shortfall
 
 METHODS = [None, bandits.WNElim(), bandits.MedElim(), bandits.VMedElim(), bandits.AdaptedMedElim()]
 every_method = pytest.mark.parametrize("method", METHODS, ids=repr)
@@ -17,7 +16,9 @@ every_method = pytest.mark.parametrize("method", METHODS, ids=repr)
 def answer_in_sums(live, arms, batch, rng):
     counts = np.ones(len(arms), int)
     counts[batch.arms] = batch.counts
-    live.tell_sums(batch.arms, batch.counts, (arms.sample_means(counts, rng=rng) * counts)[batch.arms])
+    live.tell_sums(
+        batch.arms, batch.counts, (arms.sample_means(counts, rng=rng) * counts)[batch.arms]
+    )
 
 
 @every_method
@@ -91,7 +92,9 @@ def test_successes_that_come_back_first_do_not_fool_it(method):
         for day in range(1000):
             tickets, pulled = live.ask(size=100).tickets()
             rewards = arms.pull(pulled, rng=rng).astype(int)
-            mail = np.c_[mail, [day + 30 * ((pulled == 0) & (rewards == 0)), tickets, pulled, rewards]]
+            mail = np.c_[
+                mail, [day + 30 * ((pulled == 0) & (rewards == 0)), tickets, pulled, rewards]
+            ]
             _, tickets, pulled, rewards = mail[:, mail[0] == day]
             live.tell_tickets(tickets, rewards) if by_ticket else live.tell(pulled, rewards)
             if live.done:

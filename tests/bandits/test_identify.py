@@ -5,10 +5,9 @@ import pickle
 
 import numpy as np
 import pytest
-from support import fingerprint, shortfall
-
 from itlearn import bandits
 from itlearn.bandits import Bernoulli, Gaussian, identify
+from support import fingerprint, shortfall
 
 METHODS = [
     bandits.Ladder(independent=True),
@@ -64,7 +63,10 @@ def test_random_problems(method):
 @every_method
 def test_the_error_rate_on_a_tight_problem(method):
     means = 0.1001 * (np.arange(12) < 3)
-    runs = [identify(Gaussian(means), 3, epsilon=0.1, delta=0.3, method=method, rng=s) for s in range(200)]
+    runs = [
+        identify(Gaussian(means), 3, epsilon=0.1, delta=0.3, method=method, rng=s)
+        for s in range(200)
+    ]
     assert np.mean([shortfall(means, run.selected, 3) > 0.1 for run in runs]) <= 0.3
 
 

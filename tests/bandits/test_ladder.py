@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
-from scipy import optimize, special
-from support import data_file, shortfall
-
 from itlearn import bandits
 from itlearn.bandits import Bernoulli, Gaussian, Ladder, identify
+from scipy import optimize, special
+from support import data_file, shortfall
 
 UNIFORM = np.random.default_rng(0).random(200)
 
@@ -86,7 +85,9 @@ def test_ties_away_from_the_cut_or_without_noise_are_settled():
 
 def test_a_larger_budget_proves_more():
     budgets = [200, 2000, 20_000, 200_000, 2_000_000]
-    proved = [identify(Gaussian(UNIFORM), 10, epsilon=1e-3, max_pulls=b, rng=0).epsilon for b in budgets]
+    proved = [
+        identify(Gaussian(UNIFORM), 10, epsilon=1e-3, max_pulls=b, rng=0).epsilon for b in budgets
+    ]
     assert proved == sorted(proved, reverse=True)
     assert proved[-1] < 0.05 < 1 < proved[0]
 
@@ -110,7 +111,9 @@ def test_the_epsilon_proved_matches_the_definition(n, m, independent):
         np.sort(mean + radius(special.betaincinv(m - r + 1, r, 0.2 * delta / len(ranks))))[-r]
         for r in ranks
     ]
-    floor = optimize.brentq(lambda x: np.sort(np.maximum(v, x))[-m:].sum() - v.sum(), 0, 2 * v.sum())
+    floor = optimize.brentq(
+        lambda x: np.sort(np.maximum(v, x))[-m:].sum() - v.sum(), 0, 2 * v.sum()
+    )
     upper = mean + radius((0.6 if ranks else 0.8) * delta * np.maximum(v, floor) / v.sum())
     ceilings += [np.sort(upper)[-m], np.delete(upper, answer).max()]
 

@@ -1,11 +1,10 @@
 """Each sampler against its exact law, from SciPy."""
 
+import itlearn
 import numpy as np
 import pytest
-from scipy import stats
-
-import itlearn
 from itlearn import bandits
+from scipy import stats
 
 N = 400_000
 COUNTS = [1, 2, 19, 21, 1000, 10**6, 10**12]

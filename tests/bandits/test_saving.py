@@ -9,10 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import fingerprint
-
 from itlearn import bandits
 from itlearn.bandits import Experiment
+from support import fingerprint
 
 FIXTURES = Path(__file__).parent / "saved"
 METHODS = [
@@ -56,7 +55,9 @@ def sealed(content):
 def test_a_run_resumed_every_day_equals_an_unbroken_one(tmp_path, arms, method, size):
     histories = []
     for resume in (False, True):
-        live = Experiment(len(arms), arms.noise, 3, epsilon=0.6, method=method, minimize=True, rng=0)
+        live = Experiment(
+            len(arms), arms.noise, 3, epsilon=0.6, method=method, minimize=True, rng=0
+        )
         rng, history = np.random.default_rng(0), []
         while not live.done:
             play_a_day(live, arms, rng, size)
@@ -80,7 +81,9 @@ def test_names_survive_with_their_types():
 @pytest.mark.parametrize(
     ("name", "total_pulls", "pending", "status", "winners"),
     [
-        ("ladder", 0, 0, "running", []),
+        ("ladder", 153, 5, "running", ["f", "e"]),
+        ("halving", 1503, 5, "running", ["a"]),
+        ("done", 193, 0, "proved", ["f", "e"]),
     ],
 )
 def test_format_1_files_open_and_finish(name, total_pulls, pending, status, winners):

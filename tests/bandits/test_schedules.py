@@ -4,8 +4,6 @@ import math
 
 import numpy as np
 import pytest
-from support import shortfall
-
 from itlearn.bandits import (
     AdaptedMedElim,
     Bernoulli,
@@ -17,6 +15,7 @@ from itlearn.bandits import (
     identify,
     shortlist,
 )
+from support import shortfall
 
 SCHEDULES = [WNElim(), MedElim(), VMedElim(), AdaptedMedElim()]
 
@@ -76,7 +75,8 @@ def plain_pulls(method, means, v, m, epsilon, delta):
 
 @pytest.mark.parametrize("method", SCHEDULES)
 @pytest.mark.parametrize(
-    ("n", "m", "decades"), [(3, 2, 1), (50, 1, 3), (700, 13, 12), (40_000, 10, 2), (40_000, 9000, 1)]
+    ("n", "m", "decades"),
+    [(3, 2, 1), (50, 1, 3), (700, 13, 12), (40_000, 10, 2), (40_000, 9000, 1)],
 )
 def test_every_arm_gets_the_pulls_of_the_plain_version(method, n, m, decades):
     rng = np.random.default_rng(n)

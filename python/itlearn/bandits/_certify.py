@@ -40,7 +40,7 @@ def certify(
     columns = named_columns(scores)
     names = None if columns is None else [name for name, _ in columns]
     table = _table(scores) if columns is None else _side_by_side(columns)
-    if table.shape[1] == 0 or np.isnan(table[:1]).all() and np.isnan(table).all():
+    if table.shape[1] == 0 or (np.isnan(table[:1]).all() and np.isnan(table).all()):
         raise ValueError("scores holds no score; give a column of scores for each arm")
     return identification(
         _core.certify(table, handle, goal, [repr(name) for name in names or ()]),
@@ -53,10 +53,10 @@ def certify(
 
 
 def _table(scores: Any) -> Floats:
-    if type(scores) is np.ndarray and scores.ndim == 2 and scores.dtype.kind == "f":
-        # The core reads either order, so a transposed table needs no copy.
-        if scores.flags.f_contiguous:
-            return as_floats("scores", scores.T, ndim=2).T
+    is_matrix = type(scores) is np.ndarray and scores.ndim == 2 and scores.dtype.kind == "f"
+    # The core reads either order, so a transposed table needs no copy.
+    if is_matrix and scores.flags.f_contiguous:
+        return as_floats("scores", scores.T, ndim=2).T
     return as_floats("scores", scores, ndim=2)
 
 

@@ -57,7 +57,7 @@ class Names:
 
 
 def _listed(names: Any) -> list[Any]:
-    return names.tolist() if hasattr(names, "tolist") else list(names)  # type: ignore[no-any-return]
+    return names.tolist() if hasattr(names, "tolist") else list(names)
 
 
 def _plain(name: object, place: int) -> Any:

@@ -56,7 +56,7 @@ impl Arms {
         require!(weights.len().is_multiple_of(width), "weights must have a column for each value");
         check_arm_count("weights", weights.len() / width)?;
         check_finite("values", values)?;
-        if let Some(at) = first_failure(weights, |weight| (weight >= 0.0) & (weight <= 1e200))? {
+        if let Some(at) = first_failure(weights, |weight| (0.0..=1e200).contains(&weight))? {
             let (arm, column, weight) = (at / width, at % width, weights[at]);
             return Err(invalid!(
                 "weights[{arm}, {column}] is {weight:?}; weights must be from 0 to 1e200"

@@ -1,10 +1,11 @@
 //! Extra pulls that raise the bar: the cheapest way to lift m lower bounds to a common height.
 
+use super::hopefuls::{Portions, apportion};
 use super::leaders::Leaders;
 use super::rules::Judge;
 use crate::Result;
 use crate::numeric::block::BLOCK;
-use crate::numeric::picks::{Slot, index};
+use crate::numeric::picks::Slot;
 use crate::numeric::select;
 use crate::numeric::sorted::{locate, union};
 use crate::runtime::parallel;
@@ -15,7 +16,7 @@ const SAMPLE: usize = 2048;
 
 #[derive(Clone, Copy)]
 struct Contender {
-    arm: u32,
+    slot: Slot,
     pulls: f64,
     mean: f64,
     radius: f64,
@@ -40,10 +41,11 @@ pub fn lifts(
     leaders: &Leaders,
     hopefuls: &[Vec<Slot>],
     budget: f64,
-) -> Result<Vec<(u32, f64)>> {
-    let (contenders, m) = (contenders(judge, leaders, hopefuls)?, judge.problem.goal.m);
-    let sample: Vec<_> = contenders.iter().step_by(contenders.len().div_ceil(SAMPLE)).collect();
-    let fraction = sample.len() as f64 / contenders.len() as f64;
+) -> Result<Vec<Portions>> {
+    let (tiles, m) = (contenders(judge, leaders, hopefuls)?, judge.problem.goal.m);
+    let count: usize = tiles.iter().map(Vec::len).sum();
+    let sample: Vec<_> = tiles.iter().flatten().step_by(count.div_ceil(SAMPLE)).collect();
+    let fraction = sample.len() as f64 / count as f64;
     let wanted = ((m as f64 * fraction).round() as usize).clamp(1, sample.len());
     let mut values: Vec<f64> = sample.iter().map(|contender| -contender.mean).collect();
     let (mut low, mut high) =
@@ -61,24 +63,35 @@ pub fn lifts(
             high = height
         }
     }
-    let savings: Vec<f64> = contenders.iter().map(|contender| -contender.cost(low)).collect();
-    let cheapest = select::top(&Vec::from_iter(0..contenders.len() as u32), &savings, m)?;
-    let mut left = budget;
-    let lift = |place: u32| {
-        // Outside the sample, a cost can be far beyond what the search saw.
-        let pulls = (-savings[place as usize]).floor();
-        (pulls >= 1.0 && pulls <= left).then(|| {
-            left -= pulls;
-            (contenders[place as usize].arm, pulls)
-        })
-    };
-    Ok(cheapest.into_iter().filter_map(lift).collect())
+    let savings = parallel::map(&tiles, count, |tile| {
+        Ok(Vec::from_iter(tile.iter().map(|one| -one.cost(low))))
+    })?;
+    let cuts = select::cuts(&Vec::from_iter(savings.iter().map(Vec::as_slice)), m)?;
+    let mut cheapest =
+        parallel::map(tiles.iter().zip(&savings).zip(cuts), count, |((tile, savings), cut)| {
+            let mut portions = Portions::new();
+            cut.flags(savings, |span, flags| {
+                let chosen = span
+                    .zip(flags)
+                    .filter(|&(place, &flag)| flag == 1 && -savings[place] <= budget);
+                portions.extend(chosen.map(|(place, _)| (tile[place].slot, -savings[place])));
+            });
+            Ok(portions)
+        })?;
+    // Outside the sample, costs can be beyond what the search saw.
+    let total: f64 = cheapest.iter().flatten().map(|&(_, cost)| cost).sum();
+    apportion(&mut cheapest, total.min(budget));
+    Ok(cheapest)
 }
 
-fn contenders(judge: Judge, leaders: &Leaders, hopefuls: &[Vec<Slot>]) -> Result<Vec<Contender>> {
+fn contenders(
+    judge: Judge,
+    leaders: &Leaders,
+    hopefuls: &[Vec<Slot>],
+) -> Result<Vec<Vec<Contender>>> {
     let ((side, risk), sign) = (judge.bound(None), judge.problem.sign());
     let tiles = leaders.tiles.iter().zip(hopefuls).enumerate();
-    let tiles = parallel::map(tiles, 4 * judge.problem.goal.m, |(tile, (leaders, hopefuls))| {
+    parallel::map(tiles, 4 * judge.problem.goal.m, |(tile, (leaders, hopefuls))| {
         let (slots, mut found) = (union(hopefuls, &leaders.slots), Vec::new());
         for slots in slots.chunks(BLOCK) {
             let stats = judge.stats(tile, slots);
@@ -86,7 +99,7 @@ fn contenders(judge: Judge, leaders: &Leaders, hopefuls: &[Vec<Slot>]) -> Result
             found.extend(slots.iter().enumerate().map(|(lane, &slot)| {
                 let (pulls, mean, held) =
                     (stats.pulls[lane], sign * stats.means[lane], lower[lane]);
-                Contender { arm: index(tile, slot), pulls, mean, radius: mean - held, held }
+                Contender { slot, pulls, mean, radius: mean - held, held }
             }));
         }
         let mut held = leaders.bounds.iter();
@@ -94,6 +107,5 @@ fn contenders(judge: Judge, leaders: &Leaders, hopefuls: &[Vec<Slot>]) -> Result
             found[place].held = *held.next().expect("a bound for each leader");
         });
         Ok(found)
-    })?;
-    Ok(tiles.concat())
+    })
 }

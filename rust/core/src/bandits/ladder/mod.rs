@@ -1,6 +1,7 @@
 //! Ladder elimination. It proves that the m-th best mean is low rather than that every outsider is,
 //! and since hiding that mean takes many unlucky arms at once, far looser bounds will do.
 
+mod hopefuls;
 mod leaders;
 mod lifts;
 mod plan;
@@ -20,7 +21,7 @@ use crate::Result;
 use crate::numeric::block::BLOCK;
 use crate::numeric::compress::compress;
 use crate::numeric::picks::Slot;
-use crate::numeric::sorted::{difference, from_tiles, locate};
+use crate::numeric::sorted::{difference, locate};
 use crate::runtime::parallel;
 use leaders::{Leaders, proved_epsilon};
 use plan::{Challenge, Plan};
@@ -51,7 +52,11 @@ impl Ladder {
         let rules = Rules::new(problem, independent)?;
         Ok(Ladder {
             leaders: Leaders::none(problem.arms),
-            rivals: rules.levels.iter().map(|_| Rivals::all(problem.arms)).collect(),
+            rivals: rules
+                .levels
+                .iter()
+                .map(|_| Rivals::all(problem.arms))
+                .collect::<Result<_>>()?,
             plan: Plan::first(problem, if goal.epsilon > 0.0 { MAX_PULLS } else { TIE_CAP })?,
             rules,
             ending: None,
@@ -151,9 +156,8 @@ fn challenge(
             let only_leaders =
                 counted[top].and(counted[level]).is_some_and(|census| census.outside == 0);
             let tiles = rivals[top].tiles.iter().zip(&leaders.tiles).filter(|_| only_leaders);
-            let outside: Vec<_> =
+            let outsiders =
                 tiles.map(|(slots, leaders)| difference(slots, &leaders.slots)).collect();
-            let outsiders = from_tiles(outside.iter().map(Vec::as_slice)).collect();
             return Ok(Some(Challenge { level, settled, outsiders }));
         }
     }

@@ -1,18 +1,17 @@
 //! Where the next round's pulls go. This is tuning: the guarantee does not depend on it.
 
-use super::leaders::{Bounded, Leaders, keep_largest};
+use super::hopefuls::{Portions, apportion, rank, shortlisted};
+use super::leaders::{Bounded, Leaders};
 use super::lifts::lifts;
 use super::rivals::Rivals;
 use super::rules::Judge;
-use super::sweep::{Load, Sheet, Sweep, scores};
+use super::sweep::{Load, Sheet, Sweep};
 use crate::Result;
 use crate::bandits::batch::Part;
 use crate::bandits::problem::Problem;
-use crate::numeric::block::BLOCK;
-use crate::numeric::picks::{Slot, every_slot};
-use crate::numeric::select::best_first;
-use crate::numeric::sorted::{by_tile, from_tiles, locate, union};
-use crate::runtime::parallel::{self, TILE};
+use crate::numeric::picks::{Slot, every_slot, index};
+use crate::numeric::sorted::{locate, union};
+use crate::runtime::parallel;
 
 /// The usual share by which a challenger's pulls grow in a round. An arm overshoots what it needs
 /// by half of this on average, and the number of rounds is inverse to it.
@@ -29,8 +28,8 @@ pub struct Challenge {
     pub level: usize,
     /// By tile, the rivals at that level that need no more pulls.
     pub settled: Vec<Vec<Slot>>,
-    /// Rivals at level m that should be pulled too.
-    pub outsiders: Vec<u32>,
+    /// By tile, rivals at level m that should be pulled too; or nothing.
+    pub outsiders: Vec<Vec<Slot>>,
 }
 
 pub struct Plan {
@@ -110,19 +109,22 @@ impl Plan {
         let usual = if load.arms > WIDE { WIDE_GROWTH } else { GROWTH };
         self.growth = (least_round / load.had).clamp(usual, 1.0);
 
-        let (m, variances) = (judge.problem.goal.m, &judge.problem.variances);
-        let mut extras =
-            share(&challenge.outsiders, load.planned / 4.0, |_, arm| variances.get(arm));
+        let variances = &judge.problem.variances;
+        let weigh = |(tile, slots): (usize, &Vec<Slot>)| {
+            slots.iter().map(|&slot| (slot, variances.get(index(tile, slot)))).collect()
+        };
+        let mut outsiders: Vec<Portions> =
+            challenge.outsiders.iter().enumerate().map(weigh).collect();
+        apportion(&mut outsiders, load.planned / 4.0);
+        self.add(judge, outsiders)?;
 
-        let ranked = self.ranked(judge, leaders, best, count)?;
-        let weight = |rank: usize, arm| variances.get(arm) / (rank + 1).max(m) as f64;
-        extras.extend(share(&ranked, load.planned / 4.0, weight));
-        self.hopefuls = by_tile(ranked.iter().take(4 * m).copied(), judge.problem.arms);
+        let mut promising = rank(judge, leaders, &mut self.hopefuls, best, count)?;
+        apportion(&mut promising, load.planned / 4.0);
+        self.add(judge, promising)?;
 
         let leading: f64 = leaders.arms().map(|arm| variances.get(arm)).sum();
         let budget = load.planned * libm::cbrt(leading / load.variance).min(1.0);
-        extras.extend(lifts(judge, leaders, &self.hopefuls, budget)?);
-        self.add(judge, extras)?;
+        self.add(judge, lifts(judge, leaders, &self.hopefuls, budget)?)?;
         Ok(true)
     }
 
@@ -130,7 +132,7 @@ impl Plan {
     /// the first scramble, while the scores are mostly noise.
     fn hopeful_count(&self, challengers: usize, m: usize) -> usize {
         let most = if self.growth > WIDE_GROWTH { 1 << 14 } else { 1 << 10 };
-        (challengers / 8).min(most).max(4 * m)
+        (challengers / 8).min(most).max(shortlisted(m))
     }
 
     fn sweep(
@@ -144,7 +146,7 @@ impl Plan {
         // Each tile keeps twice its share of the best, which misses few unless arms come sorted.
         let (m, count) =
             (judge.problem.goal.m, self.hopeful_count(rivals.len(), judge.problem.goal.m));
-        let hopefuls = (2 * count / self.sheets.len()).min(count).max(4 * m);
+        let hopefuls = (2 * count / self.sheets.len()).min(count).max(shortlisted(m));
         let (level, bar, precision) = (challenge.level, leaders.bar, precision * (1.0 + growth));
         let sweep = Sweep { judge, level, bar, precision, growth, cap, hopefuls };
         let work = rivals.len();
@@ -157,79 +159,38 @@ impl Plan {
         Ok((loads.into_iter().fold(Load::NONE, Load::and), best))
     }
 
-    /// The `count` highest scores among `best`, the leaders and the last round's hopefuls, best first.
-    fn ranked(
-        &self,
-        judge: Judge,
-        leaders: &Leaders,
-        mut best: Vec<Bounded>,
-        count: usize,
-    ) -> Result<Vec<u32>> {
-        let work =
-            4 * (judge.problem.goal.m + best.iter().map(|tile| tile.slots.len()).sum::<usize>());
-        let tiles = best.iter_mut().zip(self.hopefuls.iter().zip(&leaders.tiles)).enumerate();
-        let sizes = parallel::map(tiles, work, |(tile, (best, (hopefuls, leaders)))| {
-            let mut known = Bounded { slots: union(hopefuls, &leaders.slots), bounds: Vec::new() };
-            for slots in known.slots.chunks(BLOCK) {
-                known.bounds.extend_from_slice(&scores(judge, &judge.stats(tile, slots)));
-            }
-            best.absorb(known);
-            Ok(best.slots.len())
-        })?;
-        keep_largest(&mut best, count.min(sizes.into_iter().sum()))?;
-        let scores = best.iter().flat_map(|tile| tile.bounds.iter().copied());
-        best_first(scores.zip(from_tiles(best.iter().map(|tile| &tile.slots[..]))).collect())
-    }
-
-    /// Merges pulls of any arms into the sheets.
-    fn add(&mut self, judge: Judge, extras: Vec<(u32, f64)>) -> Result<()> {
-        let (mut tiles, work, cap) = (vec![Vec::new(); self.sheets.len()], extras.len(), self.cap);
-        for (arm, pulls) in extras {
-            tiles[arm as usize / TILE].push(((arm as usize % TILE) as Slot, pulls));
-        }
-        let tiles = self
-            .sheets
-            .iter_mut()
-            .zip(tiles)
-            .enumerate()
-            .filter(|(_, (_, extras))| !extras.is_empty());
-        parallel::map(tiles, 8 * work, |(tile, (sheet, mut extras))| {
-            extras.sort_by_key(|&(slot, _)| slot);
-            let same_arm = || extras.chunk_by(|a, b| a.0 == b.0);
-            let mut totals =
-                same_arm().map(|same| same.iter().map(|&(_, pulls)| pulls).sum::<f64>());
-            let mut missing = Vec::new();
-            sheet.favoured = same_arm().map(|same| same[0].0).collect();
-            locate(&sheet.slots, &sheet.favoured, |slot, place, found| {
-                let room = cap - judge.tally.pulls[tile * TILE + usize::from(slot)] as f64;
-                let pulls = totals.next().unwrap_or(0.0);
-                match found {
-                    true => sheet.counts[place] = (sheet.counts[place] + pulls).min(room),
-                    false => {
-                        missing.extend((room >= 1.0).then_some((place, slot, pulls.min(room))))
+    /// Merges more pulls into the sheets.
+    fn add(&mut self, judge: Judge, extras: Vec<Portions>) -> Result<()> {
+        let (work, cap) = (8 * extras.iter().map(Vec::len).sum::<usize>(), self.cap);
+        let tiles = self.sheets.iter_mut().zip(extras).enumerate();
+        parallel::map(
+            tiles.filter(|(_, (_, extras))| !extras.is_empty()),
+            work,
+            |(tile, (sheet, extras))| {
+                let (slots, mut pulls) =
+                    (Vec::from_iter(extras.iter().map(|extra| extra.0)), extras.iter());
+                let mut missing = Vec::new();
+                locate(&sheet.slots, &slots, |slot, place, found| {
+                    let room = cap - judge.tally.pulls[index(tile, slot) as usize] as f64;
+                    let pulls = pulls.next().map_or(0.0, |extra| extra.1);
+                    match found {
+                        true => sheet.counts[place] = (sheet.counts[place] + pulls).min(room),
+                        false => {
+                            missing.extend((room >= 1.0).then_some((place, slot, pulls.min(room))))
+                        }
                     }
-                }
-            });
-            insert_all(&mut sheet.slots, missing.iter().map(|&(place, slot, _)| (place, slot)));
-            insert_all(&mut sheet.counts, missing.iter().map(|&(place, _, pulls)| (place, pulls)));
-            Ok(())
-        })?;
+                });
+                insert_all(&mut sheet.slots, missing.iter().map(|&(place, slot, _)| (place, slot)));
+                insert_all(
+                    &mut sheet.counts,
+                    missing.iter().map(|&(place, _, pulls)| (place, pulls)),
+                );
+                sheet.favoured = union(&sheet.favoured, &slots);
+                Ok(())
+            },
+        )?;
         Ok(())
     }
-}
-
-/// Divides `pulls` among arms in proportion to `weight(place, arm)`, rounding the running sum.
-fn share(arms: &[u32], pulls: f64, weight: impl Fn(usize, u32) -> f64) -> Vec<(u32, f64)> {
-    let weights: Vec<f64> =
-        arms.iter().enumerate().map(|(place, &arm)| weight(place, arm)).collect();
-    let (total, mut owed) = (weights.iter().sum::<f64>(), 0.0);
-    let portion = |(&arm, weight): (&u32, f64)| {
-        owed += pulls * (weight / total);
-        let whole = owed.floor();
-        owed -= whole;
-        (whole >= 1.0).then_some((arm, whole))
-    };
-    arms.iter().zip(weights).filter(|&(_, weight)| weight > 0.0).filter_map(portion).collect()
 }
 
 /// Inserts each item before the old element at its place, moving every element once. Places rise.

@@ -26,8 +26,10 @@ pub struct Census {
 }
 
 impl Rivals {
-    pub fn all(arms: usize) -> Rivals {
-        Rivals { tiles: every_slot(arms).into_iter().map(<[Slot]>::to_vec).collect() }
+    pub fn all(arms: usize) -> Result<Rivals> {
+        Ok(Rivals {
+            tiles: parallel::map(every_slot(arms), arms / 16, |slots| Ok(slots.to_vec()))?,
+        })
     }
 
     pub fn len(&self) -> usize {

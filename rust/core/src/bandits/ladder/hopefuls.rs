@@ -1,0 +1,73 @@
+//! Extra pulls for the arms that look best, so that the bar rises early.
+
+use super::leaders::{Bounded, Leaders, keep_largest};
+use super::rules::Judge;
+use super::sweep::scores;
+use crate::Result;
+use crate::numeric::block::BLOCK;
+use crate::numeric::picks::{Slot, index};
+use crate::numeric::sorted::union;
+use crate::runtime::parallel;
+
+/// Some arms of one tile, in rising order, each with a number of pulls or a weight.
+pub type Portions = Vec<(Slot, f64)>;
+
+/// How many arms are kept in view as possible leaders: 4m, or less as m grows and the time tells.
+pub fn shortlisted(m: usize) -> usize {
+    m + (3 * m).min(1024 + m / 4)
+}
+
+/// Ranks the `count` highest scores among `best`, the leaders and the last round's `hopefuls`.
+/// Replaces those with the first [`shortlisted`], and returns each arm's weight: its variance over its rank, or
+/// over m if that is more.
+pub fn rank(
+    judge: Judge,
+    leaders: &Leaders,
+    hopefuls: &mut [Vec<Slot>],
+    mut best: Vec<Bounded>,
+    count: usize,
+) -> Result<Vec<Portions>> {
+    let m = judge.problem.goal.m;
+    let work = 4 * (m + best.iter().map(|tile| tile.slots.len()).sum::<usize>());
+    let tiles = best.iter_mut().zip(hopefuls.iter().zip(&leaders.tiles)).enumerate();
+    let sizes = parallel::map(tiles, work, |(tile, (best, (hopefuls, leaders)))| {
+        let mut known = Bounded { slots: union(hopefuls, &leaders.slots), bounds: Vec::new() };
+        for slots in known.slots.chunks(BLOCK) {
+            known.bounds.extend_from_slice(&scores(judge, &judge.stats(tile, slots)));
+        }
+        best.absorb(known);
+        Ok(best.slots.len())
+    })?;
+    let count = count.min(sizes.into_iter().sum());
+    keep_largest(&mut best, count)?;
+
+    // Ranks matter only relative to m, so for a large m a sample gives them.
+    let stride = m.div_ceil(64);
+    let mut sample: Vec<f64> =
+        best.iter().flat_map(|tile| &tile.bounds).step_by(stride).copied().collect();
+    sample.sort_unstable_by(|a, b| b.total_cmp(a));
+    let weights = parallel::map(best.iter().enumerate(), 4 * count, |(tile, best)| {
+        let weigh = |(&slot, &score): (&Slot, &f64)| {
+            let rank = stride * sample.partition_point(|&other| other >= score);
+            (slot, judge.problem.variances.get(index(tile, slot)) / rank.max(m) as f64)
+        };
+        Ok(best.slots.iter().zip(&best.bounds).map(weigh).collect())
+    })?;
+    keep_largest(&mut best, count.min(shortlisted(m)))?;
+    hopefuls.iter_mut().zip(best).for_each(|(hopefuls, best)| *hopefuls = best.slots);
+    Ok(weights)
+}
+
+/// Turns weights into whole pulls that add up to about `pulls`, by rounding their running sum.
+pub fn apportion(tiles: &mut [Portions], pulls: f64) {
+    let (total, mut owed) = (tiles.iter().flatten().map(|&(_, weight)| weight).sum::<f64>(), 0.0);
+    for portions in tiles {
+        portions.retain_mut(|(_, portion)| {
+            owed += if *portion > 0.0 { pulls * (*portion / total) } else { 0.0 };
+            // A cast, because `floor` is a library call at the baseline instruction set.
+            *portion = owed as i64 as f64;
+            owed -= *portion;
+            *portion >= 1.0
+        });
+    }
+}
