@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: demo test lint bench install
+.PHONY: demo test test-deep lint bench install
 
 demo: install
 	$(BIN)/python examples/million_arms.py
@@ -13,16 +13,19 @@ test: install .venv/test.installed
 	cargo test --locked -p itlearn-core
 	$(BIN)/python -m pytest
 
-lint: install .venv/lint.installed
+test-deep: install .venv/test.installed .venv/deep.installed
+	$(BIN)/python -m pytest tests/deep
+
+lint: install .venv/lint.installed .venv/test.installed .venv/deep.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest itlearn._core
+	$(BIN)/python -m mypy.stubtest itlearn._core --allowlist .ci/stubtest-allowlist
 	cargo fmt --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 
 # ROWS keeps the rows whose names contain one of its words: make bench ROWS="Ladder pull"
-bench: install
+bench: install .venv/bench.installed
 	$(BIN)/python benches/scoreboard.py $(ROWS)
 
 install: .venv/build.installed

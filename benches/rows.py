@@ -66,6 +66,13 @@ def best_time(call, budget=1.0):
     return best_times(call, budget=budget)[0][0]
 
 
+def in_draws(call, units=1, budget=1.0):
+    """The time of `call` for each of its `units`, in NumPy's time per standard normal in bulk."""
+    rng = np.random.default_rng(0)
+    (ours, _), (million, _) = best_times(call, lambda: rng.standard_normal(10**6), budget=budget)
+    return ours / units / (million / 10**6)
+
+
 def duration(seconds):
     unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("us", 1e6)
     return f"{seconds * scale:.3g} {unit}"

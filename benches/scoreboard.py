@@ -1,14 +1,14 @@
 """Times itlearn beside each baseline. Arguments keep only the rows whose names contain one."""
 
 import sys
+from importlib import import_module
+from pathlib import Path
 
 import itlearn
-import rows_experiment
-import rows_identify
-import rows_sampling
 from rows import Unavailable
 
-ROWS = [*rows_identify.ROWS, *rows_sampling.ROWS, *rows_experiment.ROWS]
+TOPICS = sorted(Path(__file__).parent.glob("rows_*.py"))
+ROWS = [row for topic in TOPICS for row in import_module(topic.stem).ROWS]
 
 
 def line(name, cells, verdict):

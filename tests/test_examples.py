@@ -6,7 +6,8 @@ import runpy
 import pytest
 from support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The neural page needs PyTorch, so tests/deep runs it.
+PAGES = [ROOT / "README.md", *sorted({*(ROOT / "docs").glob("*.md")} - {ROOT / "docs/deep.md"})]
 
 
 def code_blocks(page):

@@ -15,6 +15,6 @@ __version__ = _core.version()
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("bandits",):
+    if name in ("bandits", "deep", "generalization", "info", "mdp", "plot"):
         return import_module(f"itlearn.{name}")
     raise AttributeError(f"module 'itlearn' has no attribute {name!r}")

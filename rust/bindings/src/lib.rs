@@ -2,23 +2,16 @@
 
 mod arrays;
 mod bandits;
+mod info;
+mod mdp;
 mod runtime;
 
 use pyo3::prelude::*;
 
 #[pymodule]
-mod _core {
-    #[pymodule_export]
-    use crate::bandits::{
-        arms::Arms,
-        experiment::{Experiment, indices_of, shuffled_tickets},
-        identify::{certify, identify},
-        noise::Noise,
-        outcome::{Rounds, interval_ends},
-    };
-    #[pymodule_export]
-    use crate::runtime::settings::{
-        get_num_threads, require_room, set_num_threads, set_simd_level, simd_level, simd_levels,
-        version,
-    };
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    runtime::register(module)?;
+    info::register(module)?;
+    bandits::register(module)?;
+    mdp::register(module)
 }

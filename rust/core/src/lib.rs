@@ -1,5 +1,5 @@
-//! The kernels and algorithms of itlearn. Each module imports only those listed before it:
-//! [`runtime`], [`numeric`], [`random`], [`bandits`].
+//! The kernels and algorithms of itlearn. Imports only go down this list: [`bandits`] and [`mdp`]
+//! (never each other), [`info`], [`random`], [`numeric`], [`runtime`].
 
 #[macro_use]
 mod error;
@@ -8,6 +8,8 @@ pub mod runtime;
 #[macro_use]
 pub mod numeric;
 pub mod bandits;
+pub mod info;
+pub mod mdp;
 pub mod random;
 
 pub use error::{Error, Result};

@@ -1,2 +1,15 @@
 pub mod job;
-pub mod settings;
+mod settings;
+
+use pyo3::prelude::*;
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(settings::get_num_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(settings::require_room, module)?)?;
+    module.add_function(wrap_pyfunction!(settings::set_num_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(settings::set_simd_level, module)?)?;
+    module.add_function(wrap_pyfunction!(settings::simd_level, module)?)?;
+    module.add_function(wrap_pyfunction!(settings::simd_levels, module)?)?;
+    module.add_function(wrap_pyfunction!(settings::version, module)?)?;
+    Ok(())
+}

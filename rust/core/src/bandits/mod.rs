@@ -7,6 +7,7 @@ mod arms;
 mod batch;
 mod bounds;
 mod certify;
+pub mod complexity;
 mod elimination;
 mod experiment;
 mod identify;

@@ -1,0 +1,1 @@
+"""Divergences, deviation bounds and mutual information. Information is in nats."""

@@ -1,0 +1,7 @@
+mod neighbours;
+
+use pyo3::prelude::*;
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    neighbours::register(module)
+}

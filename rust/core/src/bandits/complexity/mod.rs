@@ -1,0 +1,1 @@
+//! How many samples any method must spend, and where.

@@ -1,0 +1,3 @@
+//! Divergences, and neighbour counts for mutual information.
+
+pub mod neighbours;

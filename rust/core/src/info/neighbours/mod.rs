@@ -1,0 +1,1 @@
+//! Neighbour search in the maximum norm.

@@ -1,0 +1,1 @@
+//! Discounted Markov decision processes with several objectives.
