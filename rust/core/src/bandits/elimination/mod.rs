@@ -6,7 +6,7 @@ mod saved;
 mod schedule;
 
 pub use saved::SavedElimination;
-pub use schedule::{Quota, Schedule};
+pub use schedule::{Plan, Quota, Schedule};
 
 use super::batch::Part;
 use super::problem::Problem;
@@ -19,7 +19,6 @@ use crate::numeric::select::best_first;
 use crate::numeric::sorted::from_tiles;
 use crate::runtime::parallel;
 use field::Field;
-use schedule::Plan;
 
 pub struct Elimination {
     plan: Plan,
