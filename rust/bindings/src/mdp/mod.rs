@@ -1,5 +1,9 @@
+mod goal;
+
 use pyo3::prelude::*;
 
-pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<goal::Goal>()?;
+    module.add_class::<goal::Rule>()?;
     Ok(())
 }

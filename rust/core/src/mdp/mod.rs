@@ -1,1 +1,4 @@
 //! Discounted Markov decision processes with several objectives.
+
+pub mod goal;
+pub mod rule;

@@ -1,0 +1,48 @@
+"""Range checks that the models, criteria and methods share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from itlearn._inputs import as_floats, as_number, entry
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from itlearn._inputs import Floats
+
+# With room to multiply two such numbers by each other and by the horizon.
+LARGEST = 1e100
+
+
+def finite(name: str, value: ArrayLike, *, ndim: int | tuple[int, ...] = 1) -> Floats:
+    array = as_floats(name, value, ndim=ndim)
+    fine = np.abs(array) <= LARGEST
+    if not fine.all():
+        place = np.unravel_index(np.argmin(fine), array.shape)
+        raise ValueError(
+            f"{entry(name, place)} is {array[place]}; it must be a number within {LARGEST} of zero"
+        )
+    return array
+
+
+def positive(name: str, value: Any, *, or_zero: bool = False) -> float:
+    number = as_number(name, value)
+    if not (1 / LARGEST <= number <= LARGEST or (or_zero and number == 0)):
+        rule = "zero or positive" if or_zero else "positive"
+        raise ValueError(f"{name} is {number}; it must be {rule}, from {1 / LARGEST} to {LARGEST}")
+    return number
+
+
+def as_discount(value: Any) -> float:
+    discount = as_number("discount", value)
+    if not 0 <= discount <= 1 - 1e-12:
+        raise ValueError(f"discount is {discount}; it must be from 0 to 1 - 1e-12")
+    return discount
+
+
+def frozen(array: Any) -> Any:
+    array.flags.writeable = False
+    return array

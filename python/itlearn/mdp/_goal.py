@@ -1,0 +1,76 @@
+"""A criterion bound to particular objectives, in the one form that the solvers take."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from itlearn import _core
+    from itlearn._inputs import Floats
+
+# The function factor * returns[objective] - level, as (objective, factor, level).
+Term: TypeAlias = tuple[int, float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """The affine function ``slope @ returns + intercept``, which is nowhere below a criterion."""
+
+    slope: Floats
+    intercept: float
+
+
+@dataclass(frozen=True, eq=False)
+class Goal:
+    """Something to maximise.
+
+    `terms` are the limits of a linear goal (none may be negative), the parts of a max-min goal, or
+    what must be positive for a concave goal to be finite. `sign` is -1 if users see a cost.
+    """
+
+    kind: Literal["linear", "max-min", "concave", "saddle"]
+    handle: _core.Goal
+    objectives: int
+    terms: tuple[Term, ...] = ()
+    sign: float = 1.0
+    # For a saddle: the opponent's best weights against given returns, and the cut that they give.
+    respond: Callable[[Floats], tuple[Floats, Cut]] | None = None
+
+    @property
+    def constrained(self) -> bool:
+        return self.kind == "linear" and bool(self.terms)
+
+    def value(self, returns: Floats) -> float:
+        return float(self.handle.values(np.ascontiguousarray(returns[None]))[0])
+
+    def gradient(self, returns: Floats) -> Floats:
+        return np.array(self.handle.gradient(returns.tolist(), [])[0])
+
+    def cut(self, returns: Floats) -> Cut:
+        """The tangent at `returns`, for any goal but max-min."""
+        if self.respond is not None:
+            return self.respond(returns)[1]
+        slope = self.gradient(returns)
+        return Cut(slope, self.value(returns) - slope @ returns)
+
+    def rows(self) -> tuple[Floats, Floats]:
+        """The terms as ``matrix @ returns - levels``."""
+        matrix = np.zeros((len(self.terms), self.objectives))
+        for row, (objective, factor, _) in zip(matrix, self.terms, strict=True):
+            row[objective] = factor
+        return matrix, np.array([level for *_, level in self.terms])
+
+    def slack(self, returns: Floats) -> Floats:
+        """By how much each limit is met, along a new last axis."""
+        if not self.constrained:
+            return np.zeros((*returns.shape[:-1], 0))
+        matrix, levels = self.rows()
+        return returns @ matrix.T - levels
+
+    def violation(self, returns: Floats) -> Floats:
+        return np.asarray(0.0 - self.slack(returns).min(axis=-1, initial=0.0))

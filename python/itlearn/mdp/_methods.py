@@ -1,0 +1,105 @@
+"""The methods of `solve`. Each is a frozen record of settings."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+from itlearn._inputs import as_integer
+from itlearn.mdp._checks import positive
+
+
+@dataclass(frozen=True)
+class Method:
+    """The base of all methods."""
+
+
+@dataclass(frozen=True)
+class ColumnGeneration(Method):
+    """The default: the best mixture of optimal policies for weighted rewards.
+
+    It adds policies until their bound meets the mixture's value. With one objective it is plain
+    optimal control.
+    """
+
+
+@dataclass(frozen=True)
+class GradientMethod(Method):
+    """The base of the natural policy gradient methods."""
+
+    steps: int
+    _: KW_ONLY
+    step_size: float | None = None
+    rollouts: int | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "steps", as_integer("steps", self.steps, least=1))
+        if self.rollouts is not None:
+            rollouts = as_integer("rollouts", self.rollouts, least=1, most=2**32 - 1)
+            object.__setattr__(self, "rollouts", rollouts)
+        for name in ("step_size", "dual_step_size", "alpha", "tolerance"):
+            if (number := getattr(self, name, None)) is not None:
+                number = positive(name, number, or_zero=name in ("alpha", "tolerance"))
+                object.__setattr__(self, name, number)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ARNPG(GradientMethod):
+    """Anchor-changing regularised natural policy gradient (Zhou 2023, Algorithms 4 to 6).
+
+    It is EPD for `Constrained`, OMDA for `MaxMin` and `Saddle`, and IMD for the other criteria.
+
+    Parameters
+    ----------
+    steps
+        How many times the anchor changes.
+    step_size, dual_step_size
+        The thesis's eta and eta'. If None they adapt, whatever the discount and the rewards'
+        scales. Numbers run the printed rule; give both, or for IMD the first.
+    inner_steps
+        Steps of Algorithm 3 for each anchor. ``"theorem"`` is the count of Theorem 14, which
+        grows with the multipliers; see `guarantee`.
+    alpha
+        The weight of the divergence from the anchor: at most, and by default,
+        ``(1 - discount) / step_size``. It has no effect with one inner step.
+    rollouts
+        How many simulated paths from each state and action estimate a step. None is exact.
+    """
+
+    dual_step_size: float | None = None
+    inner_steps: int | Literal["theorem"] = 1
+    alpha: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (isinstance(self.inner_steps, str) and self.inner_steps == "theorem"):
+            count = as_integer("inner_steps", self.inner_steps, least=1)
+            object.__setattr__(self, "inner_steps", count)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NPGPD(GradientMethod):
+    """Primal-dual natural policy gradient (Ding et al. 2020), a baseline for `Constrained`.
+
+    The parameters are those of `ARNPG`. Step sizes of None are scale-free but do not adapt.
+    """
+
+    dual_step_size: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CRPO(GradientMethod):
+    """Constraint-rectified policy optimisation (Xu et al. 2021), a baseline for `Constrained`.
+
+    Each step improves the most violated limit, or else the objective.
+
+    Parameters
+    ----------
+    steps, step_size, rollouts
+        As for `NPGPD`.
+    tolerance
+        The violation that is let pass, in the returns' units. None is a thousandth of each
+        objective's range.
+    """
+
+    tolerance: float | None = None

@@ -1,0 +1,83 @@
+"""Finding objectives by index or by name."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from itlearn.mdp._checks import finite
+
+if TYPE_CHECKING:
+    from itlearn._inputs import Floats
+
+Objective: TypeAlias = int | str
+PerObjective: TypeAlias = tuple[float, ...] | dict[Objective, float]
+
+
+def as_objective(name: str, value: Any) -> Objective:
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} is {value!r:.60}; give an objective's index or name")
+    return int(value)
+
+
+def as_mapping(name: str, value: Any) -> dict[Objective, float]:
+    if not hasattr(value, "items"):
+        raise TypeError(f"{name} is {value!r:.60}; give a dict from objectives to numbers")
+    return {
+        as_objective(f"a key of {name}", key): float(finite(f"{name}[{key!r}]", number, ndim=0))
+        for key, number in value.items()
+    }
+
+
+def per_objective(name: str, value: Any) -> PerObjective:
+    """A private copy of one number for each objective, or of a dict of some of them."""
+    # A pandas Series with names in its index is read by name, never by position.
+    named = hasattr(value, "keys") and any(isinstance(key, str) for key in value.keys())  # noqa: SIM118
+    if named or isinstance(value, Mapping):
+        return as_mapping(name, value)
+    return tuple(finite(name, value).tolist())
+
+
+@dataclass(frozen=True)
+class Objectives:
+    """How many objectives there are, and their names if they have any."""
+
+    count: int
+    names: tuple[str, ...] | None = None
+
+    @property
+    def keys(self) -> tuple[Objective, ...]:
+        return self.names or tuple(range(self.count))
+
+    def index(self, name: str, objective: Objective) -> int:
+        if isinstance(objective, int) and 0 <= objective < self.count:
+            return objective
+        if self.names and objective in self.names:
+            return self.names.index(objective)
+        known = f"an index from 0 to {self.count - 1}"
+        if self.names:
+            known = f"one of {list(self.names)} or {known}"
+        raise ValueError(f"{name} names the objective {objective!r}; use {known}")
+
+    def indexed(self, name: str, numbers: PerObjective) -> dict[int, float]:
+        if isinstance(numbers, tuple):
+            if len(numbers) != self.count:
+                raise ValueError(
+                    f"{name} has {len(numbers)} entries; give one for each of the "
+                    f"{self.count} objectives"
+                )
+            return dict(enumerate(numbers))
+        found = {self.index(name, key): number for key, number in numbers.items()}
+        if len(found) < len(numbers):
+            raise ValueError(f"{name} names an objective both by index and by name; keep one")
+        return found
+
+    def vector(self, name: str, numbers: PerObjective) -> Floats:
+        """Zero for the objectives that a dict leaves out."""
+        found = self.indexed(name, numbers)
+        return np.array([found.get(index, 0.0) for index in range(self.count)])
