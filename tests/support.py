@@ -6,6 +6,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import mpmath
 import numpy as np
 import pytest
 
@@ -41,3 +42,17 @@ def fingerprint(result):
     arrays = result.pulls, np.ma.filled(result.means, np.inf), result.lower, result.upper
     scalars = result.total_pulls, result.rounds, result.epsilon, result.status, result.method
     return result.selected.tolist(), [array.tobytes() for array in arrays], scalars
+
+
+def exact_divergence(family, p, q):
+    """The textbook formula, at mpmath's current precision."""
+    p, q = mpmath.mpf(p), mpmath.mpf(q)
+
+    def term(a, b):
+        return 0 if a == 0 else mpmath.inf if b == 0 else a * mpmath.log(a / b)
+
+    if p == q:
+        return 0
+    if family == "exponential":
+        return p / q - 1 - mpmath.log(p / q) if p * q else mpmath.inf
+    return term(p, q) + (term(1 - p, 1 - q) if family == "bernoulli" else q - p)

@@ -70,6 +70,13 @@ def as_integers(name: str, value: ArrayLike, *, ndim: int | tuple[int, ...] | No
     return _laid_out(name, array, np.int64)
 
 
+def check_range(name: str, array: Floats, low: float, high: float, rule: str) -> None:
+    """Names the first entry outside ``[low, high]``, which `rule` describes in words."""
+    if array.size and not low <= array.min() <= array.max() <= high:
+        place = np.unravel_index(np.argmin((array >= low) & (array <= high)), array.shape)
+        raise ValueError(f"{entry(name, place)} is {array[place]}; {rule}")
+
+
 def entry(name: str, place: tuple[Any, ...]) -> str:
     """How a message refers to one element."""
     return f"{name}[{', '.join(map(str, place))}]" if place else name

@@ -4,6 +4,7 @@ An answer is *correct* when each of its m arms has a mean of at least the m-th l
 epsilon. Every method here is correct with probability at least 1 - delta.
 """
 
+from itlearn.bandits import _limits
 from itlearn.bandits._arms import (
     Arms,
     Bernoulli,
@@ -16,6 +17,7 @@ from itlearn.bandits._arms import (
 from itlearn.bandits._certify import certify
 from itlearn.bandits._experiment import Batch, Experiment
 from itlearn.bandits._identify import identify, shortlist
+from itlearn.bandits._limits import *  # noqa: F403
 from itlearn.bandits._methods import AdaptedMedElim, Ladder, MedElim, Method, VMedElim, WNElim
 from itlearn.bandits._noise import (
     BernoulliNoise,
@@ -55,3 +57,4 @@ __all__ = [
     "identify",
     "shortlist",
 ]
+__all__ += _limits.__all__

@@ -1,4 +1,4 @@
-//! Vector building blocks: scratch blocks, elementary functions, compaction and selection.
+//! Vector building blocks: scratch blocks, elementary functions, compaction, selection, roots.
 
 #[macro_use]
 pub mod lanes;
@@ -7,5 +7,6 @@ pub mod compress;
 pub mod elementary;
 pub mod picks;
 pub mod reduce;
+pub mod roots;
 pub mod select;
 pub mod sorted;
