@@ -1,0 +1,73 @@
+"""Figures with standard errors, and read-only tables of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from itlearn.info import _checks as check
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from itlearn._inputs import Floats
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A `value` found by simulation, and its standard error `stderr`."""
+
+    value: float
+    stderr: float
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __repr__(self) -> str:
+        return f"{self.value:.4g} +- {self.stderr:.2g}"
+
+
+class Named(Mapping[str, T]):
+    """A read-only dict that can be pickled."""
+
+    def __init__(self, items: Mapping[str, T]) -> None:
+        self._items = dict(items)
+
+    def __getitem__(self, name: str) -> T:
+        if name not in self._items:
+            raise KeyError(f"{name!r}; the names are {', '.join(self._items)}")
+        return self._items[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __repr__(self) -> str:
+        return repr(self._items)
+
+
+def mean_of(values: Floats) -> Measured:
+    """The mean of independent values."""
+    return Measured(float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values))))
+
+
+def jackknife(statistic: Callable[[Floats], Floats], runs: Floats) -> Measured:
+    """A statistic of the mean of independent rows. It is called on stacks of such means."""
+    total, count = runs.sum(axis=0), len(runs)
+    without = statistic(np.maximum(total - runs, 0.0) / (count - 1))
+    value = float(statistic(total[None] / count)[0])
+    return Measured(value, float(without.std() * np.sqrt(count - 1)) if value < np.inf else 0.0)
+
+
+def as_range(loss_range: ArrayLike) -> tuple[float, float]:
+    ends = check.finite("loss_range", loss_range, ndim=1)
+    if len(ends) != 2 or not ends[0] < ends[1]:
+        raise ValueError(f"loss_range is {ends.tolist()}; give (low, high) with low below high")
+    return float(ends[0]), float(ends[1])

@@ -1,0 +1,146 @@
+"""The true gap and every bound of a finite problem, by enumeration."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from itlearn._inputs import as_integer
+from itlearn._progress import Progress, Reporting
+from itlearn.generalization._enumeration import Problem
+from itlearn.generalization._figures import Named
+from itlearn.info import _checks as check
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from itlearn._inputs import Floats
+
+#: The most outcomes of (supersample, selectors, hypothesis) that are enumerated.
+MOST_OUTCOMES = 2**22
+
+
+@dataclass(frozen=True)
+class FiniteProblem:
+    """What :func:`finite_problem` finds, exact up to rounding.
+
+    Attributes
+    ----------
+    true_gap
+        The expected population loss minus the expected training loss.
+    bounds
+        Each bound by name, with exact cumulant generating functions. Those ending in
+        ``-averaged`` are the weaker forms, and those in ``-bounded`` use only the loss's range.
+    information
+        ``"mi"`` and ``"cmi"`` as numbers; ``"imi"``, ``"cimi"`` and ``"icimi"`` by index.
+    """
+
+    true_gap: float
+    bounds: Named[float]
+    information: Named[float | Floats]
+
+    def __repr__(self) -> str:
+        best = min(self.bounds, key=self.bounds.__getitem__)
+        return (
+            f"FiniteProblem(true_gap={self.true_gap:.6g}, {len(self.bounds)} bounds, "
+            f"the least {best}={self.bounds[best]:.6g})"
+        )
+
+
+def finite_problem(
+    law: ArrayLike,
+    kernel: ArrayLike | Callable[[tuple[int, ...]], ArrayLike],
+    loss: ArrayLike,
+    *,
+    n: int | None = None,
+    reference: ArrayLike | None = None,
+    chain: Sequence[ArrayLike] = (),
+    progress: Progress = None,
+) -> FiniteProblem:
+    """The true gap and every bound, for Z possible samples and W possible hypotheses.
+
+    Enumeration covers (2 Z^2)^n W outcomes, which may be at most 2^22.
+
+    Parameters
+    ----------
+    law
+        The probability of each sample, shape (Z,).
+    kernel
+        The learner: the probability of each hypothesis given each training set. An array with n
+        axes of length Z and then one of length W, or a function from a tuple of n samples to W
+        probabilities.
+    loss
+        The loss of each hypothesis on each sample, shape (W, Z).
+    n
+        The size of the training set. Needed only when `kernel` is a function.
+    reference
+        The laws Q_i of Theorem 9, shape (W,) or (n, W). The default is the law of W.
+    chain
+        Matrices (W, W) of probabilities, each of which blurs the hypothesis further. The chaining
+        bounds link them, and join the last to the fixed hypothesis that does best.
+    """
+    reporting = Reporting(progress, "stages")
+    law = check.probabilities("law", law, ndim=1)
+    table = check.finite("loss", loss, ndim=2)
+    hypotheses, samples = table.shape
+    if samples != len(law) or hypotheses == 0:
+        raise ValueError(f"loss has shape {table.shape}; it must be (hypotheses, {len(law)})")
+    learner = _kernel(kernel, n, samples, hypotheses)
+    n = learner.ndim - 1
+    references = None
+    if reference is not None:
+        references = check.probabilities("reference", reference, ndim=(1, 2))
+        if references.shape not in ((hypotheses,), (n, hypotheses)):
+            raise ValueError(
+                f"reference has shape {references.shape}; it must be ({hypotheses},) or {n, hypotheses}"
+            )
+    if not hasattr(chain, "__len__"):
+        raise TypeError(f"chain is {chain!r:.60}; give a list of matrices")
+    blurs = [check.probabilities(f"chain[{i}]", blur, ndim=2) for i, blur in enumerate(chain)]
+    for place, blur in enumerate(blurs):
+        if blur.shape != (hypotheses, hypotheses):
+            raise ValueError(f"chain[{place}] has shape {blur.shape}; it must be {hypotheses, hypotheses}")
+
+    problem = Problem(law, learner, table)
+    stages = (
+        problem.whole_sample,
+        lambda: problem.single_samples(references),
+        problem.single_pairs,
+        problem.supersample,
+        lambda: problem.chaining(blurs),
+    )
+    with reporting as reporter:
+        for done, stage in enumerate(stages, 1):
+            stage()
+            if reporter is not None:
+                reporter(done, len(stages))
+    return FiniteProblem(problem.true_gap, Named(problem.bounds), Named(problem.information))
+
+
+def _kernel(kernel: object, n: int | None, samples: int, hypotheses: int) -> Floats:
+    if not callable(kernel):
+        kernel = check.probabilities("kernel", kernel)  # type: ignore[arg-type]
+        n = max(kernel.ndim - 1, 1) if n is None else n
+    elif n is None:
+        raise TypeError("kernel is a function, so give the size of the training set as n=")
+    n = as_integer("n", n, least=1)
+    if n > 22 or (2 * samples**2) ** n * hypotheses > MOST_OUTCOMES:
+        raise ValueError(
+            f"n = {n} with {samples} samples and {hypotheses} hypotheses has more than 2^22 "
+            "outcomes to enumerate; use a smaller problem, or estimate_sampled"
+        )
+    shape = (samples,) * n + (hypotheses,)
+    if callable(kernel):
+        rows = [kernel(data) for data in itertools.product(range(samples), repeat=n)]
+        table = check.probabilities("kernel", rows, ndim=2)
+        if table.shape[1] != hypotheses:
+            raise ValueError(f"kernel returns {table.shape[1]} probabilities; loss has {hypotheses} rows")
+        return table.reshape(shape)
+    assert isinstance(kernel, np.ndarray)
+    if kernel.shape != shape:
+        raise ValueError(f"kernel has shape {kernel.shape}; it must be {shape}")
+    return kernel

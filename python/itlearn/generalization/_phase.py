@@ -1,0 +1,113 @@
+"""Phase retrieval: the worked example of stochastic chaining (section 2.4.4.2)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from itlearn._inputs import as_number
+
+if TYPE_CHECKING:
+    from itlearn._inputs import Floats
+
+
+@dataclass(frozen=True)
+class PhaseRetrieval:
+    """The gap and its bounds; see :func:`phase_retrieval`.
+
+    Attributes
+    ----------
+    true_gap
+        epsilon sqrt(pi / 2).
+    deterministic_chaining
+        The bound from nested partitions: the first row of Table 2.2.
+    stochastic_chaining
+        (2.78), which bounds each link by its longest arc: the second row.
+    chord_chaining
+        The same chain with the exact mean squared chord of each link, about half as large.
+    ratio
+        The ratio that the last two used.
+    """
+
+    true_gap: float
+    deterministic_chaining: float
+    stochastic_chaining: float
+    chord_chaining: float
+    ratio: float
+
+
+def phase_retrieval(epsilon: float, *, ratio: float | None = 3.75) -> PhaseRetrieval:
+    """Bounds for a learner that finds a Gaussian vector's phase with probability `epsilon`.
+
+    Otherwise it returns a uniform angle. Its mutual information is infinite, so only chaining
+    bounds its gap.
+
+    Parameters
+    ----------
+    ratio
+        By how much the chain's noise shrinks at each level. None finds the ratio that minimises
+        `stochastic_chaining`.
+    """
+    epsilon = as_number("epsilon", epsilon)
+    if not 0 <= epsilon <= 1:
+        raise ValueError(f"epsilon is {epsilon}; it must be a probability, from 0 to 1")
+
+    def arcs(ratio: float) -> float:
+        return _series(epsilon, ratio, lambda arc: arc)
+
+    ratio = best_ratio(arcs) if ratio is None else as_ratio(ratio)
+    return PhaseRetrieval(
+        true_gap=epsilon * math.sqrt(math.pi / 2),
+        deterministic_chaining=6 / math.pi * arcs(2.0),
+        stochastic_chaining=arcs(ratio),
+        chord_chaining=_series(epsilon, ratio, _chord),
+        ratio=ratio,
+    )
+
+
+def as_ratio(ratio: float) -> float:
+    ratio = as_number("ratio", ratio)
+    if not 1.01 <= ratio <= 1e6:
+        raise ValueError(f"ratio is {ratio}; it must be from 1.01 to 1e6, or None for the best")
+    return ratio
+
+
+def best_ratio(bound: Callable[[float], float]) -> float:
+    from scipy.optimize import minimize_scalar
+
+    found = minimize_scalar(
+        lambda log: bound(math.exp(log)), bounds=(0.2, 8.0), method="bounded", options={"xatol": 1e-7}
+    )
+    return math.exp(found.x)
+
+
+def _series(epsilon: float, ratio: float, length: Callable[[Floats], Floats]) -> float:
+    """The sum over levels k >= 0 of length(pi ratio^-k) sqrt(2 I_k), with a proved tail."""
+    log = math.log(ratio)
+    count = math.ceil(90 / log) + 1
+    levels = np.arange(count)
+    # The density is 1 + epsilon (m - 1) times uniform on a share 1 / m of the circle, and
+    # 1 - epsilon times uniform elsewhere. Dividing out epsilon^2 keeps the digits of small ones.
+    m = np.exp(log * (levels + 1))
+    scaled = (m - 1) / m * ((m - 1) * _excess(epsilon * (m - 1)) + _excess(np.array(-epsilon)))
+    terms = length(math.pi * np.exp(-log * levels)) * epsilon * np.sqrt(2 * scaled)
+    # I_k is at most the chi-square divergence, epsilon^2 m, so the terms fall as ratio^(-k/2).
+    first_omitted = math.pi * epsilon * math.sqrt(2 * ratio) * math.exp(-log * count / 2)
+    return float(terms.sum()) + first_omitted / (1 - ratio**-0.5)
+
+
+def _excess(x: Floats) -> Floats:
+    """((1 + x) ln(1 + x) - x) / x^2."""
+    with np.errstate(all="ignore"):
+        direct = np.where(x > -1, ((1 + x) * np.log1p(x) - x) / (x * x), 1.0)
+    return np.where(np.abs(x) < 1e-3, 1 / 2 - x / 6 + x**2 / 12 - x**3 / 20, direct)
+
+
+def _chord(arc: Floats) -> Floats:
+    """The root mean squared chord of an angle that is uniform within `arc` of 0."""
+    small = arc**2 / 3 * (1 - arc**2 / 20 + arc**4 / 840)
+    return np.sqrt(np.where(arc < 0.03, small, 2 - 2 * np.sin(arc) / arc))

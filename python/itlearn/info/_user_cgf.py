@@ -1,0 +1,158 @@
+"""A user's own cumulant generating function, and `inverse_conjugate`."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from itlearn._inputs import as_number
+from itlearn.info import _checks as check
+from itlearn.info._cgf import CGF, number_or_array
+from itlearn.info._conjugate import LARGEST, SMALLEST, least_ratio
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from itlearn._inputs import Floats
+
+CGFLike: TypeAlias = CGF | Callable[[Any], Any]
+
+# What rounding may do to a function that is computed as the logarithm of a sum near 1.
+_ROUNDING = 1e-10
+
+
+class FunctionCGF(CGF):
+    """Any convex `function` of t >= 0 that is 0 at 0 and never negative.
+
+    It should take arrays; one that takes only numbers is called on each entry. Its domain ends at
+    `limit`, or where it first stops being finite and rising, so a formula may return anything
+    beyond a pole. If it has become a straight line by the time that it overflows, as
+    ``log(cosh(t))`` has, the line is continued.
+    """
+
+    def __init__(self, function: Callable[[Any], Any], *, limit: float = math.inf) -> None:
+        check.function("cgf", function, "t, or a CGF such as SubGaussianCGF(variance)")
+        limit = as_number("limit", limit)
+        if not limit >= 1e-150:
+            raise ValueError(f"limit is {limit}; it must be at least 1e-150")
+        self._function, self._on_arrays = function, True
+        grid = np.geomspace(SMALLEST, min(limit, LARGEST), 2000)
+        try:
+            values = self._evaluate(grid)
+        except (TypeError, ValueError, ArithmeticError):
+            self._on_arrays = False
+            values = self._evaluate(grid)
+        sound = _sound_prefix(values)
+        if sound < 3 or abs(values[0]) > _ROUNDING:
+            raise ValueError(
+                f"cgf is {values[0]} near t = 0; give a centred function, which is 0 there"
+            )
+        if sound < len(grid) and -np.inf < values[sound] < 0 and values[:sound].max() <= _ROUNDING:
+            raise ValueError(
+                f"cgf({grid[sound]:.3g}) is {values[sound]:.3g}; give a centred function, which "
+                "is never negative, by subtracting t times the mean"
+            )
+        grid, values = grid[: sound + 1], values[:sound]
+        self._end, self._slope = grid[-1], math.inf
+        # Below 1e-290 the ratio would be one of numbers that have lost their digits.
+        self._at_zero = max(float((values / grid[:sound])[grid[:sound] > 1e-290].min(initial=LARGEST)), 0.0)
+        if sound < len(grid):
+            self._end = self._find_end(grid[-3], grid[-1])
+        if limit == math.inf and (sound == len(grid) or self._overflows(grid[-1])):
+            self._slope = self._final_slope()
+
+    def _evaluate(self, t: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            if self._on_arrays:
+                values = np.asarray(self._function(t.flatten()))
+                real = np.where(np.iscomplex(values), np.nan, values.real).astype(float)
+                return np.broadcast_to(real, (t.size,)).reshape(t.shape)
+            return np.reshape([self._evaluate_one(one) for one in t.ravel().tolist()], t.shape)
+
+    def _evaluate_one(self, t: float) -> float:
+        try:
+            value = self._function(t)
+        except (ValueError, ArithmeticError):
+            return math.inf
+        return math.inf if isinstance(value, complex) else as_number("the value of cgf", value)
+
+    def _find_end(self, inside: float, outside: float) -> float:
+        for _ in range(12):
+            grid = np.linspace(inside, outside, 65)
+            sound = _sound_prefix(self._evaluate(grid))
+            # The last sound point may lie just past a pole, but the one before it cannot.
+            inside, outside = grid[max(sound - 2, 0)], grid[min(sound, 64)]
+        return float(inside)
+
+    def _overflows(self, t: float) -> bool:
+        with contextlib.suppress(ValueError, ZeroDivisionError):
+            try:
+                with np.errstate(all="ignore", over="raise"):
+                    self._function(np.array([t]) if self._on_arrays else float(t))
+            except (FloatingPointError, OverflowError):
+                return True
+        return False
+
+    def _final_slope(self) -> float:
+        t = self._end * np.array([0.5, 0.75, 1.0])
+        before, last = np.diff(self._evaluate(t)) / np.diff(t)
+        return max(float(last), 0.0) if abs(last - before) <= 1e-12 * abs(last) else math.inf
+
+    def _psi(self, t: Floats) -> Floats:
+        inside = np.maximum(self._evaluate(np.minimum(t, self._end)), 0.0)
+        value = np.where(t > self._end, inside + self._slope * (t - self._end), inside)
+        return np.where(np.isnan(value), np.inf, value)
+
+    def _top(self) -> Floats:
+        return np.array(self._slope)
+
+    def _inverse(self, eta: Floats) -> Floats:
+        # The least may lie at the domain's end, where the ratio is steep rather than flat.
+        precision = 1e-7 if self._end > 1e100 or self._slope < math.inf else 1e-12
+        least = least_ratio(self._psi, eta, high=self._end, precision=precision)
+        return np.where(eta > 0, least, self._at_zero if self._at_zero > 1e-100 else 0.0)
+
+    def __repr__(self) -> str:
+        return f"FunctionCGF({getattr(self._function, '__name__', self._function)})"
+
+
+def _sound_prefix(values: Floats) -> int:
+    """How many of the values, from the first, are finite, not negative and rising."""
+    with np.errstate(all="ignore"):
+        floor = np.maximum.accumulate(np.maximum(values, 0.0)) * (1 - _ROUNDING) - _ROUNDING
+        sound = np.isfinite(values) & (values >= floor)
+    return len(values) if sound.all() else int(sound.argmin())
+
+
+def as_cgf(cgf: CGFLike) -> CGF:
+    if isinstance(cgf, type) and issubclass(cgf, CGF):
+        raise TypeError(f"cgf is the class {cgf.__name__}; call it with its parameters")
+    return cgf if isinstance(cgf, CGF) else FunctionCGF(cgf)
+
+
+def inverse_conjugate(cgf: CGFLike, eta: ArrayLike) -> Any:
+    """The infimum over t > 0 of (eta + psi(t)) / t.
+
+    It is the most by which a law within KL divergence `eta` of F's own can raise the mean of F.
+    The infimum need not be attained. At infinite `eta` the result is its limit, which is finite
+    when F is bounded above.
+
+    Parameters
+    ----------
+    cgf
+        The centred cumulant generating function psi: a :class:`CGF`, or a function of t as for
+        :class:`FunctionCGF`.
+    eta
+        A number or an array, in nats. An array is handled as a whole.
+
+    Returns
+    -------
+    float or numpy.ndarray
+        In the shape of `eta` broadcast against a batch of functions.
+    """
+    divergences = check.not_negative("eta", eta, infinite=True)
+    return number_or_array(as_cgf(cgf)._invert(divergences))
