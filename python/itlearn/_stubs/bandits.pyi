@@ -8,11 +8,13 @@ _Floats: TypeAlias = NDArray[np.float64]
 _Integers: TypeAlias = NDArray[np.int64]
 _Reporter: TypeAlias = Callable[[int, int | None], object] | None
 _Goal: TypeAlias = tuple[int, float, float, bool]
+# A name, or sampling, stopping, threshold, bounds and growth.
+_Method: TypeAlias = str | tuple[str, str, str, str, float]
 # selected, epsilon, ending, total pulls, rounds, evidence
 _Outcome: TypeAlias = tuple[
     _Integers,
     float,
-    Literal["proved", "cap", "unfinished"],
+    Literal["proved", "heuristic", "cap", "unfinished"],
     int,
     int,
     Rounds | tuple[_Integers, _Floats],
@@ -57,11 +59,11 @@ class Rounds:
 
 @final
 class Experiment:
-    def __new__(cls, arms: int, noise: Noise, goal: _Goal, method: str) -> Self: ...
+    def __new__(cls, arms: int, noise: Noise, goal: _Goal, method: _Method) -> Self: ...
     @staticmethod
     def from_bytes(data: bytes) -> tuple[Experiment, str]: ...
     def to_bytes(self, header: str) -> bytes: ...
-    def settings(self) -> tuple[int, Noise, _Goal, str]: ...
+    def settings(self) -> tuple[int, Noise, _Goal, _Method]: ...
     def ask(self, pulls: int, exactly: bool) -> tuple[int, _Integers, _Integers]: ...
     def tell(self, arms: _Integers, rewards: _Floats) -> None: ...
     def tell_sums(self, arms: _Integers, counts: _Integers, sums: _Floats) -> None: ...
@@ -74,8 +76,17 @@ class Experiment:
     def result(self) -> _Outcome: ...
 
 def identify(
-    arms: Arms, goal: _Goal, method: str, max_pulls: int | None, key: int, reporter: _Reporter
+    arms: Arms, goal: _Goal, method: _Method, max_pulls: int | None, key: int, reporter: _Reporter
 ) -> _Outcome: ...
+def simulate(
+    arms: Arms,
+    goal: _Goal,
+    methods: list[_Method],
+    max_pulls: int | None,
+    key: int,
+    runs: tuple[int, int],
+    reporter: _Reporter,
+) -> NDArray[np.uint64]: ...
 def certify(scores: _Floats, noise: Noise, goal: _Goal, labels: list[str]) -> _Outcome: ...
 def interval_ends(
     noise: Noise, goal: _Goal, pulls: _Integers, means: _Floats, upper: bool

@@ -12,8 +12,9 @@ import numpy as np
 from itlearn import _core
 from itlearn._inputs import as_floats, as_integer, as_integers, seed_key
 from itlearn._progress import Progress, Reporting
+from itlearn.bandits._choice import chosen_method, method_from_core
 from itlearn.bandits._goal import Goal, as_goal
-from itlearn.bandits._methods import Method, chosen_method, method_from_core
+from itlearn.bandits._methods import Method
 from itlearn.bandits._names import Names
 from itlearn.bandits._noise import Noise, core_noise, noise_from_core
 from itlearn.bandits._result import Identification, UncertifiedWarning, identification
@@ -88,7 +89,7 @@ class Experiment:
         names = Names(arms) if np.iterable(arms) else None
         count = len(names.plain) if names else as_integer("arms", arms, least=1)
         goal, chosen = as_goal(m, epsilon, delta, minimize), chosen_method(method, simulated=False)
-        handle = _core.Experiment(count, core_noise(noise), goal, chosen._core_name)
+        handle = _core.Experiment(count, core_noise(noise), goal, chosen._to_core())
         self._adopt(handle, names, seed_key(rng))
 
     def _adopt(self, handle: _core.Experiment, names: Names | None, key: int) -> None:
@@ -129,7 +130,8 @@ class Experiment:
             The most to hand out. The rest of the round comes in later calls.
         size
             Exactly how many to hand out, such as a day's traffic, even while waiting. Pulls beyond
-            the method's request follow its proportions.
+            the method's request follow its proportions; a sequential method plans them as if
+            every reward matched its arm's mean so far.
         """
         if size is None:
             most = NO_LIMIT if max_pulls is None else as_integer("max_pulls", max_pulls, least=0)

@@ -8,8 +8,9 @@ from itlearn import _core
 from itlearn._inputs import as_integer, seed_key
 from itlearn._progress import Progress, Reporting
 from itlearn.bandits._arms import Arms, checked_arms
+from itlearn.bandits._choice import chosen_method
 from itlearn.bandits._goal import as_goal
-from itlearn.bandits._methods import MedElim, Method, chosen_method
+from itlearn.bandits._methods import MedElim, Method
 from itlearn.bandits._result import Identification, identification
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def identify(
     chosen = chosen_method(method, simulated=True)
     budget = None if max_pulls is None else as_integer("max_pulls", max_pulls, least=1)
     with Reporting(progress, "pulls") as reporter:
-        outcome = _core.identify(handle, goal, chosen._core_name, budget, seed_key(rng), reporter)
+        outcome = _core.identify(handle, goal, chosen._to_core(), budget, seed_key(rng), reporter)
     return identification(outcome, goal, chosen, arms.noise, unfinished="max_pulls")
 
 

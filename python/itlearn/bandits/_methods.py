@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from itlearn._inputs import as_flag
+
+if TYPE_CHECKING:
+    from itlearn import _core
 
 
 @dataclass(frozen=True)
 class Method:
     """The base of all methods."""
 
-    @property
-    def _core_name(self) -> str:
+    def _to_core(self) -> _core._Method:
+        raise NotImplementedError
+
+
+class _Schedule(Method):
+    def _to_core(self) -> _core._Method:
         return type(self).__name__
 
 
@@ -36,13 +44,12 @@ class Ladder(Method):
         if self.independent is not None:
             object.__setattr__(self, "independent", as_flag("independent", self.independent))
 
-    @property
-    def _core_name(self) -> str:
+    def _to_core(self) -> _core._Method:
         return "Ladder, independent" if self.independent else "Ladder"
 
 
 @dataclass(frozen=True)
-class WNElim(Method):
+class WNElim(_Schedule):
     """Weighted naive elimination (Zhou 2023, Lemma 7).
 
     One round, in which an arm of variance v gets ``8 v ln(V / (delta v)) / epsilon**2`` pulls,
@@ -51,7 +58,7 @@ class WNElim(Method):
 
 
 @dataclass(frozen=True)
-class MedElim(Method):
+class MedElim(_Schedule):
     """Median elimination (Zhou 2023, Algorithm 1) down to 2m arms, then `WNElim`.
 
     Each of the two gets half of epsilon and half of delta.
@@ -59,7 +66,7 @@ class MedElim(Method):
 
 
 @dataclass(frozen=True)
-class VMedElim(Method):
+class VMedElim(_Schedule):
     """Variance-grouped median elimination (Zhou 2023, Algorithm 2).
 
     Its worst-case sample complexity has the best possible order, with a large constant.
@@ -67,24 +74,5 @@ class VMedElim(Method):
 
 
 @dataclass(frozen=True)
-class AdaptedMedElim(Method):
+class AdaptedMedElim(_Schedule):
     """Median elimination that halves the total variance in each round (Zhou 2023, Algorithm 7)."""
-
-
-_SCHEDULES = (WNElim(), MedElim(), VMedElim(), AdaptedMedElim())
-
-
-def chosen_method(method: object, *, simulated: bool) -> Method:
-    """The method that a run uses and records, with nothing left to choose."""
-    if method is None or (isinstance(method, Ladder) and method.independent is None):
-        return Ladder(independent=simulated)
-    if not isinstance(method, Method) or type(method) is Method:
-        raise TypeError(f"method is {method!r}; give None or an instance, such as Ladder()")
-    return method
-
-
-def method_from_core(name: str) -> Method:
-    for method in (Ladder(independent=False), Ladder(independent=True), *_SCHEDULES):
-        if method._core_name == name:
-            return method
-    raise ValueError(f"names the method {name!r}, which experiments do not run")

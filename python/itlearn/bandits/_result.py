@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from itlearn.bandits._methods import Method
     from itlearn.bandits._noise import Noise
 
-Status = Literal["proved", "max_pulls", "cap", "running", "no data"]
+Status = Literal["proved", "heuristic", "max_pulls", "cap", "running", "no data"]
 
 
 class UncertifiedWarning(RuntimeWarning):
@@ -57,8 +57,9 @@ class Identification:
         What is proved: except with probability `delta`, every selected arm is within this of the
         m-th best. In a certified result it is at most the epsilon requested.
     status
-        ``"proved"``; ``"max_pulls"`` or ``"cap"`` for a run cut short; ``"running"`` for an
-        experiment in progress; ``"no data"`` for a table that leaves some mean unbounded.
+        ``"proved"``; ``"heuristic"`` for a stop on a threshold without proof; ``"max_pulls"`` or
+        ``"cap"`` for a run cut short; ``"running"`` for an experiment in progress; ``"no data"``
+        for a table that leaves some mean unbounded.
     total_pulls, rounds
         How many rewards were used, and in how many batches.
     names
@@ -139,10 +140,11 @@ def identification(
     selected, epsilon, ending, total_pulls, rounds, evidence = outcome
     if ending == "cap":
         warnings.warn(
-            f"stopped uncertified after {total_pulls:.3g} pulls: an undecided arm reached the cap "
-            f"of 2**{62 if goal.epsilon else 53} pulls. The m-th best arm is tied with the next, "
-            f"or nearly, and no number of pulls settles a tie at epsilon={goal.epsilon}. The "
-            f"answer is proved to within {epsilon:.3g}; ask for a larger epsilon.",
+            f"stopped uncertified after {total_pulls:.3g} pulls, at the cap on the rounds or on an "
+            f"undecided arm's pulls (2**{62 if goal.epsilon else 53}). The m-th best arm is tied "
+            "with the next, or nearly, and no number of pulls settles a tie at "
+            f"epsilon={goal.epsilon}. The answer is proved to within {epsilon:.3g}; ask for a "
+            "larger epsilon.",
             UncertifiedWarning,
             stacklevel=stacklevel,
         )

@@ -2,7 +2,7 @@
 
 use super::noise::Noise;
 use super::outcome::outcome;
-use super::question::{GoalTuple, from_goal, from_method, to_goal, to_method};
+use super::question::{GoalTuple, MethodSpec, from_goal, from_method, to_goal, to_method};
 use crate::arrays;
 use crate::runtime::job::{self, raise};
 use itlearn_core::bandits::{self, Amount, Problem};
@@ -39,10 +39,10 @@ impl Experiment {
         arms: usize,
         noise: &Noise,
         goal: GoalTuple,
-        method: &str,
+        method: MethodSpec,
     ) -> PyResult<Self> {
         let problem = Problem::new(arms, noise.0.clone(), to_goal(goal)).map_err(raise)?;
-        let method = to_method(method)?;
+        let method = to_method(&method)?;
         Ok(Self(Mutex::new(
             py.detach(|| bandits::Experiment::new(problem, method)).map_err(raise)?,
         )))
@@ -61,7 +61,7 @@ impl Experiment {
     }
 
     /// The constructor's arguments.
-    fn settings(&self, py: Python<'_>) -> PyResult<(usize, Noise, GoalTuple, &'static str)> {
+    fn settings(&self, py: Python<'_>) -> PyResult<(usize, Noise, GoalTuple, MethodSpec)> {
         self.with(py, |this| {
             let Problem { arms, noise, goal, .. } = this.problem();
             Ok((*arms, Noise(noise.clone()), from_goal(*goal), from_method(this.method())))

@@ -17,6 +17,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(experiment::shuffled_tickets, module)?)?;
     module.add_function(wrap_pyfunction!(identify::certify, module)?)?;
     module.add_function(wrap_pyfunction!(identify::identify, module)?)?;
+    module.add_function(wrap_pyfunction!(identify::simulate, module)?)?;
     module.add_function(wrap_pyfunction!(outcome::interval_ends, module)?)?;
     complexity::register(module)
 }

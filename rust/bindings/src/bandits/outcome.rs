@@ -1,13 +1,20 @@
 //! Results, as Python receives them.
 
 use super::noise::Noise;
-use super::question::{GoalTuple, to_goal};
+use super::question::{GoalTuple, name_of, to_goal};
 use crate::arrays;
 use crate::runtime::job;
 use itlearn_core::bandits::{self, Ending, Evidence, Identification, Problem, Side, Tally};
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+
+pub const ENDINGS: [(&str, Ending); 4] = [
+    ("proved", Ending::Proved),
+    ("heuristic", Ending::Heuristic),
+    ("cap", Ending::Capped),
+    ("unfinished", Ending::Unfinished),
+];
 
 type Columns<'py> = (Bound<'py, PyArray1<i64>>, Bound<'py, PyArray1<f64>>);
 
@@ -34,11 +41,7 @@ pub fn outcome(py: Python<'_>, found: Identification) -> PyResult<Bound<'_, PyAn
         Evidence::Pooled(tally) => columns(py, tally).into_bound_py_any(py)?,
         Evidence::Rounds(rounds) => Rounds(rounds).into_bound_py_any(py)?,
     };
-    let ending = match verdict.ending {
-        Ending::Proved => "proved",
-        Ending::Capped => "cap",
-        Ending::Unfinished => "unfinished",
-    };
+    let ending = name_of(&ENDINGS, verdict.ending);
     let selected = arrays::indices(py, verdict.selected);
     (selected, verdict.epsilon, ending, total_pulls, rounds, evidence).into_bound_py_any(py)
 }

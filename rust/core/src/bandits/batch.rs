@@ -36,6 +36,14 @@ impl<'a> Part<'a> {
         Part { tile, slots, counts: Counts::Listed(counts), scores: None }
     }
 
+    /// The parts of what [`Order::by_tile`] gave.
+    pub fn of_tiles(tiles: &'a [(Vec<Slot>, Vec<f64>)]) -> Vec<Self> {
+        let listed = |(tile, (slots, counts)): (usize, &'a (Vec<_>, Vec<_>))| {
+            Part::listed(tile, slots, counts)
+        };
+        tiles.iter().enumerate().map(listed).collect()
+    }
+
     pub fn blocks<'p>(
         &self,
         problem: &'p Problem,
@@ -78,6 +86,16 @@ impl Order {
             }
             pulls[start..].sort_unstable();
         }
+        Order { pulls }
+    }
+
+    /// Adds up the counts of an arm that is listed more than once.
+    pub fn merged(mut pulls: Vec<(u32, u64)>) -> Order {
+        pulls.sort();
+        pulls.dedup_by(|later, earlier| {
+            earlier.1 += if later.0 == earlier.0 { later.1 } else { 0 };
+            later.0 == earlier.0
+        });
         Order { pulls }
     }
 

@@ -6,8 +6,15 @@ use crate::numeric::reduce::first_failure;
 pub const MAX_ARMS: usize = u32::MAX as usize;
 /// Of one arm, over a whole run.
 pub const MAX_PULLS: u64 = 1 << 62;
+/// At epsilon 0 a tie is never settled, so a run ends when an undecided arm has this many pulls.
+const TIE_CAP: u64 = 1 << 53;
 /// Of a mean or a reward. Its square times any count is still finite.
 pub const MAX_MAGNITUDE: f64 = 1e100;
+
+/// The most pulls that an adaptive method gives one arm.
+pub fn pull_cap(epsilon: f64) -> u64 {
+    if epsilon > 0.0 { MAX_PULLS } else { TIE_CAP }
+}
 
 pub fn check_arm_count(name: &str, arms: usize) -> Result<()> {
     require!(arms > 0, "{name} is empty; give at least one arm");

@@ -4,10 +4,12 @@ use super::batch::Part;
 use super::elimination::{Elimination, Schedule};
 use super::ladder::Ladder;
 use super::problem::Problem;
+use super::sequential::{Sequential, Settings};
 use super::tally::Tally;
 use super::verdict::{Ending, Verdict};
 use crate::Result;
 use crate::numeric::picks::Slot;
+use crate::numeric::sorted::from_tiles;
 use serde::{Deserialize, Serialize};
 
 /// A method's settings. Part of the file format: add new ones at the end.
@@ -15,12 +17,14 @@ use serde::{Deserialize, Serialize};
 pub enum Method {
     Ladder { independent: bool },
     Elimination(Schedule),
+    Sequential(Settings),
 }
 
 /// A method's state in one run. Until it has stopped, drivers alternate `ask` and `tell`.
 pub enum Machine {
     Ladder(Ladder),
     Elimination(Elimination),
+    Sequential(Sequential),
 }
 
 impl Machine {
@@ -30,13 +34,16 @@ impl Machine {
             Method::Elimination(schedule) => {
                 Elimination::new(schedule, problem).map(Self::Elimination)
             }
+            Method::Sequential(settings) => {
+                Sequential::new(settings, problem).map(Self::Sequential)
+            }
         }
     }
 
     /// Whether the method reads all the data so far, with bounds that hold at all times. If not,
     /// it reads only the scores of each batch, whose pulls must be made after it asked.
     pub fn pools_data(&self) -> bool {
-        matches!(self, Machine::Ladder(_))
+        !matches!(self, Machine::Elimination(_))
     }
 
     /// The next batch, with a part for every tile. Asking again gives the same one.
@@ -44,6 +51,7 @@ impl Machine {
         match self {
             Machine::Ladder(ladder) => ladder.ask(),
             Machine::Elimination(elimination) => elimination.ask(problem),
+            Machine::Sequential(sequential) => sequential.ask(),
         }
     }
 
@@ -58,6 +66,12 @@ impl Machine {
         match self {
             Machine::Ladder(ladder) => ladder.tell(problem, tally, heard),
             Machine::Elimination(elimination) => elimination.tell(problem),
+            Machine::Sequential(sequential) => {
+                let asked = || sequential.request().iter().map(|&(arm, _)| arm).collect();
+                let heard: Vec<u32> =
+                    heard.map_or_else(asked, |tiles| from_tiles(tiles.iter().copied()).collect());
+                sequential.tell(tally, heard.into_iter())
+            }
         }
     }
 
@@ -65,6 +79,7 @@ impl Machine {
         match self {
             Machine::Ladder(ladder) => ladder.has_stopped(),
             Machine::Elimination(elimination) => elimination.has_stopped(),
+            Machine::Sequential(sequential) => sequential.ending().is_some(),
         }
     }
 
@@ -72,6 +87,7 @@ impl Machine {
     pub fn verdict(&self, problem: &Problem, tally: &Tally) -> Result<Verdict> {
         let verdict = match self {
             Machine::Ladder(ladder) => ladder.verdict(problem, tally)?,
+            Machine::Sequential(sequential) => sequential.verdict(problem, tally)?,
             Machine::Elimination(elimination) if elimination.has_stopped() => {
                 elimination.verdict(problem)
             }

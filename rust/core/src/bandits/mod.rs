@@ -1,7 +1,8 @@
 //! Finding the best m of n noisy arms.
 //!
 //! A method is a state machine that asks for a batch of pulls and is told the outcome. A driver
-//! gets that outcome from somewhere: [`identify`] simulates it, and [`Experiment`] waits for it.
+//! gets that outcome from somewhere: [`identify`] simulates it, [`simulate`] does that many times
+//! over, and [`Experiment`] waits for it.
 
 mod arms;
 mod batch;
@@ -16,6 +17,8 @@ mod limits;
 mod machine;
 mod noise;
 mod problem;
+mod sequential;
+mod simulate;
 mod tally;
 mod variances;
 mod verdict;
@@ -30,6 +33,8 @@ pub use limits::{MAX_ARMS, MAX_PULLS};
 pub use machine::Method;
 pub use noise::Noise;
 pub use problem::{Goal, Problem};
+pub use sequential::{Sampling, Settings, Stopping, Threshold};
+pub use simulate::{Trial, simulate};
 pub use tally::Tally;
 pub use variances::Variances;
 pub use verdict::{Ending, Verdict};

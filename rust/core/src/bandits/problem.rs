@@ -71,6 +71,16 @@ impl Problem {
         Ok(())
     }
 
+    /// Refuses an epsilon to which the widest arm's interval could not narrow, where that is known.
+    pub fn check_interval_pulls(&self) -> Result<()> {
+        let Goal { epsilon, delta, .. } = self.goal;
+        if epsilon == 0.0 || self.noise.proxies().is_none() {
+            return Ok(());
+        }
+        let log = 8.0 + libm::log(self.arms as f64) - libm::log(delta);
+        self.check_pulls(8.0 * log * self.variances.largest / epsilon / epsilon)
+    }
+
     /// Refuses a run in which one arm could need this many pulls.
     pub fn check_pulls(&self, worst_case: f64) -> Result<()> {
         require!(

@@ -9,6 +9,8 @@ use crate::numeric::select::best_first;
 pub enum Ending {
     /// The requested guarantee holds.
     Proved,
+    /// The method stopped on a threshold that has no proof.
+    Heuristic,
     /// An undecided arm reached the most pulls allowed.
     Capped,
     /// The run is still going, or ran out of budget.

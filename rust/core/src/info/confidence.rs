@@ -16,8 +16,12 @@ impl Family {
     #[inline(always)]
     pub fn limit(self, isa: Isa, mean: f64, level: f64, upper: bool) -> f64 {
         let limit = match (self, upper) {
-            (Family::Bernoulli, true) => reach::<true, true>(isa, mean, 1.0 - mean, level).0,
-            (Family::Bernoulli, false) => reach::<true, true>(isa, 1.0 - mean, mean, level).1,
+            // One path for both sides, so that the lanes of a vector may differ.
+            (Family::Bernoulli, _) => {
+                let (behind, ahead) = if upper { (mean, 1.0 - mean) } else { (1.0 - mean, mean) };
+                let (gone, left) = reach::<true, true>(isa, behind, ahead, level);
+                if upper { gone } else { left }
+            }
             (Family::Poisson, true) => reach::<true, false>(isa, mean, 1.0, level).0,
             (Family::Poisson, false) => reach::<false, true>(isa, 1.0, mean, level).1,
             // The divergence is Poisson's, of 1 from mean / y.

@@ -3,6 +3,9 @@
 
 mod build;
 mod sample;
+mod single;
+
+pub use single::Rewards;
 
 use super::noise::Noise;
 use super::variances::Variances;

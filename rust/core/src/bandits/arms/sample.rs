@@ -91,7 +91,7 @@ impl Arms {
         Ok(())
     }
 
-    fn draw_rewards(&self, stream: &mut Stream, arms: Picks) -> Result<Block> {
+    pub(super) fn draw_rewards(&self, stream: &mut Stream, arms: Picks) -> Result<Block> {
         Ok(match &self.law {
             Law::Gaussian(_) | Law::Poisson => {
                 self.draw_means(stream, arms, &Block::filled(arms.count(), 1.0))?

@@ -102,6 +102,14 @@ impl Accounts {
         most - left
     }
 
+    /// Hands out these pulls beyond the plan.
+    pub fn hand_out_listed(&mut self, order: Order, pulls: &mut Vec<(u32, u64)>) {
+        for &(arm, count) in &order.pulls {
+            self.arms[arm as usize].outstanding += count;
+        }
+        pulls.extend(order.pulls);
+    }
+
     /// Hands out `size` pulls beyond the plan, in its proportions.
     pub fn hand_out_surplus(&mut self, size: u64, pulls: &mut Vec<(u32, u64)>) {
         let mut left = size;

@@ -11,6 +11,7 @@ use crate::bandits::elimination::SavedElimination;
 use crate::bandits::ladder::SavedLadder;
 use crate::bandits::limits::check_saved_arms;
 use crate::bandits::machine::Machine;
+use crate::bandits::sequential::SavedSequential;
 use crate::bandits::tally::Sum;
 use crate::bandits::{Ending, Goal, MAX_PULLS, Method, Noise, Problem, Variances, Verdict};
 use crate::{Error, Result};
@@ -54,6 +55,8 @@ enum SavedState {
     Stopped { selected: Vec<u32>, epsilon: f64, proved: bool },
     Ladder(SavedLadder),
     Elimination(SavedElimination),
+    Sequential(SavedSequential),
+    StoppedOnHeuristic { selected: Vec<u32>, epsilon: f64 },
 }
 
 impl Experiment {
@@ -113,6 +116,9 @@ impl Experiment {
             goal: self.problem.goal,
             method: self.method,
             state: match &self.state {
+                State::Stopped(Verdict { selected, epsilon, ending: Ending::Heuristic }) => {
+                    SavedState::StoppedOnHeuristic { selected: selected.clone(), epsilon: *epsilon }
+                }
                 State::Stopped(Verdict { selected, epsilon, ending }) => SavedState::Stopped {
                     selected: selected.clone(),
                     epsilon: *epsilon,
@@ -121,6 +127,7 @@ impl Experiment {
                 State::Running(machine) => match &**machine {
                     Machine::Ladder(ladder) => SavedState::Ladder(ladder.save()),
                     Machine::Elimination(run) => SavedState::Elimination(run.save()),
+                    Machine::Sequential(run) => SavedState::Sequential(run.save()),
                 },
             },
             rounds: self.rounds,
@@ -200,17 +207,27 @@ impl Experiment {
             (SavedState::Elimination(saved), Some(Machine::Elimination(run))) => {
                 run.restore(problem, saved)
             }
+            (SavedState::Sequential(saved), Some(Machine::Sequential(run))) => {
+                run.restore(problem, saved)
+            }
             (SavedState::Stopped { selected, epsilon, proved }, _) => {
-                let known = selected.iter().all(|&arm| (arm as usize) < problem.arms);
-                require!(
-                    known && selected.len() == problem.goal.m && epsilon >= 0.0,
-                    "its answer is impossible"
-                );
                 let ending = if proved { Ending::Proved } else { Ending::Capped };
-                self.state = State::Stopped(Verdict { selected, epsilon, ending });
-                Ok(())
+                self.restore_answer(Verdict { selected, epsilon, ending })
+            }
+            (SavedState::StoppedOnHeuristic { selected, epsilon }, _) => {
+                self.restore_answer(Verdict { selected, epsilon, ending: Ending::Heuristic })
             }
             _ => Err(invalid!("its state does not fit its method")),
         }
+    }
+
+    fn restore_answer(&mut self, verdict: Verdict) -> Result<()> {
+        let known = verdict.selected.iter().all(|&arm| (arm as usize) < self.problem.arms);
+        require!(
+            known && verdict.selected.len() == self.problem.goal.m && verdict.epsilon >= 0.0,
+            "its answer is impossible"
+        );
+        self.state = State::Stopped(verdict);
+        Ok(())
     }
 }

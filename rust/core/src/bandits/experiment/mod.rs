@@ -17,7 +17,7 @@ use super::verdict::{Ending, Verdict};
 use crate::Result;
 use crate::numeric::sorted::by_tile;
 use crate::runtime::memory;
-use accounts::Accounts;
+use accounts::{Account, Accounts};
 use ledger::Ledger;
 
 /// Within a round, the stop is tested after every `arms / CHECK_RATE` rewards, which keeps its cost
@@ -120,16 +120,34 @@ impl Experiment {
             "this batch would take the tickets past 2**63; raise epsilon, or ask for fewer pulls"
         );
         let handed = self.accounts.hand_out(most, self.ledger.unanswered, &mut pulls);
-        if exact {
-            self.accounts.hand_out_surplus(most - handed, &mut pulls);
+        if exact && handed < most {
+            match self.plan_ahead(most - handed)? {
+                Some(order) => self.accounts.hand_out_listed(order, &mut pulls),
+                None => self.accounts.hand_out_surplus(most - handed, &mut pulls),
+            }
         }
-        pulls.sort();
-        pulls.dedup_by(|later, earlier| {
-            earlier.1 += if later.0 == earlier.0 { later.1 } else { 0 };
-            later.0 == earlier.0
-        });
+        let pulls = Order::merged(pulls).pulls;
         self.ledger.issue(&pulls);
         Ok(Batch { first_ticket, pulls })
+    }
+
+    /// A sequential method's round names an arm or two, so its proportions are no guide to a large
+    /// batch. Once every arm has data, the method plans that batch itself.
+    fn plan_ahead(&mut self, size: u64) -> Result<Option<Order>> {
+        if !matches!(self.method, Method::Sequential(_)) {
+            return Ok(None);
+        }
+        (0..self.problem.arms as u32).for_each(|arm| self.copy_to_tally(arm));
+        let State::Running(machine) = &self.state else { return Ok(None) };
+        match &**machine {
+            Machine::Sequential(run) if !self.tally.pulls.contains(&0) => {
+                let expected = |account: &Account| account.all.count + account.outstanding;
+                let pulls = self.accounts.arms.iter().map(expected).collect();
+                let expected = Tally { pulls, means: self.tally.means.clone() };
+                run.plan_ahead(&self.problem, &expected, size).map(Some)
+            }
+            _ => Ok(None),
+        }
     }
 
     pub fn result(&mut self) -> Result<Identification> {

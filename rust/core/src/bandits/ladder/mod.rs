@@ -13,7 +13,7 @@ mod sweep;
 pub use saved::SavedLadder;
 
 use super::batch::Part;
-use super::limits::MAX_PULLS;
+use super::limits::pull_cap;
 use super::problem::Problem;
 use super::tally::Tally;
 use super::verdict::{Ending, Verdict};
@@ -28,9 +28,6 @@ use plan::{Challenge, Plan};
 use rivals::{Census, Rivals};
 use rules::{Judge, Rules};
 
-/// At epsilon 0 a tie is never settled, so a run ends when an undecided arm has this many pulls.
-const TIE_CAP: u64 = 1 << 53;
-
 pub struct Ladder {
     rules: Rules,
     leaders: Leaders,
@@ -42,13 +39,7 @@ pub struct Ladder {
 
 impl Ladder {
     pub fn new(problem: &Problem, independent: bool) -> Result<Ladder> {
-        let goal = problem.goal;
-        if goal.epsilon > 0.0 && problem.noise.proxies().is_some() {
-            // About where the widest arm's interval narrows to epsilon.
-            let log = 8.0 + libm::log(problem.arms as f64) - libm::log(goal.delta);
-            problem
-                .check_pulls(8.0 * log * problem.variances.largest / goal.epsilon / goal.epsilon)?;
-        }
+        problem.check_interval_pulls()?;
         let rules = Rules::new(problem, independent)?;
         Ok(Ladder {
             leaders: Leaders::none(problem.arms),
@@ -57,7 +48,7 @@ impl Ladder {
                 .iter()
                 .map(|_| Rivals::all(problem.arms))
                 .collect::<Result<_>>()?,
-            plan: Plan::first(problem, if goal.epsilon > 0.0 { MAX_PULLS } else { TIE_CAP })?,
+            plan: Plan::first(problem, pull_cap(problem.goal.epsilon))?,
             rules,
             ending: None,
         })

@@ -57,22 +57,37 @@ impl Allocator {
         tolerance: f64,
         weights: &mut [f64],
     ) -> Result<(f64, usize)> {
+        let leader = match instance.noise {
+            Noise::SubGaussian(variances) => {
+                candidates::fastest(&mut self.gaussian, instance, variances)?
+            }
+            _ => instance.best(None),
+        };
+        Ok((self.solve_for(leader, instance, tolerance, weights)?, leader))
+    }
+
+    /// As [`Allocator::solve`], for proving `leader` epsilon-good. Unless the arms are Gaussian, it
+    /// must have the best mean.
+    pub fn solve_for(
+        &mut self,
+        leader: usize,
+        instance: Instance,
+        tolerance: f64,
+        weights: &mut [f64],
+    ) -> Result<f64> {
         let family = match instance.noise {
             Noise::SubGaussian(variances) => {
-                let leader = candidates::fastest(&mut self.gaussian, instance, variances)?;
                 self.gaussian.load(instance, variances, instance.means[leader], leader)?;
                 let time = self.gaussian.solve(variances.get(leader as u32), tolerance)?;
                 self.gaussian.write(leader, weights)?;
-                return Ok((normalise(time, weights)?, leader));
+                return normalise(time, weights);
             }
             Noise::Bounded { .. } => return Err(no_family()),
             Noise::Bernoulli => Family::Bernoulli,
             Noise::Poisson => Family::Poisson,
             Noise::Exponential => Family::Exponential,
         };
-        let leader = instance.best(None);
-        let time = self.families.solve(family, instance, leader, tolerance, weights)?;
-        Ok((normalise(time, weights)?, leader))
+        normalise(self.families.solve(family, instance, leader, tolerance, weights)?, weights)
     }
 }
 

@@ -1,12 +1,14 @@
 //! The driver that runs a method on simulated arms.
 
+mod stepwise;
+
 use super::arms::Arms;
 use super::batch::{Order, Part, Request, width};
 use super::elimination::Elimination;
 use super::machine::{Machine, Method};
 use super::problem::{Goal, Problem};
 use super::tally::Tally;
-use super::verdict::Verdict;
+use super::verdict::{Ending, Verdict};
 use crate::Result;
 use crate::numeric::picks::preload;
 use crate::numeric::reduce;
@@ -38,6 +40,9 @@ impl Rounds {
     }
 }
 
+/// Hears the pulls so far and the budget.
+type Report<'a> = &'a (dyn Fn(u128, Option<u128>) + Sync);
+
 pub fn identify(
     arms: &Arms,
     goal: Goal,
@@ -45,34 +50,10 @@ pub fn identify(
     max_pulls: Option<u64>,
     key: u64,
 ) -> Result<Identification> {
-    let problem = Problem::new(arms.means().len(), arms.noise().clone(), goal)?;
-    problem.check_resolution("the mean", arms.magnitude())?;
-    let budget = max_pulls.map(u128::from);
-    require!(
-        budget.is_none_or(|budget| budget >= problem.arms as u128),
-        "max_pulls is {} but there are {} arms; allow at least one pull of each",
-        max_pulls.unwrap_or(0),
-        problem.arms
-    );
-    memory::require_room(problem.arms as u128 * 48, "identifying among so many arms")?;
-    let mut machine = Machine::new(method, &problem)?;
-    let tally = Tally::new(if machine.pools_data() { problem.arms } else { 0 })?;
-    let mut run = Simulation { arms, problem: &problem, tally, key, total_pulls: 0, rounds: 0 };
-    while !machine.has_stopped() {
-        let left = budget.map(|budget| budget - run.total_pulls);
-        if let Some(left) = left
-            && least_further_pulls(&mut machine, &problem)? > left
-        {
-            run.spend_the_rest(&mut machine, left as u64)?;
-            break;
-        }
-        run.pull(machine.ask(&problem))?;
-        monitor::report(run.total_pulls, budget);
-        monitor::poll()?;
-        machine.tell(&problem, &run.tally, None)?;
-    }
-    monitor::report(run.total_pulls, budget);
-    let Simulation { tally, total_pulls, rounds, .. } = run;
+    let problem = checked_problem(arms, goal, max_pulls)?;
+    let Run { machine, tally, total_pulls, rounds } =
+        Run::to_its_end(arms, &problem, method, max_pulls, key, &monitor::report)?;
+    monitor::report(total_pulls, max_pulls.map(u128::from));
     let (verdict, evidence) = match machine {
         Machine::Elimination(run) if run.has_stopped() => {
             (run.ranked_verdict(&problem)?, Evidence::Rounds(Box::new(Rounds { problem, run })))
@@ -80,6 +61,78 @@ pub fn identify(
         machine => (machine.verdict(&problem, &tally)?, Evidence::Pooled(tally)),
     };
     Ok(Identification { verdict, evidence, total_pulls, rounds })
+}
+
+pub(super) fn checked_problem(arms: &Arms, goal: Goal, max_pulls: Option<u64>) -> Result<Problem> {
+    let problem = Problem::new(arms.means().len(), arms.noise().clone(), goal)?;
+    problem.check_resolution("the mean", arms.magnitude())?;
+    require!(
+        max_pulls.is_none_or(|budget| budget >= problem.arms as u64),
+        "max_pulls is {} but there are {} arms; allow at least one pull of each",
+        max_pulls.unwrap_or(0),
+        problem.arms
+    );
+    memory::require_room(problem.arms as u128 * 48, "identifying among so many arms")?;
+    Ok(problem)
+}
+
+/// A method that has stopped, or spent its budget.
+pub(super) struct Run {
+    machine: Machine,
+    tally: Tally,
+    pub total_pulls: u128,
+    rounds: u64,
+}
+
+impl Run {
+    pub fn to_its_end(
+        arms: &Arms,
+        problem: &Problem,
+        method: Method,
+        max_pulls: Option<u64>,
+        key: u64,
+        report: Report,
+    ) -> Result<Run> {
+        let (mut machine, budget) = (Machine::new(method, problem)?, max_pulls.map(u128::from));
+        if let Machine::Sequential(sequential) = &mut machine {
+            let (tally, total_pulls, rounds) =
+                stepwise::run(sequential, (arms, problem), budget, key, report)?;
+            return Ok(Run { machine, tally, total_pulls, rounds });
+        }
+        let tally = Tally::new(if machine.pools_data() { problem.arms } else { 0 })?;
+        let mut run = Simulation { arms, problem, tally, key, total_pulls: 0, rounds: 0 };
+        while !machine.has_stopped() {
+            let left = budget.map(|budget| budget - run.total_pulls);
+            if let Some(left) = left
+                && least_further_pulls(&mut machine, problem)? > left
+            {
+                run.spend_the_rest(&mut machine, left as u64)?;
+                break;
+            }
+            run.pull(machine.ask(problem))?;
+            report(run.total_pulls, budget);
+            monitor::poll()?;
+            machine.tell(problem, &run.tally, None)?;
+        }
+        let Simulation { tally, total_pulls, rounds, .. } = run;
+        Ok(Run { machine, tally, total_pulls, rounds })
+    }
+
+    /// The selected arms and the ending, without the cost of an epsilon where it can be spared.
+    pub fn answer(&self, problem: &Problem) -> Result<(Vec<u32>, Ending)> {
+        let verdict = match &self.machine {
+            Machine::Elimination(run) if run.has_stopped() => run.verdict(problem),
+            machine => {
+                if let Machine::Sequential(run) = machine
+                    && let Some(answer) = run.answer(problem).zip(run.ending())
+                {
+                    return Ok(answer);
+                }
+                machine.verdict(problem, &self.tally)?
+            }
+        };
+        Ok((verdict.selected, verdict.ending))
+    }
 }
 
 /// The next batch, and one pull of each arm that is still waiting for its first.
@@ -145,14 +198,7 @@ impl Simulation<'_> {
         let rest =
             Order::of(&machine.ask(problem), problem).scaled_to(budget - first.pulls.len() as u64);
         for order in [first, rest] {
-            let tiles = order.by_tile(problem.arms);
-            self.pull(
-                tiles
-                    .iter()
-                    .enumerate()
-                    .map(|(tile, (slots, counts))| Part::listed(tile, slots, counts))
-                    .collect(),
-            )?;
+            self.pull(Part::of_tiles(&order.by_tile(problem.arms)))?;
         }
         Ok(())
     }

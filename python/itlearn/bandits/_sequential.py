@@ -1,0 +1,143 @@
+"""Methods that choose again after every pull or two: a sampling rule, a stop and a threshold."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Literal
+
+from itlearn._inputs import as_number
+from itlearn.bandits._methods import Method
+
+if TYPE_CHECKING:
+    from itlearn import _core
+
+_CHOICES = {
+    "threshold": ("proved", "heuristic"),
+    "stopping": ("intervals", "likelihood-ratio"),
+    "bounds": ("kl", "variance"),
+    "tracking": ("C", "D"),
+}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SequentialMethod(Method):
+    """The base of `Racing`, `LUCB`, `UGapE`, `TrackAndStop` and `TopTwo`, with their settings.
+
+    They serve every kind of noise and any epsilon, zero included.
+
+    Parameters
+    ----------
+    threshold
+        ``"heuristic"`` stops at ``ln((ln t + 1) / delta)`` after t pulls, as many papers'
+        experiments do. It has no proof, so its results are never `certified`.
+    bounds
+        ``"kl"`` measures evidence by the noise's own divergence, and ``"variance"`` by its
+        sub-Gaussian proxy. For `SubGaussian` noise they are the same, with each arm's variance.
+    growth
+        A chosen arm gets this fraction of the pulls that it has had, and at least one. By default
+        that is one at a time up to 20,000, and a run of 1e15 pulls still takes seconds. Zero is
+        always one at a time. The guarantee holds at any value.
+    """
+
+    threshold: Literal["proved", "heuristic"] = "proved"
+    bounds: Literal["kl", "variance"] = "kl"
+    growth: float = 1e-4
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            value = getattr(self, name, choices[0])
+            if not (isinstance(value, str) and value in choices):
+                error = ValueError if isinstance(value, str) else TypeError
+                raise error(f"{name} is {value!r:.60}; give {choices[0]!r} or {choices[1]!r}")
+        object.__setattr__(self, "growth", as_number("growth", self.growth))
+        if not 0 <= self.growth <= 1:
+            raise ValueError(f"growth is {self.growth}; it must be from 0 to 1")
+
+    def __repr__(self) -> str:
+        settings = [(field, getattr(self, field.name)) for field in fields(self)]
+        shown = [f"{field.name}={value!r}" for field, value in settings if value != field.default]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def _with_rules(self, sampling: str, stopping: str = "likelihood-ratio") -> _core._Method:
+        return sampling, stopping, self.threshold, self.bounds, self.growth
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class _IntervalMethod(SequentialMethod):
+    stopping: Literal["intervals", "likelihood-ratio"] = "intervals"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Racing(_IntervalMethod):
+    """Pull every undecided arm in each round, and accept or reject all that the intervals allow.
+
+    It serves any m. Noisier arms get more of a round, in proportion to their variances. The other
+    settings are those of `SequentialMethod`.
+
+    Parameters
+    ----------
+    stopping
+        With ``"likelihood-ratio"``, for m = 1, a round pulls the best-looking arm and each arm that
+        it does not beat at present.
+    """
+
+    def _to_core(self) -> _core._Method:
+        return self._with_rules("Racing", self.stopping)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class LUCB(_IntervalMethod):
+    """Pull the two arms whose intervals overlap most across the cut; KL-LUCB by default.
+
+    It serves any m. The other settings are those of `SequentialMethod`.
+
+    Parameters
+    ----------
+    stopping
+        ``"likelihood-ratio"``, for m = 1, stops as `TrackAndStop` does.
+    """
+
+    def _to_core(self) -> _core._Method:
+        return self._with_rules("LUCB", self.stopping)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class UGapE(_IntervalMethod):
+    """Answer with the m arms of least possible shortfall, and pull the vaguer arm at that cut.
+
+    It serves any m. Its settings are those of `LUCB`.
+    """
+
+    def _to_core(self) -> _core._Method:
+        return self._with_rules("UGapE", self.stopping)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class TrackAndStop(SequentialMethod):
+    """Follow the optimal allocation at the sample means, and stop on the likelihood ratio.
+
+    It serves m = 1, and solves for the allocation afresh at every pull, so a pull's time grows with
+    the number of arms. The other settings are those of `SequentialMethod`.
+
+    Parameters
+    ----------
+    tracking
+        ``"D"`` follows the current allocation, and ``"C"`` the sum of all so far.
+    """
+
+    tracking: Literal["C", "D"] = "D"
+
+    def _to_core(self) -> _core._Method:
+        return self._with_rules(self.tracking)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class TopTwo(SequentialMethod):
+    """Pull the best-looking arm or its closest challenger, and stop on the likelihood ratio.
+
+    It serves m = 1. It aims at the same allocation as `TrackAndStop` without solving for it, and
+    uses no randomness. Its settings are those of `SequentialMethod`.
+    """
+
+    def _to_core(self) -> _core._Method:
+        return self._with_rules("TopTwo")

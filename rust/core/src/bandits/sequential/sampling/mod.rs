@@ -1,0 +1,79 @@
+//! The rules that choose whom to pull. No guarantee rests on their choices.
+
+mod lucb;
+mod racing;
+pub mod top_two;
+mod tracking;
+mod ugape;
+
+pub use lucb::Lucb;
+pub use racing::Racing;
+pub use tracking::Tracking;
+pub use ugape::UGapE;
+
+use super::record::Record;
+use super::settings::{Sampling, Stride};
+use super::stopping::Intervals;
+use crate::Result;
+
+pub enum Sampler {
+    Racing(Racing),
+    Lucb(Box<Lucb>),
+    UGapE(Box<UGapE>),
+    Tracking(Box<Tracking>),
+    TopTwo,
+}
+
+/// The pulls of one round. No arm appears twice.
+pub struct Turn {
+    pub stride: Stride,
+    pub pulls: Vec<(u32, u64)>,
+}
+
+impl Turn {
+    #[inline(always)]
+    fn give(&mut self, record: &Record, arm: u32) {
+        self.pulls.push((arm, self.stride.after(record.counts[arm as usize])));
+    }
+}
+
+impl Sampler {
+    pub fn new(sampling: Sampling, record: &Record, m: usize) -> Result<Sampler> {
+        let tracking = |cumulative| Tracking::new(record, cumulative).map(Box::new);
+        Ok(match sampling {
+            Sampling::Racing => Sampler::Racing(Racing::new(record.arms(), m)?),
+            Sampling::Lucb => Sampler::Lucb(Box::new(Lucb::new(record.arms(), m)?)),
+            Sampling::UGapE => Sampler::UGapE(Box::new(UGapE::new(record.arms(), m)?)),
+            Sampling::CumulativeTracking => Sampler::Tracking(tracking(true)?),
+            Sampling::DirectTracking => Sampler::Tracking(tracking(false)?),
+            Sampling::TopTwo => Sampler::TopTwo,
+        })
+    }
+
+    /// Takes in the arms whose intervals have changed. Returns the most by which the rule's answer
+    /// can fall short if they all hold.
+    pub fn update(
+        &mut self,
+        record: &Record,
+        intervals: &Intervals,
+        changed: &[u32],
+    ) -> Result<f64> {
+        match self {
+            Sampler::Racing(racing) => racing.update(record, intervals),
+            Sampler::Lucb(lucb) => lucb.update(record, intervals, changed),
+            Sampler::UGapE(ugape) => ugape.update(record, intervals, changed),
+            Sampler::Tracking(_) | Sampler::TopTwo => Ok(f64::INFINITY),
+        }
+    }
+
+    /// The answer that the last [`Sampler::update`] spoke of.
+    pub fn selected(&self, arms: usize) -> Vec<u32> {
+        let all = 0..arms as u32;
+        match self {
+            Sampler::Racing(racing) => racing.selected(),
+            Sampler::Lucb(lucb) => all.filter(|&arm| lucb.selects(arm)).collect(),
+            Sampler::UGapE(ugape) => all.filter(|&arm| ugape.selects(arm)).collect(),
+            Sampler::Tracking(_) | Sampler::TopTwo => unreachable!("they have no intervals"),
+        }
+    }
+}

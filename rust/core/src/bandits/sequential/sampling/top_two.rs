@@ -1,0 +1,17 @@
+//! Top-Two sampling without randomness: the leader or its closest challenger, as the balance of the
+//! optimal allocation asks (Bandyopadhyay, Juneja and Agrawal 2024).
+
+use super::Turn;
+use crate::bandits::sequential::record::Record;
+use crate::bandits::sequential::stopping::Ratios;
+use std::hint::select_unpredictable;
+
+#[inline(always)]
+pub fn choose(record: &Record, ratios: &Ratios, turn: &mut Turn) {
+    let (leader, challenger) = (ratios.leader(), ratios.challenger().expect("it has not stopped"));
+    let mut arm = select_unpredictable(ratios.leader_is_short(), leader, challenger);
+    if record.is_constant(arm) {
+        arm = if arm == leader { challenger } else { leader };
+    }
+    turn.give(record, arm);
+}
