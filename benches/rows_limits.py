@@ -2,6 +2,7 @@
 
 import numpy as np
 from itlearn import bandits, info
+from numpy_dual import dual_ascent
 from rows import Gauge, Race, in_draws
 from scipy.special import rel_entr
 
@@ -26,6 +27,25 @@ def bernoulli_divergence():
     )
 
 
+def log_uniform_bound():
+    variances = 10 ** np.random.default_rng(0).uniform(-1, 1, 10**6)
+    return lambda: bandits.worst_case_lower_bound(variances, 10, epsilon=0.1, delta=0.05)
+
+
+def bracket_excess():
+    low, high = log_uniform_bound()().dual_bracket
+    return high / low - 1
+
+
+def enumeration():
+    variances = np.arange(1.0, 21)
+    return (
+        lambda: bandits.dual_optimum(variances, 8, delta=0.05, tol=1e-6),
+        dual_ascent(variances, 8, delta=0.05, tol=1e-6),
+        lambda ours, theirs: ours.low <= theirs[1] and theirs[0] <= ours.high,
+    )
+
+
 ROWS = [
     *(
         Gauge(
@@ -36,5 +56,8 @@ ROWS = [
         for family, per_arm in [(bandits.Bernoulli, 25), (bandits.Gaussian, 3)]
         for arms in (5, 10**4, 10**6)
     ),
+    Gauge("Dual bracket, 1e6 arms: draws an arm", 10, lambda: in_draws(log_uniform_bound(), 10**6)),
+    Gauge("Dual bracket, 1e6 arms: upper / lower - 1", 0.001, bracket_excess),
+    Race("Dual enumerated, n = 20, m = 8", 10, enumeration),
     Race("kl_bernoulli, 1e6 pairs", 3, bernoulli_divergence),
 ]

@@ -10,3 +10,4 @@ pub mod reduce;
 pub mod roots;
 pub mod select;
 pub mod sorted;
+pub mod transpose;

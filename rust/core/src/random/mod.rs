@@ -14,4 +14,5 @@ pub use binomial::{bernoulli, binomial};
 pub use continuous::{exponential, gamma, normal};
 pub use finite::FiniteLaws;
 pub use poisson::poisson;
+pub use rejection::stirling_error;
 pub use stream::{Stream, below};

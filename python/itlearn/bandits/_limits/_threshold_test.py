@@ -1,0 +1,172 @@
+"""The sequential test of a Bernoulli mean against a threshold."""
+
+from __future__ import annotations
+
+import math
+import threading
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from itlearn import _core
+from itlearn._inputs import as_floats, as_integer, as_number, entry, seed_key
+from itlearn._progress import Progress, Reporting
+from itlearn.bandits._limits._instance import needed_information
+from itlearn.bandits._result import UncertifiedWarning
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+    from itlearn._inputs import Integers, Seed
+
+DEFAULT_CAP = 10**8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SequentialTestRuns:
+    """Simulated runs of a `SequentialTest`.
+
+    Attributes
+    ----------
+    pulls
+        Each run's stopping time.
+    answers
+        1 for above the threshold, -1 for below, and 0 for a run that was cut short.
+    lower_bound
+        The least mean stopping time of any correct test.
+    """
+
+    pulls: Integers
+    answers: NDArray[np.int8]
+    lower_bound: float
+
+    def __repr__(self) -> str:
+        below, undecided, above = np.bincount(self.answers + 1, minlength=3)
+        return (
+            f"SequentialTestRuns({above=:d}, {below=:d}, {undecided=:d}, "
+            f"mean pulls {self.pulls.mean():.6g}, lower_bound={self.lower_bound:.6g})"
+        )
+
+
+class SequentialTest:
+    """Decides whether a rate of success is above or below `threshold`, as soon as the data allow.
+
+    The answer is wrong with probability at most `delta`, however often you look. At a rate equal
+    to the threshold it seldom stops. It can be pickled.
+    """
+
+    def __init__(self, threshold: float = 0.5, *, delta: float = 0.05) -> None:
+        self._threshold = _between_zero_and_one("threshold", threshold)
+        self._delta = _between_zero_and_one("delta", delta)
+        self._state = (0.0, 0.0, 0.0)
+        self._lock = threading.Lock()
+
+    @property
+    def pulls(self) -> int:
+        """The rewards used so far. Those after the stop are not."""
+        return int(self._state[0])
+
+    @property
+    def successes(self) -> int:
+        """The 1s among the rewards used."""
+        return int(self._state[1])
+
+    @property
+    def evidence(self) -> float:
+        """The log likelihood ratio against the threshold. The test stops at ``ln(1 / delta)``."""
+        return self._state[2]
+
+    @property
+    def done(self) -> bool:
+        """Whether there is an answer."""
+        return self.evidence >= -math.log(self._delta)
+
+    @property
+    def answer(self) -> Literal["above", "below"] | None:
+        """The side of the threshold on which the rate lies, once it is known."""
+        if not self.done:
+            return None
+        return "above" if self.successes > self._threshold * self.pulls else "below"
+
+    def tell(self, rewards: ArrayLike) -> None:
+        """Reads one outcome, or several in order, each 0 or 1."""
+        given = as_floats("rewards", rewards, ndim=(0, 1))
+        is_outcome = (given == 0) | (given == 1)
+        if not is_outcome.all():
+            place = np.unravel_index(np.argmin(is_outcome), given.shape)
+            raise ValueError(f"{entry('rewards', place)} is {given[place]}; it must be 0 or 1")
+        with self._lock:
+            if given.size and not self.done:
+                counts = self._state[:2]
+                self._state = _core.read_threshold_test(self._test(), counts, given.reshape(-1))
+
+    def lower_bound(self, mean: float) -> float:
+        """``kl(delta, 1 - delta) / kl(mean, threshold)``: the mean pulls that any test needs."""
+        from itlearn.info import kl_bernoulli
+
+        divergence = float(kl_bernoulli(_as_mean(mean), self._threshold))
+        information = needed_information(self._delta)
+        return information / divergence if divergence else math.inf if information else 0.0
+
+    def simulate(
+        self,
+        mean: float,
+        *,
+        runs: int = 1,
+        max_pulls: int | None = None,
+        rng: Seed = None,
+        progress: Progress = None,
+    ) -> SequentialTestRuns:
+        """Runs fresh tests with these settings on a true rate of `mean`.
+
+        A run that reaches `max_pulls` has no answer. With None it stops at 1e8 pulls, and warns.
+        """
+        mean, runs = _as_mean(mean), as_integer("runs", runs, least=1)
+        most = DEFAULT_CAP if max_pulls is None else max_pulls
+        most = as_integer("max_pulls", most, least=1, most=2**53)
+        _core.require_room(9 * runs, f"{runs} runs")
+        pulls, answers = np.empty(runs, np.int64), np.empty(runs, np.int8)
+        with Reporting(progress, "runs") as reporter:
+            key = seed_key(rng)
+            _core.simulate_threshold_test(self._test(), mean, most, key, pulls, answers, reporter)
+        if max_pulls is None and not answers.all():
+            warnings.warn(
+                f"{np.count_nonzero(answers == 0)} of {runs} runs had no answer after "
+                f"{most:,} pulls, because the mean is so close to the threshold; set max_pulls",
+                UncertifiedWarning,
+                stacklevel=2,
+            )
+        pulls.flags.writeable = answers.flags.writeable = False
+        return SequentialTestRuns(pulls, answers, self.lower_bound(mean))
+
+    def _test(self) -> tuple[float, float]:
+        return self._threshold, -math.log(self._delta)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._threshold, self._delta, self._state
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._threshold, self._delta, self._state = state
+        self._lock = threading.Lock()
+
+    def __repr__(self) -> str:
+        return (
+            f"SequentialTest(threshold={self._threshold}, delta={self._delta}, "
+            f"{self.successes} of {self.pulls} pulls, answer={self.answer!r})"
+        )
+
+
+def _between_zero_and_one(name: str, value: object) -> float:
+    number = as_number(name, value)
+    if not 0 < number < 1:
+        raise ValueError(f"{name} is {number}; it must be strictly between 0 and 1")
+    return number
+
+
+def _as_mean(value: object) -> float:
+    mean = as_number("mean", value)
+    if not 0 <= mean <= 1:
+        raise ValueError(f"mean is {mean}; it must be from 0 to 1")
+    return mean
