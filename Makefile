@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: demo test test-deep lint bench install
+.PHONY: demo test test-deep lint docs figures dist bench install
 
 demo: install
 	$(BIN)/python examples/million_arms.py
@@ -23,6 +23,17 @@ lint: install .venv/lint.installed .venv/test.installed .venv/deep.installed
 	$(BIN)/python -m mypy.stubtest itlearn._core --allowlist .ci/stubtest-allowlist
 	cargo fmt --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+
+docs: install .venv/test.installed .venv/docs.installed
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
+
+figures: install .venv/test.installed
+	$(BIN)/python examples/papers/figures.py build/figures
+
+dist: .venv/build.installed
+	rm -rf dist
+	$(BIN)/maturin build --release --locked --out dist
+	$(BIN)/maturin sdist --out dist
 
 # ROWS keeps the rows whose names contain one of its words: make bench ROWS="Ladder pull"
 bench: install .venv/bench.installed

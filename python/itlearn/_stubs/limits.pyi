@@ -1,9 +1,8 @@
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
-
 from itlearn._stubs.bandits import Arms, _Floats, _Goal, _Integers, _Reporter
+from numpy.typing import NDArray
 
 _Pair: TypeAlias = tuple[float, float]
 # Where a group starts and ends among the sorted arms, and then its part of G^r.
