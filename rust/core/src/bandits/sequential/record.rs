@@ -82,7 +82,7 @@ impl Record {
     }
 
     /// Whether one pull has told all there is to know of this arm.
-    #[inline]
+    #[inline(always)]
     pub fn is_constant(&self, arm: u32) -> bool {
         self.family.is_none() && self.variances.get(arm) == 0.0
     }

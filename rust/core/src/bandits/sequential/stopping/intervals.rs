@@ -81,11 +81,15 @@ impl Intervals {
 
 /// Each mean's limit, above it or below as `outward` is positive or negative.
 fn limits(family: Family, means: &Lanes, levels: &Lanes, outward: &Lanes) -> Lanes {
-    let mut out = [0.0; WIDTH];
     macro_rules! of {
         ($family:expr) => {
-            for_lanes!([out], [means, levels, outward], |isa| {
-                *out = $family.limit(isa, means, levels, outward > 0.0)
+            vectorized!(|isa| {
+                // Local arrays cannot overlap, and so short a loop is vectorised only if none can.
+                let (mut out, levels, outward) = (*means, *levels, *outward);
+                for lane in 0..WIDTH {
+                    out[lane] = $family.limit(isa, out[lane], levels[lane], outward[lane] > 0.0);
+                }
+                out
             })
         };
     }
@@ -94,5 +98,4 @@ fn limits(family: Family, means: &Lanes, levels: &Lanes, outward: &Lanes) -> Lan
         Family::Poisson => of!(Family::Poisson),
         Family::Exponential => of!(Family::Exponential),
     }
-    out
 }

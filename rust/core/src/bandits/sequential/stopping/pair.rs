@@ -15,34 +15,41 @@ pub struct Sample {
     pub mean: Lanes,
 }
 
-/// `d(high, y)` and `d(low, y + epsilon)` at the `y` where their sum, weighted by the counts, is
-/// least. No low mean exceeds its high one, and for Bernoulli arms `epsilon` is below 1.
+/// The `y` at which `d(high, y)` and `d(low, y + epsilon)`, weighted by the counts, have the least
+/// sum. No low mean exceeds its high one, and for Bernoulli arms `epsilon` is below 1.
 #[inline(always)]
-pub fn divergences(
+pub fn meeting_points(
     isa: Isa,
     family: Family,
     high: &Sample,
     low: &Sample,
     epsilon: f64,
-) -> (Lanes, Lanes) {
+) -> Lanes {
     let mut y = [0.0; WIDTH];
     for (lane, y) in y.iter_mut().enumerate() {
         let floor = at_least(low.mean[lane] - epsilon, 0.0);
         let share = high.count[lane] / (high.count[lane] + low.count[lane]);
         *y = isa.fma(high.mean[lane] - floor, share, floor);
     }
-    if epsilon > 0.0 {
-        y = refined(isa, family, high, low, epsilon, y);
-    }
-    // At an end of the range, rounding alone could make a divergence infinite.
+    if epsilon > 0.0 { refined(isa, family, high, low, epsilon, y) } else { y }
+}
+
+/// Those two divergences.
+#[inline(always)]
+pub fn divergences(
+    isa: Isa,
+    family: Family,
+    (high, low): (f64, f64),
+    y: f64,
+    epsilon: f64,
+) -> (f64, f64) {
+    // At an end of the range, rounding alone could make one infinite.
     let top = if family == Family::Bernoulli { 1.0 - f64::EPSILON / 2.0 } else { f64::INFINITY };
-    let (mut above, mut below) = ([0.0; WIDTH], [0.0; WIDTH]);
-    for lane in 0..WIDTH {
-        let y = at_least(y[lane], 1e-200);
-        above[lane] = family.divergence(isa, high.mean[lane], at_most(y, top));
-        below[lane] = family.divergence(isa, low.mean[lane], at_most(y + epsilon, top));
-    }
-    (above, below)
+    let y = at_least(y, 1e-200);
+    (
+        family.divergence(isa, high, at_most(y, top)),
+        family.divergence(isa, low, at_most(y + epsilon, top)),
+    )
 }
 
 /// With V the variance as a function of the mean, the slope has the sign of the cubic
@@ -130,14 +137,15 @@ mod tests {
                 let epsilon = unit * [0.0, 1e-6, 0.01, 0.2, 0.95][below(bits[4], 5)];
                 let sample = |count, mean| Sample { count: [count; WIDTH], mean: [mean; WIDTH] };
                 dispatch(|isa| {
-                    let (a, b) = divergences(isa, family, &sample(n, p), &sample(k, q), epsilon);
+                    let y = meeting_points(isa, family, &sample(n, p), &sample(k, q), epsilon)[0];
+                    let (a, b) = divergences(isa, family, (p, q), y, epsilon);
                     let top = if case % 3 == 0 { 1.0 } else { f64::MAX };
                     let sum = |y: f64| {
                         n * family.divergence(isa, p, y)
                             + k * family.divergence(isa, q, (y + epsilon).min(top))
                     };
                     let least = searched(sum, ((q - epsilon).max(0.0), p.min(top - epsilon)));
-                    let ours = n * a[0] + k * b[0];
+                    let ours = n * a + k * b;
                     assert!(
                         (ours - least).abs() <= 1e-7 * least + 1e-15 * (n + k) * unit.max(1.0),
                         "{family:?} {p} {q} {n} {k} {epsilon}: {ours}, not {least}"
