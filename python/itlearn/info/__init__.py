@@ -1,5 +1,6 @@
 """Divergences, deviation bounds and mutual information. Information is in nats."""
 
+from itlearn.info._cgf import CGF, BoundedCGF, SampleCGF, SubGammaCGF, SubGaussianCGF
 from itlearn.info._deviations import (
     change_of_measure_bound,
     chernoff_bound,
@@ -15,12 +16,21 @@ from itlearn.info._divergences import (
     kl_gaussian,
     kl_poisson,
 )
+from itlearn.info._mutual import mutual_information
+from itlearn.info._user_cgf import FunctionCGF, inverse_conjugate
 
 __all__ = [
+    "CGF",
+    "BoundedCGF",
+    "FunctionCGF",
+    "SampleCGF",
+    "SubGammaCGF",
+    "SubGaussianCGF",
     "change_of_measure_bound",
     "chernoff_bound",
     "deviation_lower_bound",
     "entropy",
+    "inverse_conjugate",
     "kl_bernoulli",
     "kl_exponential",
     "kl_gaussian",
@@ -28,4 +38,5 @@ __all__ = [
     "kl_lower_bound",
     "kl_poisson",
     "kl_upper_bound",
+    "mutual_information",
 ]

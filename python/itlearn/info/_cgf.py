@@ -82,7 +82,8 @@ class SubGammaCGF(CGF):
         return np.where((self._variance > 0) | (self._scale > 0), np.inf, 0.0)
 
     def _inverse(self, eta: Floats) -> Floats:
-        return np.sqrt(2 * self._variance) * np.sqrt(eta) + self._scale * eta
+        root: Floats = np.sqrt(2 * self._variance) * np.sqrt(eta)
+        return root + self._scale * eta
 
 
 class SubGaussianCGF(SubGammaCGF):
@@ -111,9 +112,10 @@ class BoundedCGF(CGF):
             self._own(low=low, high=high, mean=mean)
             check.require("mean", mean, (low <= mean) & (mean <= high), "between low and high")
             low, high, mean = np.broadcast_arrays(low, high, mean)
-            weights = [high - mean, np.where(high > low, mean - low, 1.0)]
+            width = np.where(high > low, high - low, 1.0)
+            weights = [(high - mean) / width, np.where(high > low, (mean - low) / width, 1.0)]
             ends = np.stack([low, high], axis=-1)
-            self._ends = SampleCGF(ends, weights=np.stack(weights, axis=-1) / 2)
+            self._ends = SampleCGF(ends, weights=np.stack(weights, axis=-1))
 
     def _psi(self, t: Floats) -> Floats:
         if self._ends is not None:

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     Dimensions = int | tuple[int, ...] | None
 
 
-def require(name: str, values: Floats, holds: NDArray[np.bool_] | np.bool_, rule: str) -> None:
+def require(
+    name: str, values: NDArray[Any], holds: NDArray[np.bool_] | np.bool_, rule: str
+) -> None:
     """Refuses the first entry of `values` for which `holds` is false."""
     if not holds.all():
         place = np.unravel_index(np.argmin(holds), np.shape(holds))

@@ -39,9 +39,7 @@ def split_columns(name: str, variable: Any) -> list[tuple[str, NDArray[Any]]]:
         raise TypeError(f"{name} is sparse; call its toarray() first")
     named = named_columns(variable)
     if named is not None:
-        return [
-            part for key, values in named for part in split_columns(f"{name}[{key!r}]", values)
-        ]
+        return [part for key, values in named for part in split_columns(f"{name}[{key!r}]", values)]
     array = as_array(name, variable)
     if array.ndim == 1:
         return [(name, array)]

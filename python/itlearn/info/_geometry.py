@@ -51,7 +51,9 @@ def coordinates(
     Axes come with the most levels first.
     """
     strata = _strata(axes, k)
-    placed = {i: _scaled(axis, ranks) for i, axis in enumerate(axes) if i not in strata}
+    placed = {
+        i: _apart(axis, _scaled(axis, ranks), k) for i, axis in enumerate(axes) if i not in strata
+    }
     reach = max((max(-values.min(), values.max()) for values in placed.values()), default=1.0)
     # Wider than any other distance, so that neighbours share a class wherever they can.
     placed |= {i: axes[i].codes * (4 * reach) for i in strata}
@@ -69,7 +71,8 @@ def coordinates(
 
 def _strata(axes: list[Axis], k: int) -> list[int]:
     """The axes to treat as classes: as many as leave each combination well filled."""
-    rows, chosen = len(axes[0].column.values), []
+    rows = len(axes[0].column.values)
+    chosen: list[int] = []
     for i in reversed(range(len(axes))):
         if 10 * k * len(axes[i].levels) > rows:
             break
@@ -78,6 +81,21 @@ def _strata(axes: list[Axis], k: int) -> list[int]:
         if 10 * k * len(cells) <= rows and cells[cells <= k].sum() <= 0.01 * rows:
             chosen = trial
     return chosen
+
+
+def _apart(axis: Axis, values: Floats, k: int) -> Floats:
+    """Opens a gap on each side of a spike, such as the zeros of a zero-inflated column.
+
+    The intervals of nearby values would otherwise swallow it, and read as less dependence.
+    """
+    counts = axis.levels.counts
+    if counts is None or axis.column.labels:
+        return values
+    beside = np.maximum(np.append(counts[1:], 0), np.append(0, counts[:-1]))
+    spikes = (counts > 10 * np.maximum(beside, k)) & (counts > len(values) / 100)
+    if spikes.any():
+        values += (2.0 * np.cumsum(spikes) - spikes)[axis.codes]
+    return values
 
 
 def _scaled(axis: Axis, ranks: bool | None) -> Floats:

@@ -31,7 +31,8 @@ class FunctionCGF(CGF):
     It should take arrays; one that takes only numbers is called on each entry. Its domain ends at
     `limit`, or where it first stops being finite and rising, so a formula may return anything
     beyond a pole. If it has become a straight line by the time that it overflows, as
-    ``log(cosh(t))`` has, the line is continued.
+    ``log(cosh(t))`` has, the line is continued. Rounding in the function limits the accuracy:
+    that one loses its digits near 0, which costs up to 1e-8 when eta is below 1e-12.
     """
 
     def __init__(self, function: Callable[[Any], Any], *, limit: float = math.inf) -> None:
@@ -59,7 +60,9 @@ class FunctionCGF(CGF):
         grid, values = grid[: sound + 1], values[:sound]
         self._end, self._slope = grid[-1], math.inf
         # Below 1e-290 the ratio would be one of numbers that have lost their digits.
-        self._at_zero = max(float((values / grid[:sound])[grid[:sound] > 1e-290].min(initial=LARGEST)), 0.0)
+        self._at_zero = max(
+            float((values / grid[:sound])[grid[:sound] > 1e-290].min(initial=LARGEST)), 0.0
+        )
         if sound < len(grid):
             self._end = self._find_end(grid[-3], grid[-1])
         if limit == math.inf and (sound == len(grid) or self._overflows(grid[-1])):

@@ -54,7 +54,8 @@ impl Counter<'_> {
         asked: Mask,
         isa: Isa,
     ) -> Result<[u32; WIDTH]> {
-        let (tree, mut counts) = (self.tree, [0; WIDTH]);
+        // Kept apart, since a vector load stalls after a store to one of its lanes.
+        let (tree, mut whole, mut partial) = (self.tree, [0; WIDTH], [0; WIDTH]);
         self.pending.push((tree.root(), asked));
         while let Some((node, open)) = self.pending.pop() {
             let [mut nearest, mut farthest] = [Lanes::splat(0.0); 2];
@@ -66,10 +67,7 @@ impl Counter<'_> {
             }
             let inside = open & farthest.below(radii, isa);
             let crossing = open & !inside & Lanes::splat(0.0).minus(nearest).below(radii, isa);
-            let size = tree.size(node) as u32;
-            for (lane, count) in counts.iter_mut().enumerate() {
-                *count += if inside & 1 << lane != 0 { size } else { 0 };
-            }
+            lanes::add_where(&mut whole, inside, tree.size(node) as u32, isa);
             if crossing == 0 {
                 continue;
             }
@@ -83,11 +81,11 @@ impl Counter<'_> {
                 for (query, point) in queries.iter().zip(points) {
                     distance = distance.max(point.distance(query.0[lane]));
                 }
-                counts[lane] += distance.below(Lanes::splat(radii.0[lane]), isa).count_ones();
+                partial[lane] += distance.below(Lanes::splat(radii.0[lane]), isa).count_ones();
             }
             self.effort.spend(tree.axes)?;
         }
-        Ok(counts)
+        Ok(std::array::from_fn(|lane| whole[lane] + partial[lane]))
     }
 }
 

@@ -73,6 +73,20 @@ impl Lanes {
     }
 }
 
+#[inline(always)]
+pub fn add_where(counts: &mut [u32; WIDTH], mask: Mask, amount: u32, isa: Isa) {
+    #[cfg(target_arch = "x86_64")]
+    if let Isa::Avx512(simd) = isa {
+        let (old, amount) = (bytemuck::cast(*counts), bytemuck::cast([amount; WIDTH]));
+        *counts = bytemuck::cast(simd.avx512f._mm512_mask_add_epi32(old, mask as u16, old, amount));
+        return;
+    }
+    let _ = isa;
+    for (lane, count) in counts.iter_mut().enumerate() {
+        *count += (mask >> lane & 1).wrapping_neg() & amount;
+    }
+}
+
 /// The lanes of `mask`, lowest first.
 #[inline(always)]
 pub fn each(mut mask: Mask) -> impl Iterator<Item = usize> {
