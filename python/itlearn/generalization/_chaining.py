@@ -92,7 +92,9 @@ def chaining_bound(
         _by_level("information", information, root),
     )
     if None not in (links, informed) and links != informed:
-        raise ValueError(f"distance has {links} links and information has {informed}; make them equal")
+        raise ValueError(
+            f"distance has {links} links and information has {informed}; make them equal"
+        )
 
     def term(level: int) -> float:
         return _term(level, far(level), told(level), chances, averaged)
@@ -100,7 +102,9 @@ def chaining_bound(
     links = informed if links is None else links
     if links is not None:
         if start is None:
-            raise ValueError("start is None, but a sequence of links has a first one; give its root")
+            raise ValueError(
+                "start is None, but a sequence of links has a first one; give its root"
+            )
         terms, rest, first = [term(root + 1 + link) for link in range(links)], 0.0, root + 1
     else:
         (terms, rest), first = _series(term, root + 1, 1, tail), root + 1
@@ -129,7 +133,9 @@ def partition_chaining_bound(
     :func:`chaining_bound`, with 3 x 2^-k as every distance.
     """
     start = as_integer("start", start, least=-490, most=1000)
-    return chaining_bound(lambda k: 3 * 2.0**-k, information, start=start, weights=weights, tail=tail)
+    return chaining_bound(
+        lambda k: 3 * 2.0**-k, information, start=start, weights=weights, tail=tail
+    )
 
 
 def _by_level(name: str, values: Any, root: int) -> tuple[Callable[[int], Any], int | None]:
@@ -140,7 +146,9 @@ def _by_level(name: str, values: Any, root: int) -> tuple[Callable[[int], Any], 
     return lambda level: table[level - root - 1], len(table)
 
 
-def _term(level: int, distance: Any, information: Any, chances: Floats | None, averaged: bool) -> float:
+def _term(
+    level: int, distance: Any, information: Any, chances: Floats | None, averaged: bool
+) -> float:
     far = check.not_negative(f"distance({level})", distance, ndim=(0, 1), infinite=True)
     told = check.not_negative(f"information({level})", information, ndim=(0, 1), infinite=True)
     if chances is None and far.ndim == told.ndim == 0:
@@ -148,12 +156,14 @@ def _term(level: int, distance: Any, information: Any, chances: Floats | None, a
     weighted = () if chances is None else chances.shape
     (size,) = check.common_shape(distance=far.shape, information=told.shape, weights=weighted)
     if size == 0:
-        raise ValueError(f"link {level} is empty; give at least one outcome")
+        raise ValueError(f"distance or information is empty at level {level}; give an outcome")
     chances = check.shares("weights", np.broadcast_to(1.0 if chances is None else chances, size))
     far, told = (np.where(chances > 0, values, 0.0) for values in (far, told))
     with np.errstate(all="ignore"):
         if averaged:
-            return _term(level, np.hypot.reduce(np.sqrt(chances) * far), chances @ told, None, False)
+            return _term(
+                level, np.hypot.reduce(np.sqrt(chances) * far), chances @ told, None, False
+            )
         return float(chances @ np.where((far > 0) & (told > 0), far * np.sqrt(2 * told), 0.0))
 
 

@@ -109,7 +109,9 @@ def icimi_bound(
     weights
         The probability of each column; equal by default.
     """
-    return mean_inverse(as_cgf(cgf), _by_index("information", information), weights, _sharing(averaged))
+    return mean_inverse(
+        as_cgf(cgf), _by_index("information", information), weights, _sharing(averaged)
+    )
 
 
 def cimi_bound(
@@ -173,13 +175,17 @@ def mean_inverse(
     """
     shape = check.common_shape(information=eta.shape, cgf=cgf.shape)
     if len(shape) > ndim:
-        raise ValueError(f"cgf is a batch of shape {cgf.shape}; give one in the information's shape")
+        raise ValueError(
+            f"cgf is a batch of shape {cgf.shape}; give one in the information's shape"
+        )
     if 0 in shape:
         raise ValueError("information is empty; give at least one value")
     table = (*shape, 1) if ndim == 2 and len(shape) == 1 else (1, 1, *shape)[-2:]
     chances = check.shares("weights", np.ones(table[1]) if weights is None else weights, ndim=1)
     if len(chances) != table[1]:
-        raise ValueError(f"weights has {len(chances)} entries; give one for each of {table[1]} conditions")
+        raise ValueError(
+            f"weights has {len(chances)} entries; give one for each of {table[1]} conditions"
+        )
 
     def mean(values: Floats, axes: tuple[int, ...]) -> Floats:
         if -1 in axes:

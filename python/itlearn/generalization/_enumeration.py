@@ -29,7 +29,9 @@ def divergence(p: Floats, q: Floats) -> Floats:
         log = np.where(np.abs(rise) < 0.5, np.log1p(rise), np.log(p) - np.log(q))
         terms = np.where(p > 0, p * log - (p - q), q)
         # The difference above cancels, and the root of its rounding error would be the bound.
-        terms = np.where(np.abs(rise) < 1e-4, q * rise**2 * (1 / 2 - rise / 6 + rise**2 / 12), terms)
+        terms = np.where(
+            np.abs(rise) < 1e-4, q * rise**2 * (1 / 2 - rise / 6 + rise**2 / 12), terms
+        )
     total: Floats = terms.sum(axis=-1)
     return total
 
@@ -63,14 +65,15 @@ class Problem:
         self.gaps: Floats = self.loss @ self.law - self.loss.T
         #: The law of W given one sample, by index and sample.
         self.given_one = np.array([self._given(index) for index in range(self.n)])
-        gap = np.einsum("z,izw,zw", self.law, self.given_one, self.gaps) / self.n
+        gap = np.einsum("z,izw,zw->", self.law, self.given_one, self.gaps) / self.n
         self.true_gap = self.unit * float(gap)
         self.bounds: dict[str, float] = {}
         self.information: dict[str, float | Floats] = {}
 
     def _given(self, index: int) -> Floats:
         others = self.law[np.delete(self.sets, index, axis=1)].prod(axis=1)
-        return (self.sets[:, index] == np.arange(len(self.law))[:, None]) * others @ self.kernel
+        chances: Floats = (self.sets[:, index] == np.arange(len(self.law))[:, None]) * others
+        return chances @ self.kernel
 
     def _record(self, name: str, bound: float) -> None:
         self.bounds[name] = self.unit * bound
@@ -114,7 +117,9 @@ class Problem:
         self.information[name] = _mean(information, chances)
         cgf = _signed(differences, mixed)
         self._record(name, icimi_bound(cgf, information, weights=chances))
-        self._record(f"{name}-averaged", icimi_bound(cgf, information, weights=chances, averaged=True))
+        self._record(
+            f"{name}-averaged", icimi_bound(cgf, information, weights=chances, averaged=True)
+        )
         self._record(f"{name}-bounded", icimi_bound(BoundedCGF(-1, 1), self.information[name]))
 
     def single_pairs(self) -> None:
@@ -142,7 +147,9 @@ class Problem:
         chosen = (low[pairs] @ places)[:, None] + ((high - low)[pairs] * places) @ selectors.T
         laws = self.kernel[chosen]
         differences = (self.loss[:, high] - self.loss[:, low]).T[pairs]
-        by_value = [[laws[:, picks == value].mean(axis=1) for picks in selectors.T] for value in (0, 1)]
+        by_value = [
+            [laws[:, picks == value].mean(axis=1) for picks in selectors.T] for value in (0, 1)
+        ]
         self._selectors("cimi", np.array(by_value), differences.swapaxes(0, 1), chances)
 
         information = _selector_information(laws, axis=1)
@@ -150,7 +157,9 @@ class Problem:
         gaps = ((1.0 - 2 * selectors) @ differences / n).reshape(len(pairs), -1)
         cgf = SampleCGF(gaps, weights=np.tile(laws.mean(axis=1), len(selectors)))
         self._record("cmi", decoupling_bound(cgf, information, weights=chances))
-        self._record("cmi-averaged", decoupling_bound(cgf, information, weights=chances, averaged=True))
+        self._record(
+            "cmi-averaged", decoupling_bound(cgf, information, weights=chances, averaged=True)
+        )
         self._record("cmi-bounded", cmi_bound(BoundedCGF(-1, 1), total, n))
 
     def chaining(self, blurs: list[Floats]) -> None:

@@ -68,6 +68,6 @@ def jackknife(statistic: Callable[[Floats], Floats], runs: Floats) -> Measured:
 
 def as_range(loss_range: ArrayLike) -> tuple[float, float]:
     ends = check.finite("loss_range", loss_range, ndim=1)
-    if len(ends) != 2 or not ends[0] < ends[1]:
+    if len(ends) != 2 or not ends[1] - ends[0] >= 1e-150:
         raise ValueError(f"loss_range is {ends.tolist()}; give (low, high) with low below high")
     return float(ends[0]), float(ends[1])

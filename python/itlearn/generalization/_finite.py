@@ -96,17 +96,19 @@ def finite_problem(
         references = check.probabilities("reference", reference, ndim=(1, 2))
         if references.shape not in ((hypotheses,), (n, hypotheses)):
             raise ValueError(
-                f"reference has shape {references.shape}; it must be ({hypotheses},) or {n, hypotheses}"
+                f"reference has shape {references.shape}; give ({hypotheses},) or {n, hypotheses}"
             )
     if not hasattr(chain, "__len__"):
         raise TypeError(f"chain is {chain!r:.60}; give a list of matrices")
     blurs = [check.probabilities(f"chain[{i}]", blur, ndim=2) for i, blur in enumerate(chain)]
     for place, blur in enumerate(blurs):
         if blur.shape != (hypotheses, hypotheses):
-            raise ValueError(f"chain[{place}] has shape {blur.shape}; it must be {hypotheses, hypotheses}")
+            raise ValueError(
+                f"chain[{place}] has shape {blur.shape}; it must be {hypotheses, hypotheses}"
+            )
 
     problem = Problem(law, learner, table)
-    stages = (
+    stages: tuple[Callable[[], None], ...] = (
         problem.whole_sample,
         lambda: problem.single_samples(references),
         problem.single_pairs,
@@ -138,7 +140,9 @@ def _kernel(kernel: object, n: int | None, samples: int, hypotheses: int) -> Flo
         rows = [kernel(data) for data in itertools.product(range(samples), repeat=n)]
         table = check.probabilities("kernel", rows, ndim=2)
         if table.shape[1] != hypotheses:
-            raise ValueError(f"kernel returns {table.shape[1]} probabilities; loss has {hypotheses} rows")
+            raise ValueError(
+                f"kernel returns {table.shape[1]} probabilities; loss has {hypotheses} rows"
+            )
         return table.reshape(shape)
     assert isinstance(kernel, np.ndarray)
     if kernel.shape != shape:

@@ -57,7 +57,8 @@ class _Learner:
 
             def scaled(shares: Floats) -> Floats:
                 nodes = (Pairs(w, self.spread - w * w) for w in shares * small[-1])
-                return np.array([figure(pairs) for pairs in nodes]) / shares**power
+                figures: Floats = np.array([figure(pairs) for pairs in nodes]) / shares**power
+                return figures
 
             fit = np.polynomial.Chebyshev.interpolate(scaled, _NODES - 1, domain=[0, 1])
             values[:-_NODES] = fit(small / small[-1]) * (small / small[-1]) ** power

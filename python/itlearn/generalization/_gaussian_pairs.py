@@ -36,7 +36,7 @@ def sign_information(separation: ArrayLike) -> Any:
 @cache
 def _half_normal() -> tuple[Floats, Floats]:
     """Nodes and weights for the size of a normal of variance 2, crowded near the kink at 0."""
-    edges = np.array([0, *(1.5 * 4.0**-np.arange(6.0))[::-1], 3, 5, 8, 12])
+    edges = np.array([0, *(1.5 * 4.0 ** -np.arange(6.0))[::-1], 3, 5, 8, 12])
     nodes, weights = np.polynomial.legendre.leggauss(8)
     halves = np.diff(edges)[:, None] / 2
     sizes = (edges[:-1, None] + halves * (nodes + 1)).ravel()
@@ -79,4 +79,8 @@ class Pairs:
 
     def averaged_bound(self) -> float:
         eta = self._mean(self._information)
-        return float(least_ratio(lambda t: self._mean(self._psi(t)), eta, 1e-150, 1e30)) if eta else 0.0
+        return (
+            float(least_ratio(lambda t: self._mean(self._psi(t)), eta, 1e-150, 1e30))
+            if eta
+            else 0.0
+        )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -56,10 +57,15 @@ def phase_retrieval(epsilon: float, *, ratio: float | None = 3.75) -> PhaseRetri
     if not 0 <= epsilon <= 1:
         raise ValueError(f"epsilon is {epsilon}; it must be a probability, from 0 to 1")
 
-    def arcs(ratio: float) -> float:
+    def arcs(ratio: float, epsilon: float = epsilon) -> float:
         return _series(epsilon, ratio, lambda arc: arc)
 
-    ratio = best_ratio(arcs) if ratio is None else as_ratio(ratio)
+    # At 0 every ratio ties, and the limit of the best is as good as any.
+    ratio = (
+        best_ratio(partial(arcs, epsilon=max(epsilon, 1e-200)))
+        if ratio is None
+        else as_ratio(ratio)
+    )
     return PhaseRetrieval(
         true_gap=epsilon * math.sqrt(math.pi / 2),
         deterministic_chaining=6 / math.pi * arcs(2.0),
@@ -80,7 +86,10 @@ def best_ratio(bound: Callable[[float], float]) -> float:
     from scipy.optimize import minimize_scalar
 
     found = minimize_scalar(
-        lambda log: bound(math.exp(log)), bounds=(0.2, 8.0), method="bounded", options={"xatol": 1e-7}
+        lambda log: bound(math.exp(log)),
+        bounds=(0.2, 8.0),
+        method="bounded",
+        options={"xatol": 1e-7},
     )
     return math.exp(found.x)
 
@@ -97,7 +106,7 @@ def _series(epsilon: float, ratio: float, length: Callable[[Floats], Floats]) ->
     terms = length(math.pi * np.exp(-log * levels)) * epsilon * np.sqrt(2 * scaled)
     # I_k is at most the chi-square divergence, epsilon^2 m, so the terms fall as ratio^(-k/2).
     first_omitted = math.pi * epsilon * math.sqrt(2 * ratio) * math.exp(-log * count / 2)
-    return float(terms.sum()) + first_omitted / (1 - ratio**-0.5)
+    return float(terms.sum()) + first_omitted / (1 - 1 / math.sqrt(ratio))
 
 
 def _excess(x: Floats) -> Floats:

@@ -1,0 +1,54 @@
+"""Information-theoretic bounds on the generalization gap, and estimates for your own learner.
+
+The gap is the expected population loss minus the expected training loss. Information is in nats.
+Theorem and equation numbers are those of Chapter 2 of Ruida Zhou, *Information-Theoretic Measures
+in Selected Learning Problems* (2023).
+"""
+
+from itlearn.generalization._chaining import ChainingBound, chaining_bound, partition_chaining_bound
+from itlearn.generalization._decoupling import (
+    cimi_bound,
+    cmi_bound,
+    decoupling_bound,
+    icimi_bound,
+    imi_bound,
+    individual_kl_bound,
+    mi_bound,
+)
+from itlearn.generalization._estimate import GapEstimate, estimate, estimate_sampled
+from itlearn.generalization._figures import Measured
+from itlearn.generalization._finite import FiniteProblem, finite_problem
+from itlearn.generalization._gaussian import GaussianMean, gaussian_mean
+from itlearn.generalization._gaussian_pairs import sign_information
+from itlearn.generalization._neighbours import NeighbourEstimates
+from itlearn.generalization._phase import PhaseRetrieval, phase_retrieval
+from itlearn.generalization._sgld import sgld_bound
+from itlearn.generalization._sgld_runs import SGLDEstimate, estimate_sgld
+
+__all__ = [
+    "ChainingBound",
+    "FiniteProblem",
+    "GapEstimate",
+    "GaussianMean",
+    "Measured",
+    "NeighbourEstimates",
+    "PhaseRetrieval",
+    "SGLDEstimate",
+    "chaining_bound",
+    "cimi_bound",
+    "cmi_bound",
+    "decoupling_bound",
+    "estimate",
+    "estimate_sampled",
+    "estimate_sgld",
+    "finite_problem",
+    "gaussian_mean",
+    "icimi_bound",
+    "imi_bound",
+    "individual_kl_bound",
+    "mi_bound",
+    "partition_chaining_bound",
+    "phase_retrieval",
+    "sgld_bound",
+    "sign_information",
+]

@@ -1,0 +1,116 @@
+"""Nearest-neighbour estimates of the IMI and ICIMI bounds, from many runs' parameters."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from itlearn.generalization._figures import Measured, mean_of
+from itlearn.info._columns import read_column, split_columns
+from itlearn.info._mutual import mutual_information
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from itlearn._inputs import Floats
+
+    Rows: TypeAlias = tuple[Any, NDArray[Any]]
+
+K = 5
+LEAST_RUNS = 4 * K
+
+
+@dataclass(frozen=True)
+class NeighbourEstimates:
+    """Estimates, never certificates: they read low in many dimensions and with few runs.
+
+    Each is found for several training samples, across the runs, and averaged before any root is
+    taken. Standard errors are from the spread of those.
+
+    Attributes
+    ----------
+    information, conditional_information
+        I(W; Z_i) and I(W; R_i | the i-th pair), unclipped.
+    imi, icimi
+        The bounds that they give for a bounded loss: range x sqrt(information / 2), and range x
+        sqrt(2 conditional_information).
+    resolved
+        Whether both kinds of information are two standard errors above 0, and neither bound is
+        below the measured gap. If not, use more runs or fewer dimensions.
+    """
+
+    information: Measured
+    conditional_information: Measured
+    imi: Measured
+    icimi: Measured
+    resolved: bool
+
+
+@dataclass(frozen=True)
+class Probes:
+    """What the runs left for these estimates."""
+
+    #: Shape (runs, parameters).
+    parameters: Floats
+    #: For each run in turn, some training rows and then their test rows.
+    rows: list[Rows]
+    key: int
+
+    def estimates(
+        self, features: Callable[[Any, Any], Any] | None, k: int, width: float, gap: float
+    ) -> NeighbourEstimates:
+        runs = len(self.parameters)
+        pairs = self._samples(features)
+        pairs = pairs.reshape(runs, 2, -1, pairs.shape[1])
+        # Which of a pair was trained on is hidden by listing the pair in a random order.
+        selectors = np.random.default_rng(self.key).integers(2, size=(pairs.shape[2], runs))
+        settings: dict[str, Any] = {"k": k, "ranks": True, "repeats": "keep", "progress": False}
+        plain, conditional = [], []
+        for index, selector in enumerate(selectors):
+            pair = pairs[:, :, index]
+            listed = np.where(selector[:, None, None], pair[:, ::-1], pair).reshape(runs, -1)
+            plain.append(mutual_information(self.parameters, pair[:, 0], **settings))
+            conditional.append(
+                mutual_information(self.parameters, selector, given=listed, **settings)
+            )
+        first, second = _mean(plain, runs, k), _mean(conditional, runs, k)
+        imi, icimi = _root(first, width / math.sqrt(2)), _root(second, width * math.sqrt(2))
+        visible = all(found.value > 2 * found.stderr for found in (first, second))
+        resolved = visible and min(imi.value, icimi.value) >= gap
+        return NeighbourEstimates(first, second, imi, icimi, resolved)
+
+    def _samples(self, features: Callable[[Any, Any], Any] | None) -> Floats:
+        """Every probed row as numbers."""
+        parts = []
+        for X, y in self.rows:
+            X = X.toarray() if hasattr(X, "toarray") else X
+            if features is None:
+                parts.append(split_columns("X", X) + split_columns("y", y))
+            else:
+                parts.append(split_columns("features", features(X, y)))
+            if not parts[-1] or any(len(values) != len(y) for _, values in parts[-1]):
+                raise ValueError(f"features must return a row for each of its {len(y)} rows")
+        columns = (
+            read_column(column[0][0], np.concatenate([values for _, values in column]))
+            for column in zip(*parts, strict=True)
+        )
+        return np.column_stack([column.values for column in columns])
+
+
+def _mean(values: list[float], runs: int, k: int) -> Measured:
+    if len(values) > 1:
+        return mean_of(np.array(values))
+    # One training sample has no spread to go by; this is about the estimator's own.
+    return Measured(values[0], math.sqrt(2 / (k * runs)))
+
+
+def _root(information: Measured, factor: float) -> Measured:
+    """The error is the root's change over one standard error, which is finite even at 0."""
+    value = max(information.value, 0.0)
+    low = max(value - information.stderr / 2, 0.0)
+    change = math.sqrt(low + information.stderr) - math.sqrt(low)
+    return Measured(factor * math.sqrt(value), factor * change)

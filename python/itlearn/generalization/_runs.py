@@ -1,0 +1,177 @@
+"""One run of `estimate`: draw a supersample, fit, and keep what the bounds need."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from itlearn.generalization._learners import MOST_COLUMNS, Learner, exposed_parameters, predict
+from itlearn.generalization._supersamples import DataSet, Sampler, Supersample, take
+from itlearn.info import _checks as check
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from itlearn._inputs import Floats, Integers
+    from itlearn._progress import Reporter
+    from itlearn.generalization._losses import Loss
+    from itlearn.generalization._neighbours import Rows
+
+    #: A supersample, with its training X and y.
+    _Ready: TypeAlias = tuple[Supersample, Any, Any]
+
+#: How many training samples of each run the nearest-neighbour estimates look at.
+PROBES = 8
+
+
+@dataclass(frozen=True)
+class Study:
+    """What every run shares."""
+
+    learner: Learner
+    source: DataSet | Sampler
+    loss: Loss
+    parameters: Callable[[Any], Any] | None
+    key: int
+    #: Losses are rounded to this many steps of their range.
+    steps: int
+    #: Whether every loss is 0 or 1, with that as the range.
+    binary: bool
+
+
+class Tally(NamedTuple):
+    """By run."""
+
+    #: The mean training loss, the mean test loss, and the mean change that rounding made to a pair.
+    means: Floats
+    #: How many pairs had each rounded difference, from -steps to steps.
+    differences: Integers
+    parameters: list[Floats | None]
+    #: Training rows and then their test rows: their places in the data set, or the rows themselves.
+    probes: list[Integers | Rows]
+
+
+def run_all(study: Study, runs: range, reporter: Reporter | None = None) -> Tally:
+    n, width = study.source.n, 2 * study.steps + 1
+    tally = Tally(np.empty((len(runs), 3)), np.empty((len(runs), width), int), [], [])
+    runner = _Runner(study, tally)
+    # Small steps cost several times as much between fits, which flush the caches, as in a row. So
+    # runs are prepared and summarised a block at a time.
+    block = min(max(1, 2**14 // n), 256)
+    for first in range(0, len(runs), block):
+        done = slice(first, first + block)
+        losses = np.empty((len(runs[done]), 2 * n), bool if study.binary else float)
+        for place, (rng, ready) in enumerate([runner.prepare(run) for run in runs[done]]):
+            try:
+                losses[place] = runner.run(rng, ready)
+            except Exception as error:
+                error.add_note(
+                    f"This was in run {runs[first + place]}, with a training set of size {n}."
+                )
+                raise
+            if reporter:
+                reporter(first + place + 1, len(runs))
+        if study.binary:
+            _count_errors(losses, tally.means[done], tally.differences[done])
+        else:
+            _round_losses(losses, study, tally.means[done], tally.differences[done])
+    return tally
+
+
+def _count_errors(wrong: NDArray[Any], means: Floats, differences: Integers) -> None:
+    n = wrong.shape[1] // 2
+    for run, errors in enumerate(wrong):
+        train, test = np.count_nonzero(errors[:n]), np.count_nonzero(errors[n:])
+        both = np.count_nonzero(errors[:n] & errors[n:])
+        means[run] = train / n, test / n, 0
+        differences[run] = train - both, n - train - test + 2 * both, test - both
+
+
+def _round_losses(losses: Floats, study: Study, means: Floats, differences: Integers) -> None:
+    n, loss, steps = study.source.n, study.loss, study.steps
+    means[:, :2] = losses.reshape(-1, 2, n).mean(axis=2)
+    losses -= loss.low
+    losses /= (loss.high - loss.low) / steps
+    error = losses[:, n:] - losses[:, :n]
+    np.rint(losses, out=losses)
+    rounded = losses[:, n:] - losses[:, :n]
+    error -= rounded
+    means[:, 2] = np.abs(error, out=error).mean(axis=1) / steps
+    rounded += (steps + (2 * steps + 1) * np.arange(len(losses)))[:, None]
+    counts = np.bincount(rounded.astype(int).ravel(), minlength=differences.size)
+    differences[:] = counts.reshape(differences.shape)
+
+
+class _Runner:
+    """The learner never gets to write to the user's data, though it may to its own copy."""
+
+    def __init__(self, study: Study, tally: Tally) -> None:
+        self.study, self.tally, self.fit = study, tally, study.learner.fitter()
+        self._scratch: Any = None
+
+    def prepare(self, run: int) -> tuple[np.random.Generator, _Ready | None]:
+        rng = np.random.Generator(np.random.PCG64(self.study.key + (run << 64)))
+        # Groups and a sampler's rows may be large, so they are drawn only when needed.
+        source = self.study.source
+        return rng, self._draw(rng) if isinstance(source, DataSet) and not source.grouped else None
+
+    def _draw(self, rng: np.random.Generator) -> _Ready:
+        drawn = self.study.source.draw(rng)
+        if isinstance(self.study.source, Sampler):
+            self.study.loss.check_targets(drawn.y)
+        training = drawn.rows[: drawn.trained]
+        return drawn, take(drawn.X, training), take(drawn.y, training)
+
+    def run(self, rng: np.random.Generator, ready: _Ready | None) -> NDArray[Any]:
+        """The loss of each training sample and then of each test sample."""
+        drawn, training_X, training_y = ready or self._draw(rng)
+        study, X, y, rows = self.study, drawn.X, drawn.y, drawn.rows
+        predictor = self.fit(training_X, training_y, rng)
+        if len(rows) > 0.95 * len(y) and (whole := self._copy(X)) is not None:
+            losses = study.loss(y, predict(predictor, whole)).take(rows)
+        else:
+            losses = study.loss(take(y, rows), predict(predictor, take(X, rows)))
+        if drawn.starts is None:
+            self._probe(predictor, drawn, rng)
+            return losses
+        totals: Floats = np.add.reduceat(losses, drawn.starts, dtype=float)
+        return totals / np.diff(drawn.starts, append=len(losses))
+
+    def _copy(self, X: Any) -> Any:
+        """All the rows, where that is quicker than picking them."""
+        if type(X) is not np.ndarray or isinstance(self.study.source, Sampler):
+            return X.copy() if hasattr(X, "shape") and hasattr(X, "copy") else None
+        if self.study.learner.standard:
+            view = X.view()
+            view.flags.writeable = False
+            return view
+        # Fresh pages would cost more than the copy.
+        self._scratch = np.empty_like(X) if self._scratch is None else self._scratch
+        np.copyto(self._scratch, X)
+        return self._scratch.view()
+
+    def _probe(self, predictor: Any, drawn: Supersample, rng: np.random.Generator) -> None:
+        own, n = self.study.parameters, drawn.trained
+        if own is None:
+            parameters = exposed_parameters(predictor)
+        else:
+            parameters = check.finite("parameters", own(predictor)).flatten()
+        self.tally.parameters.append(parameters)
+        if parameters is None:
+            return
+        # A random stretch, since a learner may weigh its first and last rows differently.
+        start = int(rng.random() * n)
+        places = [(start + probe) % n for probe in range(min(PROBES, n))]
+        pairs = drawn.rows.take(places + [n + place for place in places])
+        if isinstance(self.study.source, DataSet):
+            self.tally.probes.append(pairs)
+        elif own or not is_wide(drawn.X):
+            self.tally.probes.append((take(drawn.X, pairs), take(drawn.y, pairs)))
+
+
+def is_wide(X: Any) -> bool:
+    return math.prod(getattr(X, "shape", ())[1:]) > MOST_COLUMNS

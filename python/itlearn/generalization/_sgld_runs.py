@@ -1,0 +1,239 @@
+"""Proposition 3, measured along real runs of stochastic gradient Langevin dynamics."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from itlearn import _core
+from itlearn._inputs import as_flag, as_floats, as_integer, seed_key
+from itlearn._progress import Progress, Reporting
+from itlearn.generalization._figures import Measured, Named, as_range, jackknife, mean_of
+from itlearn.generalization._sgld import Schedule, difference_cgf
+from itlearn.info import _checks as check
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from itlearn._inputs import Floats, Integers, Seed
+    from itlearn.info._cgf import CGF
+    from itlearn.info._user_cgf import CGFLike
+
+# Runs advance together, in blocks that hold about this many samples or parameters.
+_BLOCK = 2**17
+
+
+@dataclass(frozen=True)
+class SGLDEstimate:
+    """What :func:`estimate_sgld` measures. Standard errors are across runs.
+
+    Attributes
+    ----------
+    gap
+        The test loss minus the training loss at the last step, or None without a `loss`.
+    bounds
+        ``"posterior"`` is Proposition 3 with the measured gradients and the best guess at each
+        selector; ``"incoherence"`` guesses one half. With `lipschitz`, ``"lipschitz-posterior"``
+        is (2.48) and ``"lipschitz"`` is :func:`sgld_bound`.
+    """
+
+    gap: Measured | None
+    bounds: Named[Measured]
+    n: int
+    runs: int
+
+
+def estimate_sgld(
+    gradient: Callable[[Any, Any], ArrayLike],
+    sample: Callable[[int, np.random.Generator], Any],
+    initial: ArrayLike,
+    *,
+    n: int,
+    step_size: ArrayLike,
+    noise: ArrayLike,
+    steps: int | None = None,
+    loss: Callable[[Any, Any], ArrayLike] | None = None,
+    loss_range: ArrayLike | None = None,
+    cgf: CGFLike | None = None,
+    lipschitz: float | None = None,
+    order: ArrayLike | None = None,
+    runs: int = 200,
+    vectorized: bool = False,
+    rng: Seed = None,
+    progress: Progress = None,
+) -> SGLDEstimate:
+    """Run SGLD on fresh data, and measure the information that each step lets through.
+
+    Each step also takes the gradient on the sample's unused twin. The leaks are averaged over
+    the samples that were used equally often before the bound is taken, which can only raise it.
+
+    Parameters
+    ----------
+    gradient
+        A function of the parameters and one sample. It need not be the gradient of `loss`.
+    sample
+        ``sample(size, rng)`` gives an array with a row for each sample, or a tuple of them such
+        as ``(X, y)``. A sample is then a row, or a tuple of rows.
+    initial
+        The first parameters: a number or an array.
+    n, step_size, noise, steps, loss_range, cgf, lipschitz, order
+        As for :func:`sgld_bound`. `lipschitz` is optional, and is checked along the runs.
+    loss
+        A function of the parameters and one sample, for measuring the gap.
+    vectorized
+        Whether `gradient` and `loss` take and return a leading axis of runs, which is far faster.
+    """
+    check.function("gradient", gradient, "(parameters, sample)")
+    check.function("sample", sample, "(size, rng)")
+    if loss is not None:
+        check.function("loss", loss, "(parameters, sample)")
+    schedule = Schedule.checked(n, step_size, noise, steps, order)
+    function = difference_cgf(loss_range, cgf)
+    if lipschitz is not None:
+        lipschitz = float(check.not_negative("lipschitz", lipschitz, ndim=0))
+    runs = as_integer("runs", runs, least=2, most=10**9)
+    start = check.finite("initial", initial)
+    _core.require_room(64 * schedule.n + 256 * runs, f"{runs} runs of {schedule.n} samples")
+    learner = _Learner(gradient, loss, as_flag("vectorized", vectorized), lipschitz)
+    ends = (-np.inf, np.inf) if loss_range is None else as_range(loss_range)
+    generator = np.random.default_rng(seed_key(rng))
+
+    block, count = max(1, _BLOCK // max(schedule.n, start.size)), len(schedule.noise)
+    gaps, tables = [], []
+    with Reporting(progress, "steps") as reporter:
+        for first in range(0, runs, block):
+            together = _Runs(learner, sample, start, schedule, min(block, runs - first), generator)
+            for step in range(count):
+                together.step(step)
+                if reporter:
+                    reporter(first * count + (step + 1) * together.size, runs * count)
+            tables.append(together.leaks_by_visits())
+            if loss is not None:
+                gaps.append(together.gaps(*ends))
+
+    visits = np.unique(np.concatenate([seen for seen, _ in tables]))
+    table = np.zeros((4, runs, len(visits)))
+    for place, (seen, sums) in enumerate(tables):
+        table[:, place * block : (place + 1) * block, np.searchsorted(visits, seen)] = sums
+    bounds = {
+        "posterior": _bound(function, table[0], table[1]),
+        "incoherence": _bound(function, table[0], table[2]),
+    }
+    if lipschitz is not None:
+        bounds["lipschitz-posterior"] = _bound(function, table[0], table[3])
+        bounds["lipschitz"] = Measured(schedule.bound(function, lipschitz), 0.0)
+    gap = mean_of(np.concatenate(gaps)) if gaps else None
+    return SGLDEstimate(gap, Named(bounds), schedule.n, runs)
+
+
+def _bound(cgf: CGF, shares: Floats, leaks: Floats) -> Measured:
+    def statistic(means: Floats) -> Floats:
+        share, leak = means[:, 0], means[:, 1]
+        bounds = cgf._invert(leak / np.where(share > 0, share, np.inf))
+        return np.asarray((share * bounds).sum(axis=1))
+
+    return jackknife(statistic, np.stack([shares, leaks], axis=1))
+
+
+@dataclass(frozen=True)
+class _Learner:
+    gradient: Callable[[Any, Any], ArrayLike]
+    loss: Callable[[Any, Any], ArrayLike] | None
+    vectorized: bool
+    lipschitz: float | None
+
+
+class _Runs:
+    """Several runs in step. Each has n pairs, and trains on the first of each pair."""
+
+    def __init__(
+        self,
+        learner: _Learner,
+        sample: Callable[[int, np.random.Generator], Any],
+        start: Floats,
+        schedule: Schedule,
+        size: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self.learner, self.schedule, self.size, self.rng = learner, schedule, size, rng
+        samples = size * schedule.n
+        drawn = sample(2 * samples, rng)
+        self.is_tuple = isinstance(drawn, tuple)
+        self.data = [np.asarray(part) for part in (drawn if self.is_tuple else [drawn])]
+        if not self.data or any(part.shape[:1] != (2 * samples,) for part in self.data):
+            shapes = [part.shape for part in self.data]
+            raise ValueError(
+                f"sample({2 * samples}, rng) gave shapes {shapes}; give that many rows"
+            )
+        self.parameters = np.broadcast_to(start, (size, *start.shape))
+        self.firsts = np.arange(size) * schedule.n
+        #: By training sample: the log odds that the path gives it over its twin.
+        self.odds = np.zeros(samples)
+        self.visits = np.zeros(samples, np.int64)
+        self.leaks = np.zeros((3, samples))
+
+    def _apply(self, name: str, samples: Integers, twin: int, shape: tuple[int, ...]) -> Floats:
+        function, rows = getattr(self.learner, name), 2 * samples + twin
+        parts, parameters = [part[rows] for part in self.data], self.parameters.copy()
+        if self.learner.vectorized:
+            values = function(parameters, tuple(parts) if self.is_tuple else parts[0])
+        else:
+            each = zip(*parts, strict=True) if self.is_tuple else parts[0]
+            # Copied, since the function may return a buffer that it reuses.
+            values = [np.array(function(w, z)) for w, z in zip(parameters, each, strict=True)]
+        result = as_floats(name, values, ndim=None)
+        if result.size != np.prod(shape) or (result.ndim == len(shape) and result.shape != shape):
+            raise ValueError(f"{name} gave shape {result.shape} for all runs; it must be {shape}")
+        if not np.abs(result).max(initial=0) <= 1e100:
+            raise ValueError(f"{name} is not finite in some run; check it, or lower step_size")
+        return result.reshape(self.size, -1).copy()
+
+    def step(self, step: int) -> None:
+        schedule, shape, limit = self.schedule, self.parameters.shape, self.learner.lipschitz
+        if schedule.order is None:
+            used = self.firsts + self.rng.integers(schedule.n, size=self.size)
+        else:
+            used = self.firsts + schedule.order[step]
+        own, twin = (self._apply("gradient", used, side, shape) for side in (0, 1))
+        if (
+            limit is not None
+            and (norm := np.linalg.norm([own, twin], axis=2).max()) > limit * 1.000001
+        ):
+            raise ValueError(f"lipschitz is {limit}, but a gradient has norm {norm:.6g}; raise it")
+        size, noise = schedule.step_size[step], schedule.noise[step]
+        normal = self.rng.standard_normal(own.shape)
+        self.parameters = self.parameters + (noise * normal - size * own).reshape(shape)
+
+        # Steps on other samples say nothing more of this one, so these odds are the posterior's.
+        unlikely = np.exp(-np.abs(self.odds[used]))
+        theta = unlikely / (1 + unlikely) ** 2
+        rate = min(size / noise, 1e25)
+        shift = (twin - own) * rate
+        squared = np.square(shift).sum(axis=1)
+        widest = (2 * min(limit or 0.0, 1e100) * rate) ** 2
+        self.leaks[:, used] += [theta * squared / 2, squared / 8, theta * widest / 2]
+        self.odds[used] += (normal * shift).sum(axis=1) + squared / 2
+        self.visits[used] += 1
+
+    def leaks_by_visits(self) -> tuple[Integers, Floats]:
+        """The counts of visits seen, and by run and count, the share of samples and their leaks."""
+        seen, kinds = np.unique(self.visits, return_inverse=True)
+        cells = np.repeat(np.arange(self.size) * len(seen), self.schedule.n) + kinds
+        sums = [np.bincount(cells, w, self.size * len(seen)) for w in (None, *self.leaks)]
+        return seen, np.reshape(sums, (4, self.size, -1)) / self.schedule.n
+
+    def gaps(self, low: float, high: float) -> Floats:
+        total = np.zeros(self.size)
+        for index in range(self.schedule.n):
+            both = [self._apply("loss", self.firsts + index, side, (self.size,)) for side in (0, 1)]
+            slack = 1e-9 * (high - low)
+            if np.min(both) < low - slack or np.max(both) > high + slack:
+                raise ValueError(
+                    f"loss runs from {np.min(both):.6g} to {np.max(both):.6g}, outside "
+                    f"loss_range = {low, high}; widen the range, or clip the loss"
+                )
+            total += (both[1] - both[0])[:, 0]
+        return total / self.schedule.n
