@@ -5,6 +5,7 @@ use crate::runtime::simd::Isa;
 /// Writes the first `columns` of `rows` rows of `source` as the columns of `target`. Each matrix
 /// comes with the distance between its rows.
 #[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
 pub fn transpose(
     isa: Isa,
     (rows, columns): (usize, usize),

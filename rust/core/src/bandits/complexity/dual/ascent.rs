@@ -1,19 +1,22 @@
 //! Maximises the dual by alternating between a law and the primal point that it suggests, as in
 //! the Blahut-Arimoto algorithm, with momentum.
+//!
+//! A step adds `(gradient - price) / (the variance outside the set)` to each set's log weight, at
+//! the price that keeps the total mass.
 
 use super::Bracket;
 use super::lattice::Lattice;
 use crate::Result;
-use crate::numeric::block::BLOCK;
+use crate::numeric::block::{BLOCK, Block, View};
 use crate::numeric::elementary::at_least;
-use crate::numeric::reduce::{max, sum};
+use crate::numeric::reduce::{max, min_above, sum};
 use crate::runtime::{monitor, parallel};
 
 /// The terms that a solve may add up: a few seconds' worth.
-const BUDGET: usize = 8_000_000_000;
+const BUDGET: usize = 12_000_000_000;
 const MOST_STEPS: usize = 20_000;
 /// Terms cost this much more in logarithms.
-const LOG_COST: usize = 3;
+const LOG_COST: usize = 2;
 /// Weights within this many nats of 1 are summed as they are.
 const PLAIN_RANGE: f64 = 550.0;
 /// Sets that hold nearly all the variance would fall without limit.
@@ -27,22 +30,19 @@ pub fn solve(lattice: &Lattice, c: f64, mut bracket: Bracket, tolerance: f64) ->
         monitor::report(step as u128, None);
         monitor::poll()?;
         spent += lattice.work * if ascent.needs_logs() { LOG_COST } else { 1 };
-        let found = ascent.evaluate(price)?;
-        let value = found.weighted_gradient / found.mass;
-        bracket = bracket.meet(Bracket { low: value, high: found.largest_gradient });
+        let Found { sums: [mass, gradients, steps, squares, rates], largest_gradient } =
+            ascent.evaluate(price)?;
+        let value = gradients / mass;
+        bracket = bracket.meet(Bracket { low: value, high: largest_gradient });
         if bracket.is_within(tolerance) || spent > BUDGET {
             break;
         }
-        // The price of mass is the one at which the step keeps the total.
-        let mut after = found.after;
-        for _ in 0..50 {
-            let excess = libm::log(after[0] / found.mass);
-            price = (price + excess * after[0] / after[1]).max(price / 4.0);
-            if excess.abs() < 1e-3 {
-                break;
-            }
-            after = ascent.mass_after(price)?;
-        }
+        // Short steps change the mass linearly.
+        price = if squares < 1e-3 * mass {
+            price + steps / rates
+        } else {
+            ascent.price(price, mass)?
+        };
         streak = if value < last_value * (1.0 - 1e-15) { 0.0 } else { streak + 1.0 };
         last_value = value;
         ascent.advance(price, streak / (streak + 3.0))?;
@@ -53,17 +53,19 @@ pub fn solve(lattice: &Lattice, c: f64, mut bracket: Bracket, tolerance: f64) ->
 /// Columns over the sets of m - 1, but for `log_sums`.
 struct Ascent<'a> {
     lattice: &'a Lattice,
+    /// Empty if each set stands for itself alone.
     log_count: Vec<f64>,
     outside: Vec<f64>,
-    per_outside: Vec<f64>,
     /// The part of the gradient that does not depend on the law.
     base: Vec<f64>,
-    /// Of one set's weight, up to a constant.
+    /// One set's weight, up to a constant.
+    weight: Vec<f64>,
     log_weight: Vec<f64>,
     /// Where the last step led, before momentum.
     landing: Vec<f64>,
-    /// It holds the weights themselves until the gradient is known.
-    gradient: Vec<f64>,
+    /// The step at the price `quoted`.
+    step: Vec<f64>,
+    quoted: f64,
     /// For each set of m, of the sum over its arms of `v` times the weight of the set without it.
     log_sums: Vec<f64>,
     /// The largest of `log_weight`, of its negative, and of its sum with `log_count`.
@@ -72,28 +74,33 @@ struct Ascent<'a> {
 
 #[derive(Clone, Copy, Default)]
 struct Found {
-    mass: f64,
-    weighted_gradient: f64,
+    /// Of the masses times 1, the gradient, the step, its square, and its fall with the price.
+    sums: [f64; 5],
     largest_gradient: f64,
-    /// As [`Ascent::mass_after`].
-    after: [f64; 2],
 }
 
 impl<'a> Ascent<'a> {
     fn new(lattice: &'a Lattice, c: f64) -> Self {
-        let zeros = |larger| vec![0.0; lattice.len(larger)];
-        let log_count: Vec<_> = lattice.traits().map(|set| set.log_count).collect();
+        let sets = lattice.len(false);
+        let [mut log_count, mut outside, mut base] = [(); 3].map(|()| Vec::with_capacity(sets));
+        lattice.traits().for_each(|set| {
+            log_count.push(set.log_count);
+            outside.push(set.outside);
+            base.push(c * set.outside - set.outside_log);
+        });
+        let most = max(&log_count);
         Ascent {
             lattice,
-            extremes: [0.0, 0.0, max(&log_count)],
-            log_count,
-            outside: lattice.traits().map(|set| set.outside).collect(),
-            per_outside: lattice.traits().map(|set| 1.0 / set.outside).collect(),
-            base: lattice.traits().map(|set| c * set.outside - set.outside_log).collect(),
-            log_weight: zeros(false),
-            landing: zeros(false),
-            gradient: vec![1.0; lattice.len(false)],
-            log_sums: zeros(true),
+            log_count: if most > 0.0 { log_count } else { Vec::new() },
+            outside,
+            base,
+            weight: vec![1.0; sets],
+            log_weight: vec![0.0; sets],
+            landing: vec![0.0; sets],
+            step: vec![0.0; sets],
+            quoted: 0.0,
+            log_sums: vec![0.0; lattice.len(true)],
+            extremes: [0.0, 0.0, most],
         }
     }
 
@@ -113,16 +120,16 @@ impl<'a> Ascent<'a> {
         } else {
             lattice.sum_neighbours::<false, _>(
                 true,
-                &self.gradient,
+                &self.weight,
                 &mut self.log_sums,
                 |_, sums| for_lanes!([sums], [], |isa| *sums = isa.ln(*sums)),
             )?;
         }
-        let mut gradient = std::mem::take(&mut self.gradient);
+        let mut step = std::mem::take(&mut self.step);
         let found = lattice.sum_neighbours::<false, _>(
             false,
             &self.log_sums,
-            &mut gradient,
+            &mut step,
             |start, sums| {
                 let blocks = sums.chunks_mut(BLOCK).enumerate();
                 blocks
@@ -130,96 +137,115 @@ impl<'a> Ascent<'a> {
                     .fold(Found::default(), Found::merge)
             },
         )?;
-        self.gradient = gradient;
+        (self.step, self.quoted) = (step, price);
         Ok(found.into_iter().fold(Found::default(), Found::merge))
     }
 
-    /// Turns a block's sums over its neighbours into its gradient.
-    fn finish(&self, start: usize, gradient: &mut [f64], price: f64) -> Found {
-        let [log, log_count, outside, base] =
-            [&self.log_weight, &self.log_count, &self.outside, &self.base]
-                .map(|column| &column[start..]);
-        for_lanes!([gradient], [log, outside, base], |isa| *gradient +=
-            isa.fma(-outside, log, base));
-        let top = self.extremes[2];
-        let log = &log[..gradient.len()];
-        let mass = lanes!([log, log_count], |isa| isa.exp(at_least(log + log_count - top, -300.0)));
-        Found {
-            mass: sum(&mass),
-            weighted_gradient: sum(&lanes!([mass, gradient], |_| mass * gradient)),
-            // The gradient is a difference of logarithms, so it carries their rounding.
-            largest_gradient: max(&lanes!([gradient, log, outside], |isa| isa.fma(
-                1e-15 * log.abs(),
-                outside,
-                gradient
-            ))),
-            after: self.block_mass_after(start, gradient, price),
+    /// The logarithms of a block's masses.
+    fn log_masses(&self, start: usize, len: usize) -> View<'_> {
+        let (log, top) = (&self.log_weight[start..][..len], self.extremes[2]);
+        match self.log_count.get(start..start + len) {
+            Some(log_count) => View::Owned(lanes!([log, log_count], |_| log + log_count - top)),
+            None if self.needs_logs() => View::Owned(lanes!([log], |_| log - top)),
+            None => View::Borrowed(log),
         }
     }
 
-    /// The total mass after a step at this price, and how fast it falls with the price.
-    fn mass_after(&self, price: f64) -> Result<[f64; 2]> {
-        let blocks = self.gradient.chunks(BLOCK).enumerate();
-        let found = parallel::map(blocks, self.base.len(), |(block, gradient)| {
-            Ok(self.block_mass_after(block * BLOCK, gradient, price))
-        })?;
-        Ok([0, 1].map(|part| found.iter().map(|found| found[part]).sum()))
+    /// Turns a block's sums over its neighbours into its steps.
+    fn finish(&self, start: usize, step: &mut [f64], price: f64) -> Found {
+        let len = step.len();
+        let [log, outside, base] =
+            [&self.log_weight, &self.outside, &self.base].map(|column| &column[start..][..len]);
+        let mass = match self.log_masses(start, len) {
+            View::Borrowed(_) => View::Borrowed(&self.weight[start..][..len]),
+            View::Owned(log) => View::Owned(lanes!([log], |isa| isa.exp(at_least(log, -300.0)))),
+        };
+        let [mut gradients, mut steps, mut squares, mut rates, mut ceiling] =
+            [len; 5].map(Block::stale);
+        for_lanes!(
+            [step, gradients, steps, squares, rates, ceiling],
+            [mass, log, outside, base],
+            |isa| {
+                let (gradient, rate) = (*step + isa.fma(-outside, log, base), 1.0 / outside);
+                *step = (gradient - price) * rate;
+                (*gradients, *steps, *rates) = (mass * gradient, mass * *step, mass * rate);
+                *squares = *steps * *step;
+                // The gradient is a difference of logarithms, so it carries their rounding.
+                *ceiling = isa.fma(1e-15 * log.abs(), outside, gradient);
+            }
+        );
+        Found {
+            sums: [&*mass, &gradients, &steps, &squares, &rates].map(sum),
+            largest_gradient: max(&ceiling),
+        }
     }
 
-    fn block_mass_after(&self, start: usize, gradient: &[f64], price: f64) -> [f64; 2] {
-        let [log, log_count, per_outside] =
-            [&self.log_weight, &self.log_count, &self.per_outside].map(|column| &column[start..]);
-        let top = self.extremes[2];
-        let mass = lanes!([gradient, log, log_count, per_outside], |isa| {
-            isa.exp(at_least(isa.fma(gradient - price, per_outside, log + log_count - top), -300.0))
-        });
-        [sum(&mass), sum(&lanes!([mass, per_outside], |_| mass * per_outside))]
+    /// The price at which the step keeps `mass`, by Newton's method.
+    fn price(&self, mut price: f64, mass: f64) -> Result<f64> {
+        for _ in 0..50 {
+            let rebate = self.quoted - price;
+            let blocks = parallel::map(
+                self.step.chunks(BLOCK).enumerate(),
+                self.step.len(),
+                |(block, step)| {
+                    let (log, outside) = (
+                        self.log_masses(block * BLOCK, step.len()),
+                        &self.outside[block * BLOCK..],
+                    );
+                    let after = lanes!([step, log, outside], |isa| isa
+                        .exp(at_least(log + step + rebate / outside, -600.0)));
+                    Ok([sum(&after), sum(&lanes!([after, outside], |_| after / outside))])
+                },
+            )?;
+            let [after, fall] =
+                [0, 1].map(|part| blocks.iter().map(|sums| sums[part]).sum::<f64>());
+            let excess = libm::log(after / mass);
+            price = (price + excess * after / fall).max(price / 4.0);
+            if excess.abs() < 1e-3 {
+                break;
+            }
+        }
+        Ok(price)
     }
 
     fn advance(&mut self, price: f64, momentum: f64) -> Result<()> {
         // Both points are shifted alike, which keeps the logarithms small.
-        let top = self.extremes[0];
+        let (top, rebate) = (self.extremes[0], self.quoted - price);
         let pieces = self
             .log_weight
             .chunks_mut(PIECE)
             .zip(self.landing.chunks_mut(PIECE))
-            .zip(self.gradient.chunks_mut(PIECE))
-            .enumerate();
-        let extremes =
-            parallel::map(pieces, self.base.len(), |(piece, ((log, landing), gradient))| {
-                let [per_outside, log_count] =
-                    [&self.per_outside, &self.log_count].map(|column| &column[piece * PIECE..]);
-                for_lanes!([log, landing, gradient], [per_outside], |isa| {
-                    let next = *log + at_least((*gradient - price) * per_outside, -LARGEST_FALL);
+            .zip(self.weight.chunks_mut(PIECE));
+        let extremes = parallel::map(
+            pieces.enumerate(),
+            self.step.len(),
+            |(piece, ((log, landing), weight))| {
+                let [step, outside] =
+                    [&self.step, &self.outside].map(|column| &column[piece * PIECE..]);
+                for_lanes!([log, landing], [step, outside], |isa| {
+                    let next = *log + at_least(step + rebate / outside, -LARGEST_FALL);
                     (*log, *landing) = (isa.fma(momentum, next - *landing, next) - top, next - top);
-                    *gradient = isa.exp(*log);
                 });
-                let blocks =
-                    log.chunks(BLOCK).zip(log_count.chunks(BLOCK)).map(|(log, log_count)| {
-                        [
-                            max(log),
-                            max(&lanes!([log], |_| -log)),
-                            max(&lanes!([log, log_count], |_| log + log_count)),
-                        ]
-                    });
-                Ok(blocks.fold([f64::NEG_INFINITY; 3], larger_of_each))
-            })?;
-        self.extremes = extremes.into_iter().fold([f64::NEG_INFINITY; 3], larger_of_each);
+                for_lanes!([weight], [log], |isa| *weight = isa.exp(log));
+                let counted = self.log_count.get(piece * PIECE..).unwrap_or(&[]);
+                let top_mass =
+                    |(log, count): (&[f64], &[f64])| max(&lanes!([log, count], |_| log + count));
+                let masses = log.chunks(BLOCK).zip(counted.chunks(BLOCK)).map(top_mass);
+                let largest = max(log);
+                Ok([largest, -min_above(log, f64::NEG_INFINITY), masses.fold(largest, f64::max)])
+            },
+        )?;
+        self.extremes = [0, 1, 2]
+            .map(|part| extremes.iter().map(|tops| tops[part]).fold(f64::NEG_INFINITY, f64::max));
         Ok(())
     }
-}
-
-fn larger_of_each(a: [f64; 3], b: [f64; 3]) -> [f64; 3] {
-    std::array::from_fn(|place| a[place].max(b[place]))
 }
 
 impl Found {
     fn merge(self, other: Found) -> Found {
         Found {
-            mass: self.mass + other.mass,
-            weighted_gradient: self.weighted_gradient + other.weighted_gradient,
+            sums: std::array::from_fn(|part| self.sums[part] + other.sums[part]),
             largest_gradient: self.largest_gradient.max(other.largest_gradient),
-            after: [0, 1].map(|part| self.after[part] + other.after[part]),
         }
     }
 }
