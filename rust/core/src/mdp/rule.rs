@@ -32,7 +32,6 @@ pub struct Rule {
     tolerances: Vec<f64>,
     /// Present when the rule is to be free of the rewards' scales: each objective's range.
     ranges: Option<Arc<[f64]>>,
-    /// What the criterion is divided by.
     unit: f64,
     started: bool,
     /// The criterion's gradient in the returns, over `unit`.
@@ -81,6 +80,11 @@ impl Rule {
 
     pub fn kind(&self) -> Kind {
         self.kind
+    }
+
+    /// What the criterion is divided by in [`Rule::weights`].
+    pub fn unit(&self) -> f64 {
+        self.unit
     }
 
     pub fn goal(&self) -> &Goal {

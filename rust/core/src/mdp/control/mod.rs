@@ -1,0 +1,252 @@
+//! Optimal control for a weighted sum of the rewards: policy iteration whose evaluations are only
+//! as exact as they need to be, helped on slow chains by ordered sweeps.
+
+mod improve;
+mod sweep;
+
+use super::evaluate::{Evaluation, evaluate_with, least_collected};
+use super::linear::residual::Residual;
+use super::linear::{FEW_STATES, Policy, Side, System, Tolerance};
+use super::model::{Model, Transitions};
+use super::wide::{accumulate, extremes, inner, largest_magnitude};
+use crate::Result;
+use crate::runtime::{memory, parallel};
+use improve::Improver;
+use std::sync::Arc;
+use sweep::Sweeper;
+
+/// The answer for one weighted reward.
+pub struct Optimum {
+    /// Within half the gap of both the optimal values and the policy's own.
+    pub values: Vec<f64>,
+    /// The mean of `values` under the initial law.
+    pub value: f64,
+    /// The most by which the policy falls short of optimal, from any state.
+    pub gap: f64,
+    /// The part of the gap that no more work would remove.
+    pub floor: f64,
+}
+
+/// What one deterministic policy does from the initial law.
+pub struct Column {
+    pub visits: Vec<f64>,
+    pub returns: Vec<f64>,
+    /// The returns of the rewards' magnitudes.
+    pub collected: Vec<f64>,
+}
+
+/// Solves one model for weights after weights, each time starting from the last answer.
+pub struct Planner {
+    model: Arc<Model>,
+    system: System,
+    improver: Improver,
+    sweeper: Option<Sweeper>,
+    /// Whether plain iteration has been found too slow on this model.
+    slow: bool,
+    /// For each pair, minus infinity if it is unavailable.
+    reward: Vec<f64>,
+    /// The mean magnitude of each objective's rewards.
+    sizes: Vec<f64>,
+    /// Up to a constant.
+    values: Vec<f64>,
+}
+
+impl Planner {
+    pub fn new(model: Arc<Model>) -> Result<Planner> {
+        let sample = |objective| model.reward(objective).iter().step_by(model.pairs() / 1000 + 1);
+        let size = |objective| sample(objective).map(|reward| reward.abs()).sum::<f64>() / 1000.0;
+        let mut system = System::new(model.clone(), true);
+        system.reports = true;
+        Ok(Planner {
+            system,
+            improver: Improver::new(&model)?,
+            sweeper: None,
+            slow: false,
+            reward: memory::filled(model.pairs(), 0.0)?,
+            sizes: (0..model.objectives).map(size).collect(),
+            values: vec![0.0; model.states],
+            model,
+        })
+    }
+
+    /// The last answer's action in each state.
+    pub fn policy(&self) -> &[u32] {
+        &self.improver.policy
+    }
+
+    pub fn optimize(&mut self, weights: &[f64], tolerance: Tolerance) -> Result<Optimum> {
+        let model = self.model.clone();
+        let (horizon, depth) = (1.0 / (1.0 - model.discount), model.depth + model.objectives);
+        let unit = self.weigh(weights)?;
+        let tolerance = match tolerance {
+            Tolerance::Absolute(error) => Tolerance::Absolute(error / unit),
+            relative => relative,
+        };
+        // The best values that exact evaluations have given, and for how many none has risen.
+        let (mut record, mut idle) = (Vec::new(), 0);
+        let (mut swept, mut exact, mut bold) = (false, false, true);
+        let (found, stuck) = loop {
+            self.system.normalise(Side::Values, &mut self.values);
+            let (found, changed) =
+                self.improver.improve(&mut self.system, &self.reward, &self.values)?;
+            let (middle, radius) = (found.middle(), found.radius());
+            let magnitudes: Vec<f64> =
+                self.improver.reward.iter().map(|reward| reward.abs()).collect();
+            let collected =
+                least_collected(&model, &magnitudes).max(horizon * (middle.abs() - 3.0 * radius));
+            let goal = found.goal(&model, depth, tolerance.allows(collected) / 2.0);
+            // With few states, going on to the exact optimum costs next to nothing.
+            let close = radius <= goal && (model.states > FEW_STATES || changed == 0 && exact);
+            if close || idle >= 3 || (exact && changed == 0) {
+                break (found, radius > goal);
+            }
+            let residual = &self.improver.residual;
+            let values = &mut self.values;
+            for_lanes!([values], [residual], |_| *values += residual - middle);
+            if self.slow && !swept && self.sweep(&found, goal, bold)? {
+                (swept, exact) = (true, false);
+                continue;
+            }
+            self.system.follow(Policy::Actions(&self.improver.policy))?;
+            // The fewer actions change, the more of an evaluation will still be of use afterwards.
+            let share = (changed as f64 / model.states as f64).min(0.1);
+            exact = self.slow || model.states <= FEW_STATES || share * radius <= goal / 2.0;
+            let aim = horizon * model.discount * if exact { goal / 2.0 } else { share * radius };
+            let reward = &self.improver.reward;
+            let (solved, finished) = self.system.try_values(
+                reward,
+                &mut self.values,
+                Tolerance::Absolute(aim),
+                0.0,
+                self.slow,
+            )?;
+            (self.slow, exact) = (self.slow || !finished, exact && finished);
+            if exact {
+                let (fell, rose) = raise(&mut record, &self.values, solved.offset);
+                idle = if rose > 2.0 * solved.error { 0 } else { idle + 1 };
+                // Plain sweeps never lose ground, so they take over once bolder ones have.
+                if swept && bold && fell > 2.0 * solved.error {
+                    (bold, idle) = (false, 0);
+                }
+            }
+            swept = false;
+        };
+        let offset = model.discount * horizon * found.middle();
+        let mut values = self.values.clone();
+        accumulate(&mut values, 1.0, &self.improver.residual);
+        let value = unit * (inner(&model.initial, &values) + offset);
+        for_lanes!([values], [], |_| *values = unit * (*values + offset));
+        let blur = 2.0 * horizon * self.cancellation(weights)?;
+        let gap = 2.0 * unit * found.error(&model, depth) + blur;
+        let removable =
+            if stuck { 0.0 } else { 2.0 * unit * model.discount * horizon * found.radius() };
+        Ok(Optimum { values, value, gap, floor: gap - removable })
+    }
+
+    /// Sets the reward, and returns what it was divided by: a power of two that keeps it near 1, so
+    /// that the last values are a good start whatever the size of the weights.
+    fn weigh(&mut self, weights: &[f64]) -> Result<f64> {
+        let model = &*self.model;
+        assert_eq!(weights.len(), model.objectives);
+        let largest = largest_magnitude(weights);
+        require!(
+            largest <= 1e150,
+            "a reward's weight has reached {largest:e}; rescale the rewards"
+        );
+        let size: f64 =
+            weights.iter().zip(&self.sizes).map(|(weight, size)| weight.abs() * size).sum();
+        let unit = size.clamp(1e-30 * largest, 1e250).max(1e-290).log2().round().exp2();
+        let tiles = self.reward.chunks_mut(parallel::TILE).enumerate();
+        parallel::map(tiles, model.pairs() / 32, |(tile, reward)| {
+            let first = tile * parallel::TILE;
+            let allowed = &model.allowed[first..];
+            for_lanes!([reward], [allowed], |_| *reward =
+                if allowed { 0.0 } else { f64::NEG_INFINITY });
+            for (objective, weight) in
+                weights.iter().enumerate().filter(|(_, weight)| **weight != 0.0)
+            {
+                accumulate(reward, weight / unit, &model.reward(objective)[first..]);
+            }
+            Ok(())
+        })?;
+        Ok(unit)
+    }
+
+    /// The rounding in the policy's weighted rewards, which cancellation can make large beside them.
+    fn cancellation(&self, weights: &[f64]) -> Result<f64> {
+        if weights.iter().filter(|&&weight| weight != 0.0).count() < 2 {
+            return Ok(0.0);
+        }
+        let parts = Policy::Actions(self.policy()).average(&self.model, |pair| {
+            let part = |(objective, weight): (usize, &f64)| {
+                (weight * self.model.reward(objective)[pair]).abs()
+            };
+            weights.iter().enumerate().map(part).sum()
+        })?;
+        Ok(weights.len() as f64 * f64::EPSILON * extremes(&parts).1)
+    }
+
+    /// Returns false if the model is not one that sweeps can help.
+    fn sweep(&mut self, found: &Residual, goal: f64, bold: bool) -> Result<bool> {
+        let Transitions::Sparse(rows) = &self.model.transitions else {
+            return Ok(false);
+        };
+        if self.sweeper.is_none() {
+            self.sweeper = Some(Sweeper::new(&self.model, rows, &self.values)?);
+        }
+        // On a grid, this is about what a factorisation costs in sweeps: with its plan, and without.
+        let share: f64 = if self.system.has_factors() { 0.2 } else { 0.5 };
+        let budget = (share * (self.model.states as f64).sqrt()).ceil() as usize;
+        let sweeper = self.sweeper.as_mut().expect("just made");
+        // Taking the least residual off the rewards makes the values a lower bound.
+        sweeper.run((&self.reward, found.low), &mut self.values, goal, bold, budget).map(|()| true)
+    }
+
+    /// Describes the last answer, with returns within `tolerance` of what it collects.
+    pub fn column(&mut self, tolerance: f64) -> Result<Column> {
+        let (model, policy) = (&*self.model, Policy::Actions(&self.improver.policy));
+        self.system.follow(policy)?;
+        let figures = |objective| {
+            let rewards = model.reward(objective);
+            let reward = policy.average(model, |pair| rewards[pair])?;
+            Ok((reward.iter().map(|reward| reward.abs()).collect(), reward))
+        };
+        let rewards: Vec<(Vec<f64>, Vec<f64>)> =
+            (0..model.objectives).map(figures).collect::<Result<_>>()?;
+        // An error in the visits counts for up to half the range of the rewards.
+        let allowed = |visits: &[f64]| {
+            let shares = rewards.iter().map(|(magnitudes, reward)| {
+                let (low, high) = extremes(reward);
+                tolerance * 2.0 * inner(visits, magnitudes) / (high - low)
+            });
+            shares.fold(tolerance, f64::min)
+        };
+        let mut visits = model.initial.clone();
+        self.system.visits(&mut visits, tolerance / 2.0)?;
+        if allowed(&visits) < tolerance / 2.0 {
+            let finer = allowed(&visits);
+            self.system.visits(&mut visits, finer)?;
+        }
+        let total = |reward: &[f64]| inner(&visits, reward) / (1.0 - model.discount);
+        let (collected, returns) =
+            rewards.iter().map(|(magnitudes, reward)| (total(magnitudes), total(reward))).unzip();
+        Ok(Column { visits, returns, collected })
+    }
+
+    /// As [`super::evaluate::evaluate`], using what the planner has learnt of the model.
+    pub fn evaluate(&mut self, policy: Policy, tolerance: Tolerance) -> Result<Evaluation> {
+        evaluate_with(&mut self.system, policy, tolerance)
+    }
+}
+
+/// Lifts `record` to `values + offset`. Returns the largest fall below it and the largest rise.
+fn raise(record: &mut Vec<f64>, values: &[f64], offset: f64) -> (f64, f64) {
+    record.resize(values.len(), f64::NEG_INFINITY);
+    let (mut fell, mut rose) = (0.0f64, 0.0f64);
+    for (best, value) in record.iter_mut().zip(values) {
+        let change = value + offset - *best;
+        (fell, rose) = (fell.max(-change), rose.max(change));
+        *best = best.max(value + offset);
+    }
+    (fell, rose)
+}

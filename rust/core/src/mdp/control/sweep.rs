@@ -1,0 +1,163 @@
+//! Gauss-Seidel sweeps outward from the best states, which carry news across a slow model in one
+//! pass. They only propose values: the greedy step that follows certifies or rejects them.
+
+use crate::Result;
+use crate::mdp::linear::graph::Graph;
+use crate::mdp::model::Model;
+use crate::mdp::rows::Rows;
+use crate::runtime::{memory, monitor, parallel};
+
+/// A state mostly moves to ones already swept, and the few others are about to change much as it
+/// does. A bold sweep anticipates this share of that change. On grids, 0.5 saves two sweeps in five
+/// and 0.8 is unstable.
+const BOLDNESS: f64 = 0.55;
+
+/// States that rest together once all have settled, until the next full sweep.
+const STRETCH: usize = 128;
+const FULL_SWEEP_EVERY: usize = 8;
+
+pub struct Sweeper {
+    actions: usize,
+    /// The states, in the order of a sweep. All else here is numbered by that order.
+    order: Vec<u32>,
+    /// Each pair's discounted transitions to other states, given that it is repeated until it leaves.
+    rows: Rows,
+    /// The discounted number of those repeats.
+    stays: Vec<f64>,
+    /// What a bold sweep multiplies a change by.
+    boosts: Vec<f32>,
+    reward: Vec<f64>,
+}
+
+/// The states by their distance from the best one; then likewise for those that cannot reach it.
+fn outward_order(model: &Model, rows: &Rows, values: &[f64]) -> Result<Vec<u32>> {
+    let (states, actions) = (model.states, model.actions);
+    let successors = |state: usize| {
+        rows.columns(state * actions..(state + 1) * actions).iter().map(|&next| next as usize)
+    };
+    let predecessors = Graph::reversed(states, |state, visit| successors(state).for_each(visit))?;
+    let (mut seen, mut order) = (vec![false; states], Vec::with_capacity(states));
+    let by_value = |a: &usize, b: &usize| values[*b].total_cmp(&values[*a]);
+    predecessors.search((0..states).min_by(by_value).unwrap_or(0), &mut seen, &mut order)?;
+    let mut seeds: Vec<usize> = (0..states).filter(|&state| !seen[state]).collect();
+    seeds.sort_by(by_value);
+    for seed in seeds {
+        predecessors.search(seed, &mut seen, &mut order)?;
+    }
+    Ok(order)
+}
+
+impl Sweeper {
+    pub fn new(model: &Model, rows: &Rows, values: &[f64]) -> Result<Sweeper> {
+        let (states, actions, discount) = (model.states, model.actions, model.discount);
+        let order = outward_order(model, rows, values)?;
+        let mut places = vec![0; states];
+        order.iter().enumerate().for_each(|(place, &state)| places[state as usize] = place as u32);
+        // Pairs are counted in 32 bits, whose division is quicker.
+        let place_of = |pair: usize| pair as u32 / actions as u32;
+        let row = |pair: usize| {
+            let (place, state) = (place_of(pair) as usize, order[place_of(pair) as usize]);
+            (state, rows.row(state as usize * actions + pair - place * actions))
+        };
+        let stays = memory::tabulate(model.pairs(), |pair| {
+            let (state, entries) = row(pair);
+            let own: f64 = entries.map(|(next, p)| if next == state { p } else { 0.0 }).sum();
+            1.0 / (1.0 - discount * own.min(1.0))
+        })?;
+        let rows = Rows::build(
+            model.pairs(),
+            states,
+            |pair| row(pair).1.len(),
+            |mut pairs, writer| {
+                pairs.try_for_each(|pair| {
+                    let ((state, entries), factor) = (row(pair), discount * stays[pair]);
+                    writer.extend(entries.map(|(next, p)| {
+                        (places[next as usize], if next == state { 0.0 } else { factor * p })
+                    }));
+                    Ok(())
+                })
+            },
+        )?;
+        let boosts = memory::tabulate(model.pairs(), |pair| {
+            let later: f64 =
+                rows.row(pair).map(|(next, p)| if next > place_of(pair) { p } else { 0.0 }).sum();
+            // Against the order of the sweep, any boost is unstable.
+            if later <= 1.0 / 3.0 { (1.0 / (1.0 - BOLDNESS * later)) as f32 } else { 1.0 }
+        })?;
+        Ok(Sweeper {
+            actions,
+            order,
+            rows,
+            stays,
+            boosts,
+            reward: memory::filled(model.pairs(), 0.0)?,
+        })
+    }
+
+    /// Sweeps `values` toward the optimum for `reward - shift`, until no change exceeds `goal` or the
+    /// work of `budget` full sweeps is done.
+    pub fn run(
+        &mut self,
+        (reward, shift): (&[f64], f64),
+        values: &mut [f64],
+        goal: f64,
+        bold: bool,
+        budget: usize,
+    ) -> Result<()> {
+        let (actions, states) = (self.actions, self.order.len());
+        let own = self.reward.chunks_exact_mut(actions).zip(self.stays.chunks_exact(actions));
+        for ((own, stays), &state) in own.zip(&self.order) {
+            for ((own, stays), reward) in
+                own.iter_mut().zip(stays).zip(&reward[state as usize * actions..])
+            {
+                *own = (reward - shift) * stays;
+            }
+        }
+        let mut ordered: Vec<f64> =
+            self.order.iter().map(|&state| values[state as usize]).collect();
+        let mut changes = vec![f64::INFINITY; states.div_ceil(STRETCH)];
+        let (mut left, mut settled) = (budget * changes.len(), false);
+        for sweep in 0..4 * budget {
+            let full = settled || sweep % FULL_SWEEP_EVERY == 0;
+            for (index, stretch) in parallel::spans(states, STRETCH).enumerate() {
+                if full || changes[index] > goal / 16.0 {
+                    changes[index] = stretch
+                        .map(|state| self.update(state, &mut ordered, bold))
+                        .fold(0.0, f64::max);
+                    left = left.saturating_sub(1);
+                }
+                if index % 256 == 0 {
+                    monitor::poll()?;
+                }
+            }
+            settled = changes.iter().all(|&change| change <= goal);
+            if left == 0 || (settled && full) {
+                break;
+            }
+        }
+        // Bold sweeps that have run away are of no use.
+        if ordered.iter().all(|value| value.abs() < 1e200) {
+            self.order
+                .iter()
+                .zip(ordered)
+                .for_each(|(&state, value)| values[state as usize] = value);
+        }
+        Ok(())
+    }
+
+    /// Returns the size of the change.
+    #[inline(always)]
+    fn update(&self, state: usize, values: &mut [f64], bold: bool) -> f64 {
+        let (first, mut best, mut chosen) = (state * self.actions, f64::NEG_INFINITY, 0);
+        self.rows.prefetch_after(first..first + self.actions);
+        for (action, reward) in self.reward[first..][..self.actions].iter().enumerate() {
+            let value = reward + self.rows.dot(first + action, values);
+            chosen = std::hint::select_unpredictable(value > best, action, chosen);
+            best = crate::numeric::elementary::at_least(value, best);
+        }
+        let change = best - values[state];
+        values[state] +=
+            if bold { change * f64::from(self.boosts[first + chosen]) } else { change };
+        change.abs()
+    }
+}

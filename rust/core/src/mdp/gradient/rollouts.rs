@@ -1,0 +1,179 @@
+//! Estimates from simulated paths (Zhou 2023, section 4.4.2). A path goes on with probability
+//! `discount` at each step, so its plain sum of rewards is unbiased for the discounted one.
+
+use crate::Result;
+use crate::mdp::model::Model;
+use crate::numeric::block::{BLOCK, Block};
+use crate::random::Stream;
+use crate::runtime::{memory, monitor, parallel};
+
+/// Paths in one item of parallel work, at least. Random streams depend on it.
+const PATHS: usize = 2 * BLOCK;
+
+#[derive(Clone, Copy)]
+struct Cell {
+    threshold: u64,
+    /// The outcome below the threshold, and the one above.
+    outcomes: [u32; 2],
+}
+
+/// Walker's alias tables, a row for each law: one draw costs one random word and one cell.
+#[derive(Default)]
+struct Laws {
+    starts: Vec<usize>,
+    cells: Vec<Cell>,
+}
+
+impl Laws {
+    /// `law(row, add)` calls `add(outcome, probability)` for each outcome.
+    fn rebuild(
+        &mut self,
+        rows: usize,
+        law: impl Fn(usize, &mut dyn FnMut(usize, f64)),
+    ) -> Result<()> {
+        let (mut heights, mut short, mut tall) = (Vec::new(), Vec::new(), Vec::new());
+        self.cells.clear();
+        self.starts.clear();
+        self.starts.push(0);
+        for row in 0..rows {
+            let start = self.cells.len();
+            heights.clear();
+            law(row, &mut |outcome, p| {
+                if p > 0.0 {
+                    self.cells.push(Cell { threshold: u64::MAX, outcomes: [outcome as u32; 2] });
+                    heights.push(p);
+                }
+            });
+            let cells = &mut self.cells[start..];
+            short.clear();
+            tall.clear();
+            for (place, height) in heights.iter_mut().enumerate() {
+                *height *= cells.len() as f64;
+                if *height < 1.0 { short.push(place) } else { tall.push(place) }
+            }
+            while let (Some(low), Some(&high)) = (short.pop(), tall.last()) {
+                cells[low].threshold = (heights[low] * 2f64.powi(64)) as u64;
+                cells[low].outcomes[1] = cells[high].outcomes[0];
+                heights[high] -= 1.0 - heights[low];
+                if heights[high] < 1.0 {
+                    short.extend(tall.pop());
+                }
+            }
+            self.starts.push(self.cells.len());
+            if row % 256 == 255 {
+                monitor::poll()?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn draw(&self, row: usize, bits: u64) -> usize {
+        let start = self.starts[row];
+        // The whole part of the product picks a cell, and its fraction one of the two outcomes.
+        let product = u128::from(bits) * (self.starts[row + 1] - start) as u128;
+        let cell = &self.cells[start + (product >> 64) as usize];
+        cell.outcomes[usize::from(product as u64 >= cell.threshold)] as usize
+    }
+}
+
+pub struct Sampler {
+    moves: Laws,
+    choices: Laws,
+    rollouts: usize,
+    key: u64,
+    round: u64,
+    /// How many have been simulated.
+    pub transitions: u64,
+}
+
+impl Sampler {
+    pub fn new(model: &Model, rollouts: usize, key: u64) -> Result<Sampler> {
+        memory::require_room(16 * model.entries() as u128, "sampling this model")?;
+        let mut moves = Laws { starts: Vec::new(), cells: memory::reserved(model.entries())? };
+        moves.rebuild(model.pairs(), |pair, add| model.for_each_next(pair, add))?;
+        Ok(Sampler { moves, choices: Laws::default(), rollouts, key, round: 0, transitions: 0 })
+    }
+
+    /// For each pair, the mean over its paths of the sum of `signals` after the first step. There
+    /// are equally many signals for each pair, side by side, as there are in the result.
+    pub fn futures(&mut self, model: &Model, policy: &[f64], signals: &[f64]) -> Result<Vec<f64>> {
+        let (actions, width) = (model.actions, signals.len() / model.pairs());
+        self.choices.rebuild(model.states, |state, add| {
+            (state * actions..(state + 1) * actions).for_each(|pair| add(pair, policy[pair]));
+        })?;
+        self.round += 1;
+        let mut sums = memory::filled(signals.len(), 0.0)?;
+        let (this, group) = (&*self, PATHS.div_ceil(self.rollouts));
+        let work = (model.pairs() * self.rollouts) as f64 / (1.0 - model.discount) / 4.0;
+        let counts = parallel::map(
+            sums.chunks_mut(group * width).enumerate(),
+            work as usize,
+            |(tile, sums)| {
+                let (stream, first) = (Stream::new(this.key, this.round, tile), tile * group);
+                match width {
+                    // A constant width lets the compiler unroll the sums.
+                    1 => this.walk(model, stream, first, signals, 1, sums),
+                    2 => this.walk(model, stream, first, signals, 2, sums),
+                    _ => this.walk(model, stream, first, signals, width, sums),
+                }
+            },
+        )?;
+        self.transitions += counts.iter().sum::<u64>();
+        let factor = 1.0 / self.rollouts as f64;
+        for_lanes!([sums], [], |_| *sums *= factor);
+        Ok(sums)
+    }
+
+    /// Runs the paths of consecutive pairs, a block at a time and in step, so that their loads
+    /// overlap. Returns the number of transitions.
+    #[inline(always)]
+    fn walk(
+        &self,
+        model: &Model,
+        mut stream: Stream,
+        first: usize,
+        signals: &[f64],
+        width: usize,
+        sums: &mut [f64],
+    ) -> Result<u64> {
+        let survival = (model.discount * 2f64.powi(64)) as u64;
+        let owners: Vec<u32> = (0..(sums.len() / width) as u32)
+            .filter(|&own| model.allowed[first + own as usize])
+            .collect();
+        let mut starts = owners.iter().cycle();
+        let (mut transitions, mut rounds) = (0, 0u64);
+        // Each path's present pair, and the one that it started from, counted from `first`.
+        let mut paths: Block<[u32; 2]> = Block::stale(BLOCK);
+        let (paths, mut waiting, mut alive) = (&mut paths[..], owners.len() * self.rollouts, 0);
+        while waiting + alive > 0 {
+            let fresh = waiting.min(BLOCK - alive);
+            for (path, &own) in paths[alive..alive + fresh].iter_mut().zip(&mut starts) {
+                *path = [first as u32 + own, own];
+            }
+            waiting -= fresh;
+            let coins = stream.bits(alive + fresh);
+            alive = 0;
+            for (lane, &coin) in coins.iter().enumerate() {
+                paths[alive] = paths[lane];
+                alive += usize::from(coin < survival);
+            }
+            for (path, &bits) in paths.iter_mut().zip(stream.bits(alive).iter()) {
+                path[0] = self.moves.draw(path[0] as usize, bits) as u32;
+            }
+            for (path, &bits) in paths.iter_mut().zip(stream.bits(alive).iter()) {
+                let pair = self.choices.draw(path[0] as usize, bits);
+                path[0] = pair as u32;
+                let sums = &mut sums[path[1] as usize * width..][..width];
+                sums.iter_mut()
+                    .zip(&signals[pair * width..][..width])
+                    .for_each(|(sum, x)| *sum += x);
+            }
+            (transitions, rounds) = (transitions + alive as u64, rounds + 1);
+            if rounds % 256 == 0 {
+                monitor::poll()?;
+            }
+        }
+        Ok(transitions)
+    }
+}

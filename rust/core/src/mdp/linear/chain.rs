@@ -1,0 +1,299 @@
+//! The Markov chain that a policy makes of a model, and its products with vectors.
+
+use crate::Result;
+use crate::mdp::model::{Model, Transitions};
+use crate::mdp::rows::{Rows, piece_rows, product_work};
+use crate::mdp::wide::{accumulate, add_scaled, combine, dot};
+use crate::numeric::reduce;
+use crate::runtime::{memory, monitor, parallel};
+use std::sync::Arc;
+
+#[derive(Clone, Copy)]
+pub enum Policy<'a> {
+    /// One available action for each state.
+    Actions(&'a [u32]),
+    /// A row of probabilities for each state, zero for the unavailable actions.
+    Probabilities(&'a [f64]),
+}
+
+impl Policy<'_> {
+    /// Calls `visit(pair, probability)` for each action that the policy may take in `state`.
+    #[inline(always)]
+    pub fn for_each(self, state: usize, actions: usize, mut visit: impl FnMut(usize, f64)) {
+        match self {
+            Policy::Actions(chosen) => visit(state * actions + chosen[state] as usize, 1.0),
+            Policy::Probabilities(all) => {
+                for (pair, &share) in (state * actions..).zip(&all[state * actions..][..actions]) {
+                    if share > 0.0 {
+                        visit(pair, share);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Each state's mean of `figure(pair)`.
+    pub fn average(self, model: &Model, figure: impl Fn(usize) -> f64 + Sync) -> Result<Vec<f64>> {
+        memory::tabulate(model.states, |state| {
+            let mut mean = 0.0;
+            self.for_each(state, model.actions, |pair, share| mean += share * figure(pair));
+            mean
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Side {
+    /// The matrix itself, which averages values.
+    Values,
+    /// Its transpose, which moves probability.
+    Visits,
+}
+
+enum Form {
+    Dense(Vec<f64>),
+    /// A copy of the rows in use, side by side.
+    Compact(Rows),
+    /// Probabilities over the model's own rows, when most of those are in use.
+    Mixed(Vec<f64>),
+}
+
+pub struct Chain {
+    pub model: Arc<Model>,
+    form: Form,
+    /// The policy, if it is deterministic; else empty.
+    chosen: Vec<u32>,
+    /// Partial sums of a transposed product.
+    partial: Vec<f64>,
+}
+
+impl Chain {
+    /// It must be given a policy before use.
+    pub fn new(model: Arc<Model>) -> Chain {
+        Chain { model, form: Form::Dense(Vec::new()), chosen: Vec::new(), partial: Vec::new() }
+    }
+
+    /// Returns whether anything changed.
+    pub fn follow(&mut self, policy: Policy) -> Result<bool> {
+        let model = &*self.model;
+        let (states, actions) = (model.states, model.actions);
+        let (old, new) = (
+            std::mem::take(&mut self.chosen),
+            match policy {
+                Policy::Actions(chosen) => chosen,
+                Policy::Probabilities(_) => &[],
+            },
+        );
+        let comparable = !old.is_empty() && !new.is_empty();
+        let differs = |state: usize| !comparable || old[state] != new[state];
+        if comparable && old == new {
+            self.chosen = old;
+            return Ok(false);
+        }
+        match (&model.transitions, &mut self.form) {
+            (Transitions::Dense(all), Form::Dense(matrix)) => {
+                if matrix.is_empty() {
+                    *matrix = memory::filled(states * states, 0.0)?;
+                }
+                let piece = piece_rows(states, all.len());
+                let pieces = matrix.chunks_mut(piece * states).enumerate();
+                parallel::map(pieces, product_work(all.len()), |(index, rows)| {
+                    let mut parts = Vec::new();
+                    for (state, row) in (index * piece..).zip(rows.chunks_mut(states)) {
+                        if differs(state) {
+                            parts.clear();
+                            policy.for_each(state, actions, |pair, share| {
+                                parts.push((pair * states, share))
+                            });
+                            combine(row, all, &parts);
+                        }
+                    }
+                    Ok(())
+                })?;
+            }
+            (Transitions::Sparse(rows), form) => {
+                let patched = match form {
+                    Form::Compact(compact) if comparable => {
+                        patch(compact, rows, actions, &old, new)
+                    }
+                    _ => false,
+                };
+                if !patched {
+                    // Free the old rows first, to keep the peak low.
+                    *form = Form::Dense(Vec::new());
+                    *form = sparse_form(model, rows, policy)?;
+                }
+            }
+            _ => unreachable!("a dense model has a dense chain"),
+        }
+        self.chosen = new.to_vec();
+        Ok(true)
+    }
+
+    pub fn is_dense(&self) -> bool {
+        matches!(self.form, Form::Dense(_))
+    }
+
+    pub fn entries(&self) -> usize {
+        match &self.form {
+            Form::Dense(matrix) => matrix.len(),
+            Form::Compact(rows) => rows.entries(),
+            Form::Mixed(_) => self.model.entries(),
+        }
+    }
+
+    /// Calls `visit(next state, probability)`, perhaps several times for one next state.
+    #[inline(always)]
+    pub fn for_each_next(&self, state: usize, mut visit: impl FnMut(usize, f64)) {
+        let (states, actions) = (self.model.states, self.model.actions);
+        match &self.form {
+            Form::Dense(matrix) => {
+                let row = &matrix[state * states..][..states];
+                row.iter().enumerate().for_each(|(next, &p)| visit(next, p));
+            }
+            Form::Compact(rows) => rows.row(state).for_each(|(next, p)| visit(next as usize, p)),
+            Form::Mixed(shares) => {
+                Policy::Probabilities(shares).for_each(state, actions, |pair, share| {
+                    self.model.for_each_next(pair, |next, p| visit(next, share * p));
+                })
+            }
+        }
+    }
+
+    /// How many roundings one entry of a product on the values' side may take.
+    pub fn depth(&self) -> usize {
+        match &self.form {
+            _ if !self.chosen.is_empty() => self.model.depth,
+            Form::Compact(rows) => rows.longest() / 2 + self.model.depth + self.model.actions,
+            _ => self.model.depth + 2 * self.model.actions,
+        }
+    }
+
+    pub fn multiply(&mut self, side: Side, vector: &[f64], out: &mut [f64]) -> Result<()> {
+        monitor::poll()?;
+        match side {
+            Side::Values if vector.iter().all(|&value| value == 0.0) => {
+                out.fill(0.0);
+                Ok(())
+            }
+            Side::Values => self.average(vector, out),
+            Side::Visits => self.spread(vector, out),
+        }
+    }
+
+    fn average(&self, values: &[f64], out: &mut [f64]) -> Result<()> {
+        let (states, actions) = (self.model.states, self.model.actions);
+        let piece = piece_rows(states, self.entries());
+        let pieces = out.chunks_mut(piece).enumerate();
+        parallel::map(pieces, product_work(self.entries()), |(index, out)| {
+            let slots = (index * piece..).zip(out);
+            match (&self.form, &self.model.transitions) {
+                (Form::Dense(matrix), _) => vectorized!(|isa| for (state, out) in slots {
+                    *out = dot(isa, &matrix[state * states..][..states], values);
+                }),
+                (Form::Compact(rows), _) => {
+                    slots.for_each(|(state, out)| {
+                        rows.prefetch_after(state..state + 1);
+                        *out = rows.dot(state, values);
+                    });
+                }
+                (Form::Mixed(shares), Transitions::Sparse(rows)) => {
+                    slots.for_each(|(state, out)| {
+                        let mut mean = 0.0;
+                        Policy::Probabilities(shares).for_each(state, actions, |pair, share| {
+                            rows.prefetch_after(pair..pair + 1);
+                            mean += share * rows.dot(pair, values);
+                        });
+                        *out = mean;
+                    })
+                }
+                _ => unreachable!("a dense model has a dense chain"),
+            }
+            Ok(())
+        })
+        .map(drop)
+    }
+
+    fn spread(&mut self, mass: &[f64], out: &mut [f64]) -> Result<()> {
+        let (states, actions, entries) = (self.model.states, self.model.actions, self.entries());
+        // Each part sums into a vector of its own. Their number does not depend on the threads.
+        let parts = 1 << (entries >> 16).min(entries / (4 * states)).clamp(1, 16).ilog2();
+        self.partial.resize((parts - 1) * states, 0.0);
+        let sums = std::iter::once(&mut *out).chain(self.partial.chunks_mut(states));
+        let (form, model, size) = (&self.form, &self.model, states.div_ceil(parts));
+        parallel::map(sums.enumerate(), product_work(entries), |(part, sum)| {
+            sum.fill(0.0);
+            let share = (part * size).min(states)..((part + 1) * size).min(states);
+            for stretch in parallel::spans(share.len(), 16 * piece_rows(states, entries)) {
+                let from = (share.start + stretch.start..share.start + stretch.end)
+                    .map(|state| (state, mass[state]));
+                let sum = &mut *sum;
+                match (form, &model.transitions) {
+                    (Form::Dense(matrix), _) => vectorized!(|isa| for (state, mass) in from {
+                        add_scaled(isa, sum, mass, &matrix[state * states..]);
+                    }),
+                    (Form::Compact(rows), _) => from.for_each(|(state, mass)| {
+                        rows.prefetch_after(state..state + 1);
+                        rows.scatter(state, mass, sum);
+                    }),
+                    (Form::Mixed(shares), Transitions::Sparse(rows)) => {
+                        from.for_each(|(state, mass)| {
+                            Policy::Probabilities(shares).for_each(
+                                state,
+                                actions,
+                                |pair, share| {
+                                    rows.prefetch_after(pair..pair + 1);
+                                    rows.scatter(pair, share * mass, sum);
+                                },
+                            );
+                        })
+                    }
+                    _ => unreachable!("a dense model has a dense chain"),
+                }
+                monitor::poll()?;
+            }
+            Ok(())
+        })?;
+        self.partial.chunks(states).for_each(|part| accumulate(out, 1.0, part));
+        Ok(())
+    }
+}
+
+/// Swaps in the rows that changed, if they are few and fit where the old ones lie.
+fn patch(compact: &mut Rows, rows: &Rows, actions: usize, old: &[u32], new: &[u32]) -> bool {
+    let changed: Vec<usize> = (0..new.len()).filter(|&state| old[state] != new[state]).collect();
+    let pair = |state: usize| state * actions + new[state] as usize;
+    let fits = |&state: &usize| compact.length(state) == rows.length(pair(state));
+    if changed.len() > new.len() / 3 || !changed.iter().all(fits) {
+        return false;
+    }
+    for (index, &state) in changed.iter().enumerate() {
+        changed.get(index + 8).into_iter().for_each(|&later| rows.prefetch(pair(later)));
+        compact.replace(state, rows, pair(state));
+    }
+    true
+}
+
+fn sparse_form(model: &Model, rows: &Rows, policy: Policy) -> Result<Form> {
+    let (states, actions) = (model.states, model.actions);
+    if let Policy::Probabilities(shares) = policy
+        && reduce::count(shares, |share| share > 0.0) > (states + model.pairs()) / 2
+    {
+        return Ok(Form::Mixed(memory::copied(shares)?));
+    }
+    let length = |state| {
+        let mut length = 0;
+        policy.for_each(state, actions, |pair, _| length += rows.length(pair));
+        length
+    };
+    let compact = Rows::build(states, states, length, |range, writer| {
+        for state in range {
+            policy.for_each((state + 12).min(states - 1), actions, |pair, _| rows.prefetch(pair));
+            policy.for_each(state, actions, |pair, share| {
+                writer.extend(rows.row(pair).map(|(next, p)| (next, share * p)));
+            });
+        }
+        Ok(())
+    })?;
+    Ok(Form::Compact(compact))
+}

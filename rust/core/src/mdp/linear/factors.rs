@@ -1,0 +1,217 @@
+//! The numeric half of the factorisation of `I - discount * P`, and solving with it.
+
+use super::chain::{Chain, Side};
+use super::front::{PANEL, eliminate, panel_size};
+use super::plan::{Front, Plan};
+use crate::Result;
+use crate::mdp::wide::{WIDTH, Wide, add_scaled, dot, flat, flat_mut};
+use crate::runtime::simd::Isa;
+use crate::runtime::{memory, monitor, parallel};
+use std::ops::Range;
+
+pub struct Factors {
+    plan: Plan,
+    values: Vec<f64>,
+    /// Whether `values` belong to the chain's present policy.
+    pub current: bool,
+}
+
+/// What eliminated fronts leave for their parents to add in.
+#[derive(Default)]
+struct Updates {
+    fronts: Vec<usize>,
+    values: Vec<f64>,
+}
+
+impl Factors {
+    pub fn new(plan: Plan) -> Result<Factors> {
+        let count = plan.fronts.last().map_or(0, |front| front.factors.end);
+        Ok(Factors { values: memory::filled(count, 0.0)?, plan, current: false })
+    }
+
+    /// The plan must cover the chain's pattern.
+    pub fn refresh(&mut self, chain: &Chain) -> Result<()> {
+        let (plan, states, discount) = (&self.plan, chain.model.states, chain.model.discount);
+        let Some((graph, slots)) = &plan.pattern else {
+            let stride = states.div_ceil(WIDTH);
+            let mut front = memory::filled(states * stride, Wide::ZERO)?;
+            for (state, row) in front.chunks_mut(stride).map(flat_mut).enumerate() {
+                row[state] = 1.0;
+                chain.for_each_next(state, |next, p| row[next] -= discount * p);
+            }
+            eliminate(&mut front, states, states, &mut self.values)?;
+            self.current = true;
+            return Ok(());
+        };
+        let mut entries = vec![0.0; plan.cells.len()];
+        for state in 0..states {
+            let (neighbours, slots) = (graph.of(state), &slots[graph.starts[state]..]);
+            let slot = |next: usize| slots[neighbours.partition_point(|&x| (x as usize) < next)];
+            entries[slot(state)] = 1.0;
+            chain.for_each_next(state, |next, p| entries[slot(next)] -= discount * p);
+        }
+        let (mut spare, mut passed) = (&mut self.values[..], 0);
+        let runs = plan.runs.iter().map(|run| {
+            let places = plan.stored(run.clone());
+            spare = &mut std::mem::take(&mut spare)[places.start - passed..];
+            passed = places.end;
+            (run.clone(), spare.split_off_mut(..places.len()).expect("runs are in order"))
+        });
+        let finished = parallel::map(runs, usize::MAX, |(run, factors)| {
+            let mut updates = Updates::default();
+            plan.factorise(run, &entries, factors, &mut updates).map(|()| updates)
+        })?;
+        // The fronts between the runs are the top of the tree.
+        let (mut updates, mut next, end) = (Updates::default(), 0, plan.fronts.len());
+        let runs = plan.runs.iter().cloned().zip(finished).chain([(end..end, Updates::default())]);
+        for (run, finished) in runs {
+            if next < run.start {
+                let factors = &mut self.values[plan.stored(next..run.start)];
+                plan.factorise(next..run.start, &entries, factors, &mut updates)?;
+            }
+            updates.fronts.extend(finished.fronts);
+            updates.values.extend(finished.values);
+            next = run.end;
+        }
+        self.current = true;
+        Ok(())
+    }
+
+    /// Replaces `vector` by the solution for that right side.
+    pub fn solve(&self, side: Side, vector: &mut [f64]) -> Result<()> {
+        let plan = &self.plan;
+        let mut work: Vec<f64> = plan.order.iter().map(|&state| vector[state as usize]).collect();
+        let mut local = vec![0.0; plan.fronts.iter().map(Front::size).max().unwrap_or(0)];
+        for fronts in plan.fronts.chunks(4096) {
+            let (work, local) = (&mut work[..], &mut local[..]);
+            vectorized!(|isa| for front in fronts {
+                self.push(isa, side, front, work, local);
+            });
+            monitor::poll()?;
+        }
+        for fronts in plan.fronts.rchunks(4096) {
+            let (work, local) = (&mut work[..], &mut local[..]);
+            vectorized!(|isa| for front in fronts.iter().rev() {
+                self.pull(isa, side, front, work, local);
+            });
+            monitor::poll()?;
+        }
+        plan.order.iter().zip(work).for_each(|(&state, value)| vector[state as usize] = value);
+        Ok(())
+    }
+
+    /// Forward substitution: passes a front's part of the right side on to the later steps.
+    #[inline(always)]
+    fn push(&self, isa: Isa, side: Side, front: &Front, work: &mut [f64], local: &mut [f64]) {
+        let (pivots, local) = (front.pivots.len(), &mut local[..front.size()]);
+        local[..pivots].copy_from_slice(&work[front.pivots.clone()]);
+        local[pivots..].fill(0.0);
+        let mut stored = &self.values[front.factors.clone()];
+        for panel in parallel::spans(pivots, PANEL) {
+            let (count, (own, rest)) =
+                (panel.len(), local[panel.start..].split_at_mut(panel.len()));
+            let (inverse, upper, lower) = parts(stored, count, rest.len());
+            stored = &stored[panel_size(count, rest.len())..];
+            for pivot in 0..count {
+                let (value, row) = match side {
+                    Side::Values => (dot(isa, own, &inverse[pivot * count..]), lower),
+                    Side::Visits => (own[pivot], upper),
+                };
+                work[front.pivots.start + panel.start + pivot] = value;
+                add_scaled(isa, rest, -value, &row[pivot * rest.len()..]);
+            }
+        }
+        for (&step, value) in self.plan.later[front.later.clone()].iter().zip(&local[pivots..]) {
+            work[step as usize] += value;
+        }
+    }
+
+    /// Back substitution: finishes a front's unknowns, given the later ones.
+    #[inline(always)]
+    fn pull(&self, isa: Isa, side: Side, front: &Front, work: &mut [f64], local: &mut [f64]) {
+        let (pivots, local) = (front.pivots.len(), &mut local[..front.size()]);
+        for (&step, value) in self.plan.later[front.later.clone()].iter().zip(&mut local[pivots..])
+        {
+            *value = work[step as usize];
+        }
+        let mut end = front.factors.end;
+        for first in (0..pivots.div_ceil(PANEL)).rev().map(|panel| panel * PANEL) {
+            let count = PANEL.min(pivots - first);
+            let (own, rest) = local[first..].split_at_mut(count);
+            end -= panel_size(count, rest.len());
+            let (inverse, upper, lower) = parts(&self.values[end..], count, rest.len());
+            let known = &mut work[front.pivots.start + first..][..count];
+            own.fill(0.0);
+            for (pivot, &known) in known.iter().enumerate() {
+                match side {
+                    Side::Values => {
+                        own[pivot] = known - dot(isa, rest, &upper[pivot * rest.len()..])
+                    }
+                    Side::Visits => {
+                        let value = known - dot(isa, rest, &lower[pivot * rest.len()..]);
+                        add_scaled(isa, own, value, &inverse[pivot * count..]);
+                    }
+                }
+            }
+            known.copy_from_slice(own);
+        }
+    }
+}
+
+/// The three matrices of the panel that `stored` starts with.
+#[inline(always)]
+fn parts(stored: &[f64], pivots: usize, rest: usize) -> (&[f64], &[f64], &[f64]) {
+    (stored, &stored[pivots * pivots..], &stored[pivots * (pivots + rest)..])
+}
+
+impl Plan {
+    fn stored(&self, fronts: Range<usize>) -> Range<usize> {
+        self.fronts[fronts.start].factors.start..self.fronts[fronts.end - 1].factors.end
+    }
+
+    /// Assembles and eliminates consecutive fronts. Their children's updates end `updates`.
+    fn factorise(
+        &self,
+        fronts: Range<usize>,
+        entries: &[f64],
+        mut factors: &mut [f64],
+        updates: &mut Updates,
+    ) -> Result<()> {
+        let mut matrix = Vec::new();
+        for index in fronts {
+            let front = &self.fronts[index];
+            let (size, pivots) = (front.size(), front.pivots.len());
+            let stride = size.next_multiple_of(WIDTH);
+            matrix.clear();
+            matrix.resize(size * stride / WIDTH, Wide::ZERO);
+            let cells = flat_mut(&mut matrix);
+            for place in front.cells.clone() {
+                cells[self.cells[place]] = entries[place];
+            }
+            for _ in 0..front.children {
+                let child = &self.fronts[updates.fronts.pop().expect("children come first")];
+                let rows = &self.in_parent[child.later.clone()];
+                let start = updates.values.len() - rows.len() * rows.len();
+                for (&row, update) in
+                    rows.iter().zip(updates.values[start..].chunks_exact(rows.len()))
+                {
+                    let row = &mut cells[row as usize * stride..][..size];
+                    rows.iter()
+                        .zip(update)
+                        .for_each(|(&column, value)| row[column as usize] += value);
+                }
+                updates.values.truncate(start);
+            }
+            let stored = factors.split_off_mut(..front.factors.len()).expect("room for each front");
+            eliminate(&mut matrix, size, pivots, stored)?;
+            updates.fronts.push(index);
+            for row in flat(&matrix).chunks_exact(stride).skip(pivots) {
+                updates.values.extend_from_slice(&row[pivots..size]);
+            }
+            if size > 100 || index % 256 == 0 {
+                monitor::poll()?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,119 @@
+//! What a residual proves. With `e = r + discount * P v - v`, the true values lie between
+//! `v + e + discount / (1 - discount) * min(e)` and the same with `max(e)`.
+
+use crate::mdp::model::Model;
+use crate::numeric::elementary::{at_least, at_most};
+
+#[derive(Clone, Copy)]
+pub enum Tolerance {
+    /// A share of the discounted absolute reward that the policy collects from the initial law.
+    Relative(f64),
+    Absolute(f64),
+}
+
+impl Tolerance {
+    /// `collected` may be any lower bound on the discounted absolute reward.
+    pub fn allows(self, collected: f64) -> f64 {
+        match self {
+            Tolerance::Relative(share) => share * collected,
+            Tolerance::Absolute(error) => error,
+        }
+    }
+}
+
+/// Differences below this share of a value may be rounding.
+pub const GRAIN: f64 = 2.0 * f64::EPSILON;
+
+/// The extremes of a residual.
+#[derive(Clone, Copy)]
+pub struct Residual {
+    pub low: f64,
+    pub high: f64,
+    /// As `low` and `high`, but each state is forgiven its own rounding, so that a few states of
+    /// huge value do not hide the error at the others. The two may cross.
+    pub inner_low: f64,
+    pub inner_high: f64,
+    /// The largest sum of the magnitudes of a state's value and reward.
+    pub magnitude: f64,
+}
+
+impl Residual {
+    pub const EMPTY: Residual = Residual {
+        low: f64::INFINITY,
+        high: f64::NEG_INFINITY,
+        inner_low: f64::INFINITY,
+        inner_high: f64::NEG_INFINITY,
+        magnitude: 0.0,
+    };
+
+    pub fn of(residual: &[f64], values: &[f64], reward: &[f64]) -> Residual {
+        const WAYS: usize = 16;
+        vectorized!(|_| {
+            // Minima are kept as maxima of the negation.
+            let mut tops = [[f64::NEG_INFINITY; WAYS]; 5];
+            let (whole, rest) = residual.as_chunks::<WAYS>();
+            let others = values.as_chunks::<WAYS>().0.iter().zip(reward.as_chunks::<WAYS>().0);
+            for (residual, (values, reward)) in whole.iter().zip(others) {
+                for way in 0..WAYS {
+                    let (e, size) = (residual[way], values[way].abs() + reward[way].abs());
+                    tops[0][way] = at_least(-e, tops[0][way]);
+                    tops[1][way] = at_least(e, tops[1][way]);
+                    tops[2][way] = at_least(-e - GRAIN * size, tops[2][way]);
+                    tops[3][way] = at_least(e - GRAIN * size, tops[3][way]);
+                    tops[4][way] = at_least(size, tops[4][way]);
+                }
+            }
+            let [low, high, inner_low, inner_high, magnitude] =
+                tops.map(|ways| ways.into_iter().fold(f64::NEG_INFINITY, f64::max));
+            let mut all =
+                Residual { low: -low, high, inner_low: -inner_low, inner_high, magnitude };
+            for state in residual.len() - rest.len()..residual.len() {
+                let (e, size) = (residual[state], values[state].abs() + reward[state].abs());
+                all.low = at_most(e, all.low);
+                all.high = at_least(e, all.high);
+                all.inner_low = at_most(e + GRAIN * size, all.inner_low);
+                all.inner_high = at_least(e - GRAIN * size, all.inner_high);
+                all.magnitude = at_least(size, all.magnitude);
+            }
+            all
+        })
+    }
+
+    pub fn join(self, other: Residual) -> Residual {
+        Residual {
+            low: self.low.min(other.low),
+            high: self.high.max(other.high),
+            inner_low: self.inner_low.min(other.inner_low),
+            inner_high: self.inner_high.max(other.inner_high),
+            magnitude: self.magnitude.max(other.magnitude),
+        }
+    }
+
+    /// The constant that the residual tends to.
+    pub fn middle(&self) -> f64 {
+        (self.inner_low + self.inner_high) / 2.0
+    }
+
+    /// The part of the distance from the middle that more work can remove.
+    pub fn radius(&self) -> f64 {
+        ((self.inner_high - self.inner_low) / 2.0).max(0.0)
+    }
+
+    /// The most that rounding can have changed an entry, the rows' own sums included.
+    pub fn noise(&self, depth: usize) -> f64 {
+        (depth + 6) as f64 * (f64::EPSILON * self.magnitude + f64::MIN_POSITIVE)
+    }
+
+    /// The most by which `v + e + discount / (1 - discount) * middle` misses the true values.
+    pub fn error(&self, model: &Model, depth: usize) -> f64 {
+        let reach = (self.high - self.middle()).max(self.middle() - self.low);
+        (model.discount * reach + self.noise(depth)) / (1.0 - model.discount)
+    }
+
+    /// The radius at which the error is within `allowed`, or else at the floor set by rounding.
+    pub fn goal(&self, model: &Model, depth: usize, allowed: f64) -> f64 {
+        let spare = allowed * (1.0 - model.discount);
+        let room = spare - self.noise(depth) - 2.0 * GRAIN * self.magnitude;
+        (room.max(spare / 16.0) / model.discount.max(1e-3)).max(f64::MIN_POSITIVE)
+    }
+}

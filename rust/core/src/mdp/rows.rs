@@ -1,0 +1,195 @@
+//! Sparse rows of probabilities.
+
+use super::wide::prefetch;
+use crate::Result;
+use crate::runtime::{memory, parallel};
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+/// Entries in one item of parallel work.
+const PIECE: usize = 1 << 16;
+
+/// Cuts `rows` rows that hold `entries` in all into items of parallel work.
+pub fn piece_rows(rows: usize, entries: usize) -> usize {
+    rows.div_ceil(entries.div_ceil(PIECE).max(1)).max(1)
+}
+
+/// What to tell [`parallel::map`] of a product over so many entries, each far cheaper than a draw.
+pub fn product_work(entries: usize) -> usize {
+    entries / 32
+}
+
+/// Compressed rows. A row may repeat a column, in any order. Every column is below `width`.
+pub struct Rows {
+    width: usize,
+    starts: Vec<usize>,
+    columns: Vec<u32>,
+    values: Vec<f64>,
+}
+
+/// Takes the entries of consecutive rows while [`Rows`] are built.
+pub struct Writer<'a> {
+    columns: &'a mut [MaybeUninit<u32>],
+    values: &'a mut [MaybeUninit<f64>],
+    written: usize,
+}
+
+impl Writer<'_> {
+    #[inline(always)]
+    pub fn push(&mut self, column: u32, value: f64) {
+        self.columns[self.written].write(column);
+        self.values[self.written].write(value);
+        self.written += 1;
+    }
+
+    #[inline(always)]
+    pub fn extend(&mut self, entries: impl ExactSizeIterator<Item = (u32, f64)>) {
+        let places = self.written..self.written + entries.len();
+        let slots = self.columns[places.clone()].iter_mut().zip(&mut self.values[places]);
+        let mut count = 0;
+        for ((column, value), entry) in slots.zip(entries) {
+            column.write(entry.0);
+            value.write(entry.1);
+            count += 1;
+        }
+        self.written += count;
+    }
+}
+
+impl Rows {
+    /// Row `i` has `length(i)` entries. `fill(rows, writer)` writes those of consecutive rows.
+    pub fn build(
+        count: usize,
+        width: usize,
+        length: impl Fn(usize) -> usize + Sync,
+        fill: impl Fn(Range<usize>, &mut Writer) -> Result<()> + Sync,
+    ) -> Result<Rows> {
+        let mut starts = memory::tabulate(count + 1, |row| row.checked_sub(1).map_or(0, &length))?;
+        let mut total = 0;
+        for start in &mut starts {
+            total += *start;
+            *start = total;
+        }
+        memory::require_room(12 * total as u128, "this model")?;
+        let (mut columns, mut values) = (memory::reserved(total)?, memory::reserved(total)?);
+        let mut spare = (columns.spare_capacity_mut(), values.spare_capacity_mut());
+        let pieces = parallel::spans(count, piece_rows(count, total)).map(|rows| {
+            let len = starts[rows.end] - starts[rows.start];
+            let columns = spare.0.split_off_mut(..len).expect("the lengths add up");
+            let values = spare.1.split_off_mut(..len).expect("the lengths add up");
+            (rows, Writer { columns, values, written: 0 })
+        });
+        parallel::map(pieces, total / 8, |(rows, mut writer)| {
+            fill(rows, &mut writer)?;
+            assert_eq!(writer.written, writer.columns.len());
+            // SAFETY: the writer fills its slots in order, and has just been seen to be full.
+            let columns = unsafe { &*(std::ptr::from_ref(writer.columns) as *const [u32]) };
+            let largest = vectorized!(|_| columns.iter().fold(0, |top, &column| column.max(top)));
+            assert!((largest as usize) < width);
+            Ok(())
+        })?;
+        // SAFETY: the writers cover the first `total` slots, and each has filled its own.
+        unsafe {
+            columns.set_len(total);
+            values.set_len(total);
+        }
+        Ok(Rows { width, starts, columns, values })
+    }
+
+    pub fn parts(&self) -> (&[usize], &[u32], &[f64]) {
+        (&self.starts, &self.columns, &self.values)
+    }
+
+    pub fn entries(&self) -> usize {
+        self.values.len()
+    }
+
+    #[inline(always)]
+    pub fn length(&self, row: usize) -> usize {
+        self.starts[row + 1] - self.starts[row]
+    }
+
+    pub fn longest(&self) -> usize {
+        let (starts, ends) = (&self.starts[..], &self.starts[1..]);
+        vectorized!(|_| starts.iter().zip(ends).fold(0, |most, (start, end)| most.max(end - start)))
+    }
+
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> impl ExactSizeIterator<Item = (u32, f64)> + Clone {
+        let places = self.starts[row]..self.starts[row + 1];
+        self.columns[places.clone()].iter().copied().zip(self.values[places].iter().copied())
+    }
+
+    /// The columns of consecutive rows.
+    #[inline(always)]
+    pub fn columns(&self, rows: Range<usize>) -> &[u32] {
+        &self.columns[self.starts[rows.start]..self.starts[rows.end]]
+    }
+
+    /// Overwrites a row with one of the same length from `source`.
+    pub fn replace(&mut self, row: usize, source: &Rows, source_row: usize) {
+        assert!(source.width <= self.width);
+        let places = self.starts[row]..self.starts[row + 1];
+        let from = source.starts[source_row]..source.starts[source_row + 1];
+        self.columns[places.clone()].copy_from_slice(&source.columns[from.clone()]);
+        self.values[places].copy_from_slice(&source.values[from]);
+    }
+
+    #[inline(always)]
+    pub fn dot(&self, row: usize, vector: &[f64]) -> f64 {
+        assert!(vector.len() >= self.width);
+        let (mut place, end) = (self.starts[row], self.starts[row + 1]);
+        // SAFETY: `starts` rises to the number of entries, and every column is below the width.
+        let term = |place: usize| unsafe {
+            let column = *self.columns.get_unchecked(place) as usize;
+            self.values.get_unchecked(place) * vector.get_unchecked(column)
+        };
+        let (mut even, mut odd) = (0.0, 0.0);
+        while place + 1 < end {
+            even += term(place);
+            odd += term(place + 1);
+            place += 2;
+        }
+        if place < end {
+            even += term(place);
+        }
+        even + odd
+    }
+
+    /// `sum += factor * row`.
+    #[inline(always)]
+    pub fn scatter(&self, row: usize, factor: f64, sum: &mut [f64]) {
+        assert!(sum.len() >= self.width);
+        for (column, value) in self.row(row) {
+            // SAFETY: every column is below the width.
+            unsafe { *sum.get_unchecked_mut(column as usize) += factor * value };
+        }
+    }
+
+    /// Asks for the start of a row to be loaded, ahead of its use.
+    #[inline(always)]
+    pub fn prefetch(&self, row: usize) {
+        let start = self.starts[row];
+        prefetch(self.columns.as_ptr().wrapping_add(start));
+        prefetch(self.columns.as_ptr().wrapping_add(start + 8));
+        prefetch(self.values.as_ptr().wrapping_add(start));
+        prefetch(self.values.as_ptr().wrapping_add(start + 8));
+    }
+
+    /// For a pass in order that has come to `rows`: asks for as many entries some way further on.
+    /// The processor's own prefetching falls behind when its loads are busy with the vector.
+    #[inline(always)]
+    pub fn prefetch_after(&self, rows: Range<usize>) {
+        const AHEAD: usize = 256;
+        let (mut place, end) = (self.starts[rows.start], self.starts[rows.end]);
+        loop {
+            prefetch(self.columns.as_ptr().wrapping_add(place + AHEAD));
+            prefetch(self.values.as_ptr().wrapping_add(place + AHEAD));
+            prefetch(self.values.as_ptr().wrapping_add(place + AHEAD + 8));
+            place += 16;
+            if place >= end {
+                break;
+            }
+        }
+    }
+}

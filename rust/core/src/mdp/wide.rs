@@ -1,0 +1,192 @@
+//! Eight numbers at a time, and the dense vector kernels. Sums follow the same order at every SIMD
+//! width. Functions that take an [`Isa`] must be called inside `vectorized!`.
+
+use crate::numeric::elementary::{at_least, at_most};
+use crate::runtime::simd::Isa;
+use bytemuck::{Pod, Zeroable, cast};
+
+pub const WIDTH: usize = 8;
+
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub struct Wide(pub [f64; WIDTH]);
+
+// SAFETY: eight floats fill the 64 bytes, so there is no padding and every bit pattern is valid.
+unsafe impl Zeroable for Wide {}
+// SAFETY: as above.
+unsafe impl Pod for Wide {}
+
+impl Wide {
+    pub const ZERO: Wide = Wide([0.0; WIDTH]);
+
+    #[inline(always)]
+    pub fn splat(value: f64) -> Wide {
+        Wide([value; WIDTH])
+    }
+
+    /// `self * factor + addend`. Left to itself, the compiler vectorises across loops of these.
+    #[inline(always)]
+    pub fn mul_add(self, isa: Isa, factor: Wide, addend: Wide) -> Wide {
+        match isa {
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512(simd) => cast(simd.mul_add_f64x8(cast(self), cast(factor), cast(addend))),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2(simd) => {
+                let [a, b, c]: [[pulp::f64x4; 2]; 3] = [cast(self), cast(factor), cast(addend)];
+                cast([simd.mul_add_f64x4(a[0], b[0], c[0]), simd.mul_add_f64x4(a[1], b[1], c[1])])
+            }
+            _ => {
+                let mut sum = addend;
+                for lane in 0..WIDTH {
+                    sum.0[lane] = isa.fma(self.0[lane], factor.0[lane], addend.0[lane]);
+                }
+                sum
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn zip(mut self, other: Wide, combine: impl Fn(f64, f64) -> f64) -> Wide {
+        for lane in 0..WIDTH {
+            self.0[lane] = combine(self.0[lane], other.0[lane]);
+        }
+        self
+    }
+
+    #[inline(always)]
+    pub fn sum(self) -> f64 {
+        let [a, b, c, d, e, f, g, h] = self.0;
+        ((a + e) + (c + g)) + ((b + f) + (d + h))
+    }
+}
+
+#[inline(always)]
+pub fn flat(values: &[Wide]) -> &[f64] {
+    bytemuck::cast_slice(values)
+}
+
+#[inline(always)]
+pub fn flat_mut(values: &mut [Wide]) -> &mut [f64] {
+    bytemuck::cast_slice_mut(values)
+}
+
+#[inline(always)]
+pub fn dot(isa: Isa, left: &[f64], right: &[f64]) -> f64 {
+    let ((left, left_rest), (right, right_rest)) =
+        (left.as_chunks::<WIDTH>(), right[..left.len()].as_chunks::<WIDTH>());
+    let rest = left_rest.iter().zip(right_rest).fold(0.0, |sum, (&x, &y)| isa.fma(x, y, sum));
+    if left.is_empty() {
+        return rest;
+    }
+    let ((left, left_rest), (right, right_rest)) = (left.as_chunks::<4>(), right.as_chunks::<4>());
+    let mut sums = [Wide::ZERO; 4];
+    for (x, y) in left.iter().zip(right) {
+        for way in 0..4 {
+            prefetch(x[way].as_ptr().wrapping_add(256));
+            sums[way] = Wide(x[way]).mul_add(isa, Wide(y[way]), sums[way]);
+        }
+    }
+    let one = Wide::splat(1.0);
+    let mut sum =
+        sums[0].mul_add(isa, one, sums[1]).mul_add(isa, one, sums[2].mul_add(isa, one, sums[3]));
+    for (&x, &y) in left_rest.iter().zip(right_rest) {
+        sum = Wide(x).mul_add(isa, Wide(y), sum);
+    }
+    sum.sum() + rest
+}
+
+/// Asks for memory to be loaded ahead of its use.
+#[inline(always)]
+pub fn prefetch<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch of any address has no effect but on the cache.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T0);
+    }
+}
+
+/// Sets `sum` to a combination of rows, each given as where it starts in `all` and its factor.
+/// Reading them side by side keeps more loads in flight.
+pub fn combine(sum: &mut [f64], all: &[f64], rows: &[(usize, f64)]) {
+    vectorized!(|isa| {
+        let (len, (whole, rest)) = (sum.len(), sum.as_chunks_mut::<WIDTH>());
+        for (index, sum) in whole.iter_mut().enumerate() {
+            let mut total = Wide::ZERO;
+            for &(start, factor) in rows {
+                let entries = all[start + index * WIDTH..].first_chunk().expect("rows are whole");
+                prefetch(entries.as_ptr().wrapping_add(128));
+                total = Wide(*entries).mul_add(isa, Wide::splat(factor), total);
+            }
+            *sum = total.0;
+        }
+        for (place, sum) in (len - rest.len()..).zip(rest) {
+            *sum = rows
+                .iter()
+                .fold(0.0, |total, &(start, factor)| isa.fma(all[start + place], factor, total));
+        }
+    });
+}
+
+/// `sum += factor * values`.
+#[inline(always)]
+pub fn add_scaled(isa: Isa, sum: &mut [f64], factor: f64, values: &[f64]) {
+    let (values, values_rest) = values[..sum.len()].as_chunks::<WIDTH>();
+    let (sum, sum_rest) = sum.as_chunks_mut::<WIDTH>();
+    for (sum, values) in sum.iter_mut().zip(values) {
+        prefetch(values.as_ptr().wrapping_add(256));
+        *sum = Wide(*values).mul_add(isa, Wide::splat(factor), Wide(*sum)).0;
+    }
+    for (sum, &value) in sum_rest.iter_mut().zip(values_rest) {
+        *sum = isa.fma(value, factor, *sum);
+    }
+}
+
+pub fn inner(left: &[f64], right: &[f64]) -> f64 {
+    vectorized!(|isa| dot(isa, left, right))
+}
+
+pub fn accumulate(sum: &mut [f64], factor: f64, values: &[f64]) {
+    vectorized!(|isa| add_scaled(isa, sum, factor, values));
+}
+
+/// The least and the largest value, ignoring NaN.
+pub fn extremes(values: &[f64]) -> (f64, f64) {
+    vectorized!(|_| {
+        let (mut low, mut high) = ([f64::INFINITY; 16], [f64::NEG_INFINITY; 16]);
+        let (whole, rest) = values.as_chunks::<16>();
+        for chunk in whole {
+            for way in 0..16 {
+                low[way] = at_most(chunk[way], low[way]);
+                high[way] = at_least(chunk[way], high[way]);
+            }
+        }
+        let least = low.iter().chain(rest).fold(f64::INFINITY, |low, &x| at_most(x, low));
+        (least, high.iter().chain(rest).fold(f64::NEG_INFINITY, |high, &x| at_least(x, high)))
+    })
+}
+
+pub fn largest_magnitude(values: &[f64]) -> f64 {
+    let (low, high) = extremes(values);
+    high.max(-low)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::simd::at_each_level;
+
+    #[test]
+    fn kernels_match_plain_loops_at_every_remainder() {
+        at_each_level(|| {
+            for len in 1..80 {
+                let x: Vec<f64> = (0..len).map(|i| f64::from(i * 7 % 23) - 9.0).collect();
+                let y: Vec<f64> = (0..len).map(|i| f64::from(i * 5 % 11)).collect();
+                assert_eq!(inner(&x, &y), x.iter().zip(&y).map(|(x, y)| x * y).sum());
+                assert_eq!(extremes(&x), (-9.0, x.iter().copied().fold(-9.0, f64::max)));
+                let mut sum = y.clone();
+                accumulate(&mut sum, 2.0, &x);
+                assert!((0..x.len()).all(|i| sum[i] == y[i] + 2.0 * x[i]));
+            }
+        });
+    }
+}
