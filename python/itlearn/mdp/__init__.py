@@ -1,4 +1,4 @@
-"""Constrained and multi-objective Markov decision processes."""
+"""Constrained and multi-objective Markov decision processes. Start at `MDP` and `solve`."""
 
 from itlearn.mdp._criteria import (
     Concave,
@@ -10,23 +10,42 @@ from itlearn.mdp._criteria import (
     Saddle,
     Weighted,
 )
+from itlearn.mdp._evaluate import Evaluation, evaluate, npg_step
 from itlearn.mdp._methods import ARNPG, CRPO, NPGPD, ColumnGeneration, GradientMethod, Method
+from itlearn.mdp._model import MDP
+from itlearn.mdp._pareto import ParetoFront, pareto_front
 from itlearn.mdp._rule import WeightRule
+from itlearn.mdp._solution import ConvergenceWarning, History, InfeasibleError, Solution
+from itlearn.mdp._solve import solve
+from itlearn.mdp._theorems import Guarantee, guarantee
 
 __all__ = [
     "ARNPG",
     "CRPO",
+    "MDP",
     "NPGPD",
     "ColumnGeneration",
     "Concave",
     "Constrained",
+    "ConvergenceWarning",
     "Criterion",
+    "Evaluation",
     "GradientMethod",
+    "Guarantee",
+    "History",
+    "InfeasibleError",
     "MaxMin",
     "Method",
     "Minimize",
+    "ParetoFront",
     "ProportionalFair",
     "Saddle",
+    "Solution",
     "WeightRule",
     "Weighted",
+    "evaluate",
+    "guarantee",
+    "npg_step",
+    "pareto_front",
+    "solve",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,3 +47,15 @@ def as_discount(value: Any) -> float:
 def frozen(array: Any) -> Any:
     array.flags.writeable = False
     return array
+
+
+def as_tolerance(tol: Any, atol: Any) -> tuple[float, float | None]:
+    """Zero asks for all that rounding allows."""
+    relative = positive("tol", tol, or_zero=True)
+    return relative, None if atol is None else positive("atol", atol, or_zero=True)
+
+
+def is_sparse(value: object) -> bool:
+    # Nothing can be a SciPy matrix before SciPy is imported.
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(value))

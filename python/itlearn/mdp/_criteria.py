@@ -270,10 +270,10 @@ class Saddle(_Custom):
         slope = self._slopes(returns, weights)[1]
         return float(value + slope.min() - slope @ weights)
 
-    def _respond(self, returns: Floats, weights: Floats | None = None) -> tuple[Floats, Cut]:
+    def _respond(self, returns: Floats, weights: Floats | None) -> Cut:
         weights = self._best_weights(returns) if weights is None else weights
         slope = self._slopes(returns, weights)[0]
-        return weights, Cut(slope, self._value(returns, weights) - slope @ returns)
+        return Cut(slope, self._value(returns, weights) - slope @ returns, weights)
 
     def _bind(self, objectives: Objectives, discount: float | None) -> Goal:
         handle = _core.Goal.custom(self._least, self._slopes, True)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
     from itlearn import _core
     from itlearn._inputs import Floats
@@ -23,6 +23,19 @@ class Cut:
 
     slope: Floats
     intercept: float
+    # The prices of the limits, or the opponent's weights, that give it.
+    multipliers: Floats = field(default_factory=lambda: np.zeros(0))
+
+    def at(self, returns: Floats) -> Any:
+        return returns @ self.slope + self.intercept
+
+    @staticmethod
+    def blend(cuts: Sequence[Cut], shares: Floats) -> Cut:
+        return Cut(
+            shares @ np.array([cut.slope for cut in cuts]),
+            float(shares @ np.array([cut.intercept for cut in cuts])),
+            shares @ np.array([cut.multipliers for cut in cuts]),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +51,8 @@ class Goal:
     objectives: int
     terms: tuple[Term, ...] = ()
     sign: float = 1.0
-    # For a saddle: the opponent's best weights against given returns, and the cut that they give.
-    respond: Callable[[Floats], tuple[Floats, Cut]] | None = None
+    # For a saddle: the cut at given returns and opponent's weights, by default the best ones.
+    respond: Callable[[Floats, Floats | None], Cut] | None = None
 
     @property
     def constrained(self) -> bool:
@@ -54,8 +67,10 @@ class Goal:
     def cut(self, returns: Floats) -> Cut:
         """The tangent at `returns`, for any goal but max-min."""
         if self.respond is not None:
-            return self.respond(returns)[1]
+            return self.respond(returns, None)
         slope = self.gradient(returns)
+        if self.kind == "linear":
+            return Cut(slope, 0.0, np.zeros(len(self.terms)))
         return Cut(slope, self.value(returns) - slope @ returns)
 
     def rows(self) -> tuple[Floats, Floats]:

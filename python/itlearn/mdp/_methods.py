@@ -55,13 +55,13 @@ class ARNPG(GradientMethod):
         How many times the anchor changes.
     step_size, dual_step_size
         The thesis's eta and eta'. If None they adapt, whatever the discount and the rewards'
-        scales. Numbers run the printed rule; give both, or for IMD the first.
+        scales. Numbers run the printed rule, on the rewards as they are.
     inner_steps
         Steps of Algorithm 3 for each anchor. ``"theorem"`` is the count of Theorem 14, which
         grows with the multipliers; see `guarantee`.
     alpha
         The weight of the divergence from the anchor: at most, and by default,
-        ``(1 - discount) / step_size``. It has no effect with one inner step.
+        ``(1 - discount) / step_size``. Given alone, it sets the step size by that formula.
     rollouts
         How many simulated paths from each state and action estimate a step. None is exact.
     """

@@ -1,0 +1,158 @@
+"""Running a gradient method in the core, and certifying what it finds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from itlearn import _core
+from itlearn.mdp._columns import Search
+from itlearn.mdp._evaluate import pull_of
+from itlearn.mdp._goal import Cut, Goal
+from itlearn.mdp._master import ConcaveMaster, LimitedMaster, MaxMinMaster, Mixture
+from itlearn.mdp._methods import ARNPG, CRPO, GradientMethod
+from itlearn.mdp._oracle import Oracle, policy_of
+from itlearn.mdp._rule import core_rule, default_dual_step
+from itlearn.mdp._solution import History, Solution, history_of
+
+if TYPE_CHECKING:
+    from itlearn._inputs import Floats
+    from itlearn._progress import Reporter
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The core's settings; see `Settings` in its gradient module."""
+
+    steps: int
+    step_size: float | None
+    dual_step_size: float | None
+    pace: float
+    adaptive: bool
+    ranges: list[float] | None
+    pull: float
+    inner_steps: int | None
+    rollouts: tuple[int, int] | None
+    candidates: bool
+
+
+def _prepare(
+    oracle: Oracle, goal: Goal, method: GradientMethod, key: int
+) -> tuple[_core.Rule, Schedule]:
+    discount, name = oracle.model.discount, core_rule(goal, method, None, scaled=False).name()
+    step, alpha = method.step_size, getattr(method, "alpha", None)
+    if step is None and alpha:
+        step = (1 - discount) / alpha
+    inner = getattr(method, "inner_steps", 1)
+    has_dual = name in ("EPD", "OMDA", "NPG-PD") and (goal.kind != "linear" or goal.constrained)
+    dual = getattr(method, "dual_step_size", None) if has_dual else None
+    if inner == "theorem" and (name != "EPD" or dual is None):
+        raise ValueError('inner_steps="theorem" needs limits and a dual_step_size; see guarantee')
+    pull = (
+        1.0
+        if alpha is None
+        else 0.0
+        if step is None or inner == 1
+        else pull_of(step, alpha, discount)
+    )
+    scaled = dual is None if has_dual else step is None
+    free = step is None or scaled
+    ranges = (
+        oracle.ranges() if free or (isinstance(method, CRPO) and method.tolerance is None) else None
+    )
+    pace = 0.3 if isinstance(method, CRPO) else 1.0
+    if method.rollouts is not None:
+        # The noise in a step's logits grows with the horizon.
+        pace *= min(1.0, (method.rollouts * (1 - discount)) ** 0.5)
+    if name == "NPG-PD" and dual is None:
+        dual = pace * default_dual_step(method)
+    exact = method.rollouts is None
+    schedule = Schedule(
+        steps=method.steps,
+        step_size=step,
+        dual_step_size=dual,
+        pace=pace,
+        adaptive=free and exact and isinstance(method, ARNPG),
+        ranges=None if scaled or ranges is None else ranges.tolist(),
+        pull=pull,
+        inner_steps=inner if isinstance(inner, int) else None,
+        rollouts=None if method.rollouts is None else (method.rollouts, key),
+        candidates=free and exact and name != "IMD",
+    )
+    return core_rule(goal, method, ranges, scaled=scaled), schedule
+
+
+def _linear_master(goal: Goal) -> LimitedMaster | MaxMinMaster:
+    if goal.kind == "max-min":
+        return MaxMinMaster(*goal.rows())
+    return LimitedMaster(goal.gradient(np.zeros(goal.objectives)), *goal.rows())
+
+
+def _best_mixture(oracle: Oracle, goal: Goal, table: Floats, sizes: Floats) -> Mixture | None:
+    """Of the candidates, the first of which is the running mixture."""
+    if goal.kind == "saddle":
+        accuracy = oracle.allowed(np.abs(goal.cut(table[0]).slope) @ sizes) / 4
+        return ConcaveMaster(goal, np.ones(1))(table, sizes, accuracy)
+    found = _linear_master(goal)(table, sizes, 0.0)
+    if found is None and goal.constrained:
+        # No mixture meets the limits, so take the one that comes nearest.
+        matrix, levels = goal.rows()
+        units = np.maximum(np.maximum(np.abs(matrix) @ sizes, np.abs(levels)), 1e-100)
+        nearest = MaxMinMaster(matrix / units[:, None], levels / units)(table, sizes, 0.0)
+        return nearest and Mixture(nearest.shares, 0.0, _linear_master(goal).cut(0 * levels))
+    return found
+
+
+def _cuts(goal: Goal, returns: Floats, history: History, shares: Floats) -> list[Cut]:
+    """Candidates for the certificate: from the last multipliers, and from their late average."""
+    if not history.multipliers.size:
+        return [goal.cut(returns)]
+    late = slice(len(shares) // 2, None)
+    duals = history.multipliers[-1], shares[late] @ history.multipliers[late] / shares[late].sum()
+    if goal.respond is not None:
+        return [goal.respond(returns, weights) for weights in duals]
+    return [_linear_master(goal).cut(np.array(prices)) for prices in duals]
+
+
+def follow_gradient(
+    oracle: Oracle, goal: Goal, method: GradientMethod, key: int, reporter: Reporter | None
+) -> Solution:
+    model, rows = oracle.model, method.steps + 1
+    rule, schedule = _prepare(oracle, goal, method, key)
+    run = _core.train(model._handle, rule, schedule, reporter)
+    returns, shares = run["returns"].reshape(rows, -1), run["shares"]
+    mixtures = returns.copy()
+    mixtures[1:] = np.cumsum(shares[1:, None] * returns[1:], axis=0) / np.cumsum(
+        shares[1:, None], axis=0
+    )
+    history = history_of(goal, returns, mixtures, run["multipliers"].reshape(rows, -1), run)
+
+    rewards = model._stacked_rewards.reshape(goal.objectives, -1) / (1 - model.discount)
+    occupancies = run["occupancies"].reshape(-1, rewards.shape[1])
+    occupancy, cuts, policy = occupancies[0].copy(), [], None
+    if rule.name() == "IMD" and method.rollouts is None:
+        policy = run["policy"].reshape(model._layout.shape)
+        occupancy = (model._handle.visits(run["policy"], 1e-12)[:, None] * policy).ravel()
+    elif schedule.candidates:
+        found = _best_mixture(oracle, goal, occupancies @ rewards.T, np.abs(rewards) @ occupancy)
+        if found is not None:
+            occupancy, cuts = found.shares @ occupancies, [found.cut]
+    collected = np.abs(rewards) @ occupancy
+    cuts += _cuts(goal, rewards @ occupancy, history, shares)
+    if isinstance(method, CRPO) and goal.constrained and not schedule.candidates:
+        # CRPO keeps no multipliers, so they come from the best mixture of its iterates.
+        found = _linear_master(goal)(returns[:: rows // 300 + 1], collected, 0.0)
+        cuts += [found.cut] if found else []
+    size = np.abs(goal.cut(rewards @ occupancy).slope if goal.kind == "linear" else cuts[0].slope)
+    bounds = [oracle.bound(cut, oracle.allowed(size @ collected) / 10) for cut in cuts]
+    best = min(bounds, key=lambda bound: bound.value)
+    if policy is None:
+        policy = policy_of(occupancy.reshape(model._layout.shape), best.optimum.actions)
+    solution = oracle.solution(goal, policy, best, collected, method, history)
+    if solution.violation > 0 and history.violation.min() > 0:
+        search = Search(oracle, goal, None)
+        search.seed(best.cut)
+        search.reach()
+    return solution

@@ -1,0 +1,180 @@
+"""The master problems: the best mixture of a few policies, given only their returns.
+
+Their accuracy affects how soon a search ends, never what it certifies.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from itlearn.mdp import _simplex
+from itlearn.mdp._goal import Cut, Goal
+
+if TYPE_CHECKING:
+    from itlearn._inputs import Floats
+
+# HiGHS takes no tolerance below 1e-10, so a typical entry is made this large.
+MAGNIFY = 100.0
+MOST_CUTS = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Each policy's share, the criterion's value, and a cut that no policy so far lifts above it."""
+
+    shares: Floats
+    value: float
+    cut: Cut
+
+
+class Master(Protocol):
+    def __call__(self, table: Floats, sizes: Floats, accuracy: float) -> Mixture | None:
+        """`table` has a row of returns for each policy, and `sizes` is their typical magnitude.
+
+        None means that the solver failed.
+        """
+
+
+def _linear_program(costs: Floats, rows: Floats, policies: int) -> tuple[Floats, Floats] | None:
+    """Minimises over shares, and any further free variables, with ``rows @ x >= 0``.
+
+    Returns the shares and the rows' duals.
+    """
+    from scipy.optimize import linprog
+
+    total = (np.arange(len(costs)) < policies)[None].astype(np.float64)
+    bounds = np.stack([np.where(total[0], 0, -np.inf), np.full(len(costs), np.inf)], axis=1)
+    costs, rows = (np.clip(figures, -1e14, 1e14) for figures in (costs, rows))
+    for tolerance, presolve in (1e-10, False), (1e-9, True), (1e-7, True):
+        options: Any = {
+            "primal_feasibility_tolerance": tolerance,
+            "dual_feasibility_tolerance": tolerance,
+            "presolve": presolve,
+            "maxiter": 1000 + 100 * len(costs),
+        }
+        found = linprog(costs, -rows, np.zeros(len(rows)), total, [1], bounds, options=options)
+        if found.status == 0:
+            return _simplex.on_simplex(found.x[:policies]), np.maximum(-found.ineqlin.marginals, 0)
+    return None
+
+
+def _unit(size: Any) -> Any:
+    return np.where(size > 1e-290, size, 1.0) / MAGNIFY
+
+
+def _highest_least(heights: Floats, size: float) -> tuple[Floats, Floats] | None:
+    """The shares that maximise the least of ``heights @ shares``, and the weights on those rows."""
+    count, policies = heights.shape
+    if count == 1 or policies == 1:
+        best = heights.min(axis=0).argmax()
+        return np.eye(1, policies, best)[0], np.eye(1, count, heights[:, best].argmin())[0]
+    rows = np.column_stack([(heights - heights.min(axis=0).max()) / _unit(size), -np.ones(count)])
+    found = _linear_program(-np.eye(1, policies + 1, policies)[0], rows, policies)
+    if found is None or not found[1].any():
+        return None
+    return found[0], _simplex.on_simplex(found[1])
+
+
+@dataclass(frozen=True, eq=False)
+class MaxMinMaster:
+    """Maximises the least of ``matrix @ returns - levels``."""
+
+    matrix: Floats
+    levels: Floats
+
+    def cut(self, weights: Floats) -> Cut:
+        return Cut(weights @ self.matrix, -weights @ self.levels, weights)
+
+    def __call__(self, table: Floats, sizes: Floats, accuracy: float) -> Mixture | None:
+        heights = self.matrix @ table.T - self.levels[:, None]
+        magnitudes = np.maximum(np.abs(self.matrix) @ sizes, np.abs(self.levels))
+        found = _highest_least(heights, magnitudes.min())
+        return found and Mixture(found[0], float((heights @ found[0]).min()), self.cut(found[1]))
+
+
+@dataclass(frozen=True, eq=False)
+class LimitedMaster:
+    """Maximises ``target @ returns`` with ``matrix @ returns >= levels``."""
+
+    target: Floats
+    matrix: Floats
+    levels: Floats
+
+    def cut(self, prices: Floats) -> Cut:
+        return Cut(self.target + prices @ self.matrix, -prices @ self.levels, prices)
+
+    def __call__(self, table: Floats, sizes: Floats, accuracy: float) -> Mixture | None:
+        gains, slack = table @ self.target, self.matrix @ table.T - self.levels[:, None]
+        best = gains.argmax()
+        if (slack[:, best] >= 0).all():
+            shares, prices = np.eye(1, len(table), best)[0], np.zeros(len(slack))
+        else:
+            unit = _unit(np.abs(self.target) @ sizes)
+            units = _unit(np.maximum(np.abs(self.matrix) @ sizes, np.abs(self.levels)))
+            found = _linear_program(
+                (gains[best] - gains) / unit, slack / units[:, None], len(table)
+            )
+            if found is None:
+                return None
+            shares, prices = found[0], found[1] * unit / units
+        return Mixture(shares, float(gains @ shares), self.cut(prices))
+
+
+class ConcaveMaster:
+    """SLSQP, and then cutting planes where the criterion has kinks or SLSQP falls short."""
+
+    def __init__(self, goal: Goal, shares: Floats) -> None:
+        """The criterion must be finite at the first `shares`."""
+        self._goal, self._shares = goal, shares
+        self._cuts: list[Cut] = []
+
+    def __call__(self, table: Floats, sizes: Floats, accuracy: float) -> Mixture:
+        goal, shares = self._goal, np.pad(self._shares, (0, len(table) - len(self._shares)))
+        if goal.kind == "concave":
+            shares = self._descend(table, shares)
+        value, cut = goal.value(shares @ table), goal.cut(shares @ table)
+        cuts = [*self._cuts, cut]
+        self._cuts = [cut]
+        for _ in range(MOST_CUTS):
+            if cut.at(table).max() - value <= accuracy:
+                break
+            size = np.abs(cut.slope) @ sizes
+            found = _highest_least(np.array([each.at(table) for each in cuts]), size)
+            if found is None:
+                break
+            trial, cut = found[0], Cut.blend(cuts, found[1])
+            self._cuts = [each for each, weight in zip(cuts, found[1], strict=True) if weight]
+            if cut.at(table).max() - value <= max(accuracy, 1e-12 * size):
+                break
+            trial = self._inside(table, shares, trial)
+            cuts.append(goal.cut(trial @ table))
+            if (height := goal.value(trial @ table)) > value:
+                shares, value = trial, height
+        self._shares = shares
+        return Mixture(shares, value, cut)
+
+    def _descend(self, table: Floats, shares: Floats) -> Floats:
+        """Optimises over the policies in use and the few most promising, which keeps SLSQP quick."""
+        goal = self._goal
+        promise = table @ goal.gradient(shares @ table)
+        active = np.union1d(
+            np.flatnonzero(shares > 1e-12), np.argsort(-promise)[: 2 * table.shape[1]]
+        )
+        part, start = table[active], _simplex.on_simplex(shares[active])
+        if not np.isfinite(goal.value(start @ part)):
+            return shares
+        found = np.zeros(len(table))
+        found[active] = _simplex.minimize(
+            lambda x: -goal.value(x @ part), lambda x: -part @ goal.gradient(x @ part), start
+        )
+        return found
+
+    def _inside(self, table: Floats, best: Floats, trial: Floats) -> Floats:
+        """A point on the way from `best` to `trial`, clear of the edge of the criterion's domain."""
+        for step in 0.5 ** np.arange(60):
+            if np.isfinite(self._goal.value((best + step * (trial - best)) @ table)):
+                return best + 0.9 * step * (trial - best)  # type: ignore[no-any-return]
+        return best

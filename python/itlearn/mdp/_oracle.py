@@ -1,0 +1,167 @@
+"""Optimal control for weighted rewards, and the certificates that it gives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from itlearn import _core
+from itlearn.mdp._checks import frozen
+from itlearn.mdp._solution import History, Solution
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from itlearn._inputs import Floats
+    from itlearn._progress import Reporter
+    from itlearn.mdp._goal import Cut, Goal
+    from itlearn.mdp._methods import Method
+    from itlearn.mdp._model import MDP
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """`values` and their mean `value` are within half the gap of the optimum and of the policy's own.
+
+    `floor` is the part of the gap that is due to rounding.
+    """
+
+    actions: NDArray[np.uint32]
+    values: Floats
+    value: float
+    gap: float
+    floor: float
+
+    @property
+    def upper(self) -> float:
+        return self.value + self.gap / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A deterministic policy. `collected` is the return of each reward's magnitude."""
+
+    actions: NDArray[np.uint32]
+    visits: Floats
+    returns: Floats
+    collected: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Bound:
+    """No policy lifts `cut`, and so none lifts the criterion, above `value`."""
+
+    cut: Cut
+    optimum: Optimum
+
+    @property
+    def value(self) -> float:
+        return self.optimum.upper + self.cut.intercept
+
+    @property
+    def floor(self) -> float:
+        magnitude = abs(self.optimum.value) + abs(self.cut.intercept)
+        return self.optimum.floor + 16 * 2.0**-52 * magnitude
+
+
+class Oracle:
+    """One model and tolerance. Each call starts from the last one's answer."""
+
+    def __init__(self, model: MDP, tolerance: tuple[float, float | None]) -> None:
+        self.model, (self.tol, self.atol) = model, tolerance
+        self._planner = _core.Planner(model._handle)
+
+    def allowed(self, size: Any) -> Any:
+        """The error allowed in a figure whose discounted absolute reward is `size`."""
+        return self.tol * size if self.atol is None else self.atol
+
+    def optimize(
+        self,
+        weights: Floats,
+        tolerance: tuple[float, float | None],
+        reporter: Reporter | None = None,
+    ) -> Optimum:
+        return Optimum(*self._planner.optimize(weights.tolist(), tolerance, reporter))
+
+    def bound(self, cut: Cut, accuracy: float) -> Bound:
+        return Bound(cut, self.optimize(cut.slope, (0.0, accuracy)))
+
+    def column(self, optimum: Optimum) -> Column:
+        """Describes the latest answer, far more exactly than the tolerance asks."""
+        tolerance = min(1e-9, self.tol / 1000) if self.atol is None else 1e-9
+        column = Column(optimum.actions, *self._planner.column(tolerance))
+        if self.atol is not None and 20 * tolerance * column.collected.max() > self.atol:
+            finer = self.atol / 20 / column.collected.max()
+            return Column(optimum.actions, *self._planner.column(finer))
+        return column
+
+    def ranges(self) -> Floats:
+        """How far each objective's return varies between policies; if not at all, its size."""
+        ranges = []
+        for weights in np.eye(self.model.num_objectives):
+            top, bottom = (self.optimize(sign * weights, (1e-9, None)) for sign in (1, -1))
+            spread = top.value + bottom.value
+            varies = spread > max(4 * (top.gap + bottom.gap), 1e-200)
+            ranges.append(spread if varies else abs(top.value) if abs(top.value) > 1e-200 else 1.0)
+        return np.array(ranges)
+
+    def evaluate(self, policy: NDArray[Any]) -> tuple[Floats, Floats, Floats]:
+        """The values (m, S), the returns and their errors."""
+        tolerance = min(1e-9, self.tol / 100), None if self.atol is None else self.atol / 20
+        values, returns, errors = self._planner.evaluate(policy.ravel(), tolerance)
+        return values.reshape(len(returns), -1), returns, errors
+
+    def solution(
+        self,
+        goal: Goal,
+        policy: Floats,
+        bound: Bound,
+        collected: Floats,
+        method: Method,
+        history: History,
+    ) -> Solution:
+        """Evaluates `policy` afresh, and sets it against the bound."""
+        values, returns, errors = self.evaluate(policy)
+        value = goal.value(returns)
+        slope = np.abs(goal.gradient(returns) if goal.kind == "linear" else bound.cut.slope)
+        doubt = (
+            (np.abs(goal.rows()[0]) @ errors).max() if goal.kind == "max-min" else slope @ errors
+        )
+        gap = bound.value - value
+        if goal.kind == "linear" and not goal.terms:
+            shortfall = bound.optimum.values - bound.cut.slope @ values
+            gap = shortfall.max() + bound.optimum.gap / 2
+        gap = max(float(gap + doubt), 0.0)
+        converged = gap <= max(self.allowed(slope @ collected), 2 * bound.floor + 4 * doubt)
+        if goal.constrained:
+            limited, levels = np.abs(goal.rows()[0]), np.abs(goal.rows()[1])
+            allowed = self.allowed(np.maximum(limited @ collected, levels))
+            converged &= (-goal.slack(returns) <= np.maximum(allowed, 4 * limited @ errors)).all()
+        layout = self.model._layout
+        return Solution(
+            policy=frozen(policy),
+            values=layout.present(values),
+            returns=layout.present(returns),
+            error_bound=layout.present(errors),
+            objective=goal.sign * value + 0.0,
+            gap=gap,
+            bound=goal.sign * (value + gap) + 0.0,
+            violation=float(goal.violation(returns)),
+            multipliers=frozen(bound.cut.multipliers),
+            converged=bool(converged),
+            method=method,
+            history=history,
+            _layout=layout,
+        )
+
+
+def policy_of(occupancy: Floats, otherwise: NDArray[np.uint32]) -> Floats:
+    """The stationary policy with this occupancy, which it overwrites. Unvisited states get `otherwise`."""
+    visits = occupancy @ np.ones(occupancy.shape[1])
+    unvisited = np.flatnonzero(visits < 1e-300)
+    occupancy[unvisited] = 0
+    occupancy[unvisited, otherwise[unvisited]] = visits[unvisited] = 1
+    occupancy /= visits[:, None]
+    return occupancy

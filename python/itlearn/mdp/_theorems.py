@@ -1,0 +1,131 @@
+"""The parameters of Theorems 13 to 15 (Zhou 2023), and what they guarantee."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from itlearn._inputs import as_integer
+from itlearn.mdp._checks import positive
+from itlearn.mdp._criteria import Criterion, ProportionalFair, bound
+from itlearn.mdp._goal import Goal
+from itlearn.mdp._methods import ARNPG
+from itlearn.mdp._model import MDP, checked_model
+from itlearn.mdp._solve import solve
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    """Settings for `solve`, and what a theorem proves of its result before it is run.
+
+    Attributes
+    ----------
+    method
+        `ARNPG` with the theorem's step sizes, alpha and inner steps.
+    theorem
+        13, 14 or 15.
+    gap, violation
+        Bounds on the true shortfall of the objective, and on the violation.
+    """
+
+    method: ARNPG
+    theorem: int
+    gap: float
+    violation: float
+
+
+def _constants(
+    criterion: Criterion, goal: Goal, smoothness: float | None, lipschitz: float | None
+) -> tuple[float, float]:
+    known: tuple[float | None, float | None] = None, None
+    if goal.kind == "max-min":
+        known = (max(factor for _, factor, _ in goal.terms),) * 2
+    elif isinstance(criterion, ProportionalFair):
+        offset = positive("the offset of ProportionalFair, for Theorem 13,", criterion.offset)
+        steepest = float(goal.gradient(np.zeros(goal.objectives)).sum())
+        known = steepest / offset, steepest
+    beta = known[0] if smoothness is None else smoothness
+    size = known[1] if lipschitz is None else lipschitz
+    if beta is None or size is None:
+        raise ValueError("give smoothness and lipschitz, which are not known for this criterion")
+    return positive("smoothness", beta), positive("lipschitz", size)
+
+
+def guarantee(
+    model: MDP,
+    criterion: Criterion,
+    steps: int,
+    *,
+    dual_step_size: float | None = None,
+    smoothness: float | None = None,
+    lipschitz: float | None = None,
+) -> Guarantee:
+    """Give ARNPG's proved settings and bounds: Theorem 13 (IMD), 14 (EPD) or 15 (OMDA).
+
+    These steps are far smaller than the adaptive default's. They serve to study the theorems.
+
+    Parameters
+    ----------
+    model
+        Its rewards must lie from 0 to 1.
+    criterion
+        As for `solve`. `ProportionalFair` needs a positive offset. The bound on the violation of
+        `Constrained` needs the optimal multipliers, so the problem is solved here.
+    steps
+        The theorems' K.
+    dual_step_size
+        By default the largest that the theorem allows.
+    smoothness, lipschitz
+        The theorems' beta and L. They are known for `MaxMin` and `ProportionalFair`, and
+        `Constrained` needs neither.
+    """
+    goal = bound(criterion, checked_model(model)._layout.objectives, model.discount)
+    count, horizon = as_integer("steps", steps, least=1), 1 / (1 - model.discount)
+    low, high = model.rewards.min(), model.rewards.max()
+    if low < 0 or high > 1:
+        raise ValueError(
+            f"the rewards run from {low} to {high}; the theorems need them within [0, 1]"
+        )
+    entropy = math.log(max(model.num_actions, 2))
+
+    def dual_step(most: float) -> float:
+        chosen = most if dual_step_size is None else positive("dual_step_size", dual_step_size)
+        if chosen > most:
+            raise ValueError(f"dual_step_size is {chosen}; the theorem needs at most {most}")
+        return chosen
+
+    if goal.constrained:
+        dual = dual_step(1.0)
+        alpha = 2 * dual * (len(goal.terms) + 1) * horizon**3
+        spread = alpha * entropy * horizon
+        prices = float(
+            np.linalg.norm(solve(model, criterion, tol=1e-9, progress=False).multipliers)
+        )
+        method = ARNPG(
+            count,
+            step_size=1 / (horizon * alpha),
+            dual_step_size=dual,
+            inner_steps="theorem",
+            alpha=alpha,
+        )
+        violation = (2 * prices / dual + 3 * math.sqrt(spread / dual)) / count
+        return Guarantee(method, 14, 3 * spread / count, violation)
+    beta, size = _constants(criterion, goal, smoothness, lipschitz)
+    game = goal.kind in ("max-min", "saddle")
+    curvature = 6 * beta if game else beta
+    alpha = curvature * horizon**3
+    inner = max(1, math.ceil(horizon * math.log(5 * size * count / (curvature * entropy)) + 1))
+    own_step = dual_step(1 / curvature) if game else None
+    method = ARNPG(
+        count,
+        step_size=1 / (horizon * alpha),
+        dual_step_size=own_step,
+        inner_steps=inner,
+        alpha=alpha,
+    )
+    spread = alpha * entropy * horizon
+    if own_step is None:
+        return Guarantee(method, 13, 2 * spread / count, 0.0)
+    return Guarantee(method, 15, (3 * spread + math.log(goal.objectives) / own_step) / count, 0.0)
