@@ -83,6 +83,8 @@ def test_names_survive_with_their_types():
     [
         ("ladder", 153, 5, "running", ["f", "e"]),
         ("halving", 1503, 5, "running", ["a"]),
+        ("racing", 153, 5, "running", ["f", "e"]),
+        ("tracking", 53, 5, "running", ["f"]),
         ("done", 193, 0, "proved", ["f", "e"]),
     ],
 )

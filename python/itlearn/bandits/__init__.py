@@ -1,7 +1,7 @@
 """Pick the best m of many noisy options, with a guarantee.
 
 An answer is *correct* when each of its m arms has a mean of at least the m-th largest mean minus
-epsilon. Every method here is correct with probability at least 1 - delta.
+epsilon. By default every method here is correct with probability at least 1 - delta.
 """
 
 from itlearn.bandits import _limits
@@ -28,8 +28,12 @@ from itlearn.bandits._noise import (
     SubGaussian,
 )
 from itlearn.bandits._result import Identification, UncertifiedWarning
+from itlearn.bandits._sequential import LUCB, Racing, SequentialMethod, TopTwo, TrackAndStop, UGapE
+from itlearn.bandits._simulate import simulate
+from itlearn.bandits._study import MethodSummary, Study, Summary
 
 __all__ = [
+    "LUCB",
     "AdaptedMedElim",
     "Arms",
     "Batch",
@@ -46,15 +50,24 @@ __all__ = [
     "Ladder",
     "MedElim",
     "Method",
+    "MethodSummary",
     "Noise",
     "Poisson",
     "PoissonNoise",
+    "Racing",
+    "SequentialMethod",
+    "Study",
     "SubGaussian",
+    "Summary",
+    "TopTwo",
+    "TrackAndStop",
+    "UGapE",
     "UncertifiedWarning",
     "VMedElim",
     "WNElim",
     "certify",
     "identify",
     "shortlist",
+    "simulate",
 ]
 __all__ += _limits.__all__

@@ -4,17 +4,37 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from itlearn.bandits._methods import AdaptedMedElim, Ladder, MedElim, Method, VMedElim, WNElim
+from itlearn.bandits._noise import BernoulliNoise, ExponentialNoise, SubGaussian
 from itlearn.bandits._sequential import LUCB, Racing, TopTwo, TrackAndStop, UGapE
 
 if TYPE_CHECKING:
     from itlearn import _core
+    from itlearn.bandits._arms import Arms
+    from itlearn.bandits._goal import Goal
 
 
-def chosen_method(method: object, *, simulated: bool, name: str = "method") -> Method:
-    """The method that a run uses and records, with nothing left to choose."""
+def default_method(arms: Arms, goal: Goal) -> Method:
+    """For simulated arms: `TopTwo` where it was measured to need clearly fewer pulls."""
+    noise = arms.noise
+    if goal.m == 1 and 2 <= len(arms) <= 5:
+        is_binary = isinstance(noise, BernoulliNoise)
+        is_even = isinstance(noise, SubGaussian) and np.ptp(noise.variances) == 0
+        is_served = is_binary or is_even or isinstance(noise, ExponentialNoise)
+        if is_served and goal.delta <= (0.05 if is_binary and goal.epsilon == 0 else 1e-4):
+            # Strides this long waste about 1% of the pulls, and keep a run as quick as a ladder's.
+            return TopTwo(growth=0.02)
+    return Ladder(independent=True)
+
+
+def chosen_method(method: object, arms: Arms | None, goal: Goal, name: str = "method") -> Method:
+    """The method that a run uses and records. `arms` is None for real data."""
+    if method is None and arms is not None:
+        return default_method(arms, goal)
     if method is None or (isinstance(method, Ladder) and method.independent is None):
-        return Ladder(independent=simulated)
+        return Ladder(independent=arms is not None)
     if not isinstance(method, Method) or type(method)._to_core is Method._to_core:
         raise TypeError(f"{name} is {method!r:.60}; give None or an instance, such as Ladder()")
     return method
@@ -27,10 +47,10 @@ def method_from_core(described: _core._Method) -> Method:
     else:
         names = ("stopping", "threshold", "bounds", "growth")
         settings: dict[str, Any] = dict(zip(names, described[1:], strict=True))
-        known = [Racing(**settings), LUCB(**settings), UGapE(**settings)]
+        known = [Racing(**settings)]
         del settings["stopping"]
-        known += [TrackAndStop(tracking="C", **settings), TrackAndStop(**settings)]
-        known += [TopTwo(**settings)]
+        known += [kind(**settings) for kind in (LUCB, UGapE, TopTwo, TrackAndStop)]
+        known += [TrackAndStop(tracking="C", **settings)]
     for method in known:
         if method._to_core() == described:
             return method

@@ -68,6 +68,8 @@ class Experiment:
         takes and gives those names.
     noise
         What is known of the rewards, such as ``BernoulliNoise()`` or ``Bounded(1, 5)``.
+    method
+        By default `Ladder`, whose few rounds suit answers that take time.
     rng
         Seeds the order of `Batch.tickets`, the only random thing here.
 
@@ -88,7 +90,8 @@ class Experiment:
     ) -> None:
         names = Names(arms) if np.iterable(arms) else None
         count = len(names.plain) if names else as_integer("arms", arms, least=1)
-        goal, chosen = as_goal(m, epsilon, delta, minimize), chosen_method(method, simulated=False)
+        goal = as_goal(m, epsilon, delta, minimize)
+        chosen = chosen_method(method, None, goal)
         handle = _core.Experiment(count, core_noise(noise), goal, chosen._to_core())
         self._adopt(handle, names, seed_key(rng))
 

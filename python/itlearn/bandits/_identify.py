@@ -31,8 +31,8 @@ def identify(
 ) -> Identification:
     """Find `m` arms whose means are all within `epsilon` of the m-th best, by simulated pulls.
 
-    The time taken grows with the number of arms, not of pulls. It uses all threads, and one seed
-    gives one answer on any number of them.
+    By default the time taken grows with the number of arms, not of pulls, and all threads are used.
+    One seed gives one answer on any number of them.
 
     Parameters
     ----------
@@ -41,7 +41,8 @@ def identify(
     delta
         The largest probability of a wrong answer.
     method
-        By default `Ladder`.
+        By default `Ladder`; or `TopTwo` for the best of at most five arms, where it needs clearly
+        fewer pulls. The result records the choice.
     minimize
         Whether the smallest means are the best.
     max_pulls
@@ -54,7 +55,7 @@ def identify(
         after two seconds, on a terminal or in a notebook.
     """
     handle, goal = checked_arms(arms)._handle, as_goal(m, epsilon, delta, minimize)
-    chosen = chosen_method(method, simulated=True)
+    chosen = chosen_method(method, arms, goal)
     budget = None if max_pulls is None else as_integer("max_pulls", max_pulls, least=1)
     with Reporting(progress, "pulls") as reporter:
         outcome = _core.identify(handle, goal, chosen._to_core(), budget, seed_key(rng), reporter)

@@ -26,7 +26,7 @@ class _Schedule(Method):
 
 @dataclass(frozen=True)
 class Ladder(Method):
-    """Ladder elimination, the default: it adapts to the data and needs the fewest pulls.
+    """Ladder elimination, the default: it adapts to the data, in few rounds, at any size.
 
     It serves every kind of noise and any epsilon, zero included.
 

@@ -63,12 +63,7 @@ class SequentialMethod(Method):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class _IntervalMethod(SequentialMethod):
-    stopping: Literal["intervals", "likelihood-ratio"] = "intervals"
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Racing(_IntervalMethod):
+class Racing(SequentialMethod):
     """Pull every undecided arm in each round, and accept or reject all that the intervals allow.
 
     It serves any m. Noisier arms get more of a round, in proportion to their variances. The other
@@ -81,35 +76,32 @@ class Racing(_IntervalMethod):
         it does not beat at present.
     """
 
+    stopping: Literal["intervals", "likelihood-ratio"] = "intervals"
+
     def _to_core(self) -> _core._Method:
         return self._with_rules("Racing", self.stopping)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class LUCB(_IntervalMethod):
+class LUCB(SequentialMethod):
     """Pull the two arms whose intervals overlap most across the cut; KL-LUCB by default.
 
-    It serves any m. The other settings are those of `SequentialMethod`.
-
-    Parameters
-    ----------
-    stopping
-        ``"likelihood-ratio"``, for m = 1, stops as `TrackAndStop` does.
+    It serves any m. Its settings are those of `SequentialMethod`.
     """
 
     def _to_core(self) -> _core._Method:
-        return self._with_rules("LUCB", self.stopping)
+        return self._with_rules("LUCB", "intervals")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class UGapE(_IntervalMethod):
+class UGapE(SequentialMethod):
     """Answer with the m arms of least possible shortfall, and pull the vaguer arm at that cut.
 
-    It serves any m. Its settings are those of `LUCB`.
+    It serves any m. Its settings are those of `SequentialMethod`.
     """
 
     def _to_core(self) -> _core._Method:
-        return self._with_rules("UGapE", self.stopping)
+        return self._with_rules("UGapE", "intervals")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -78,7 +78,7 @@ def simulate(
     from itlearn._executors import checked_executor, map_runs
 
     arms, goal = checked_arms(arms), as_goal(m, epsilon, delta, minimize)
-    labels, chosen = _labelled(methods)
+    labels, chosen = _labelled(methods, arms, goal)
     count, executor = as_integer("runs", runs, least=1), checked_executor(executor)
     budget = None if max_pulls is None else as_integer("max_pulls", max_pulls, least=1)
     _core.require_room(100 * min(count * len(chosen), 2**56), f"a study of {count} runs")
@@ -122,7 +122,7 @@ def _trials(design: _Design, runs: range, reporter: Reporter | None = None) -> N
     return rows.reshape(len(methods), len(runs), 4)
 
 
-def _labelled(methods: Any) -> tuple[tuple[Any, ...], tuple[Method, ...]]:
+def _labelled(methods: Any, arms: Arms, goal: Goal) -> tuple[tuple[Any, ...], tuple[Method, ...]]:
     given = [methods] if isinstance(methods, Method) else methods
     if isinstance(given, str | bytes | Set) or not np.iterable(given):
         raise TypeError(f"methods is {methods!r:.60}; give a list of methods, or a dict by label")
@@ -130,7 +130,7 @@ def _labelled(methods: Any) -> tuple[tuple[Any, ...], tuple[Method, ...]]:
     if not entries:
         raise ValueError("methods is empty; give at least one, such as [Ladder()]")
     chosen = tuple(
-        chosen_method(method, simulated=True, name=f"methods[{place!r}]")
+        chosen_method(method, arms, goal, f"methods[{place!r}]")
         for place, method in entries.items()
     )
     if isinstance(given, Mapping):

@@ -28,7 +28,7 @@ use crate::runtime::memory;
 use record::Record;
 use sampling::{Sampler, Turn, top_two};
 use settings::Stride;
-use stopping::{Intervals, Ratios};
+use stopping::Test;
 
 /// Enough for any of the rules.
 pub const BYTES_AN_ARM: u128 = 160;
@@ -37,9 +37,7 @@ pub struct Sequential {
     settings: Settings,
     record: Record,
     sampler: Sampler,
-    /// Present if the sampling or the stopping rule needs them.
-    intervals: Option<Intervals>,
-    ratios: Option<Ratios>,
+    test: Test,
     /// The arms with data that the rules have not seen.
     changed: Vec<u32>,
     /// Whether the rules have seen every arm.
@@ -57,14 +55,11 @@ impl Sequential {
         let (Settings { sampling, threshold, growth, .. }, goal) = (settings, problem.goal);
         memory::require_room(problem.arms as u128 * BYTES_AN_ARM, "this method on so many arms")?;
         let record = Record::new(problem, settings.by_variance)?;
-        let by_ratio = settings.stopping == Stopping::LikelihoodRatio;
-        let has_intervals = !by_ratio || matches!(sampling, Sampling::Lucb | Sampling::UGapE);
         let pulls = memory::tabulate(problem.arms, |arm| (arm as u32, 1))?;
         Ok(Sequential {
             settings,
             sampler: Sampler::new(sampling, &record, goal.m)?,
-            intervals: has_intervals.then(|| Intervals::new(threshold, &record, goal.delta)),
-            ratios: by_ratio.then(|| Ratios::new(threshold, &record, goal.delta)).transpose()?,
+            test: Test::new(settings.stopping, threshold, &record, goal.delta)?,
             record,
             changed: Vec::new(),
             has_begun: false,
@@ -95,7 +90,7 @@ impl Sequential {
         if !self.has_begun && !self.begin()? {
             return Ok(());
         }
-        let is_settled = self.test()?;
+        let is_settled = self.is_settled()?;
         self.changed.clear();
         if is_settled {
             let is_proved = self.settings.threshold == Threshold::Proved;
@@ -123,42 +118,44 @@ impl Sequential {
 
     /// Brings the rules up to date, and says whether the stopping rule is met.
     #[inline(always)]
-    fn test(&mut self) -> Result<bool> {
+    fn is_settled(&mut self) -> Result<bool> {
         let Sequential { record, sampler, changed, .. } = self;
-        let mut is_settled = false;
-        if let Some(intervals) = &mut self.intervals {
-            if intervals.level.advance(record.total) {
-                changed.clear();
-                changed.extend(0..record.arms() as u32);
+        Ok(match &mut self.test {
+            Test::Intervals(intervals) => {
+                if intervals.level.advance(record.total) {
+                    changed.clear();
+                    changed.extend(0..record.arms() as u32);
+                }
+                sampler.update(record, intervals, changed)? <= record.epsilon
             }
-            is_settled = sampler.update(record, intervals, changed)? <= record.epsilon;
-        }
-        if let Some(ratios) = &mut self.ratios {
-            ratios.update(record, changed)?;
-            is_settled = ratios.challenger().is_none();
-        }
-        Ok(is_settled)
+            Test::Ratios(ratios) => {
+                ratios.update(record, changed)?;
+                ratios.challenger().is_none()
+            }
+        })
     }
 
     #[inline(always)]
     fn choose(&mut self) -> Result<()> {
-        let Sequential { record, turn, ratios, .. } = self;
-        match &mut self.sampler {
-            Sampler::TopTwo => {}
-            Sampler::Lucb(lucb) => lucb.choose(record, turn),
-            Sampler::UGapE(ugape) => ugape.choose(record, turn),
-            Sampler::Tracking(tracking) => ratios
-                .iter()
-                .try_for_each(|ratios| tracking.choose(record, ratios.leader(), turn))?,
-            Sampler::Racing(racing) => {
-                ratios.iter().try_for_each(|ratios| racing.follow(record, ratios))?;
+        let Sequential { record, turn, .. } = self;
+        match (&mut self.sampler, &self.test) {
+            (Sampler::TopTwo, Test::Ratios(ratios)) => top_two::choose(record, ratios, turn),
+            (Sampler::Tracking(tracking), Test::Ratios(ratios)) => {
+                tracking.choose(record, ratios.leader(), turn)?;
+                // Top-Two aims at the same weights, and needs no floats that can hold them.
+                if turn.pulls.is_empty() {
+                    top_two::choose(record, ratios, turn);
+                }
+            }
+            (Sampler::Racing(racing), test) => {
+                if let Test::Ratios(ratios) = test {
+                    racing.follow(record, ratios)?;
+                }
                 racing.choose(record, turn);
             }
-        }
-        // The other rules come here if they have nothing to ask: the weights are beyond floats, or
-        // the arms that they would pull are constant.
-        if let Some(ratios) = ratios.as_ref().filter(|_| turn.pulls.is_empty()) {
-            top_two::choose(record, ratios, turn);
+            (Sampler::Lucb(lucb), _) => lucb.choose(record, turn),
+            (Sampler::UGapE(ugape), _) => ugape.choose(record, turn),
+            (_, Test::Intervals(_)) => unreachable!("the settings were checked"),
         }
         Ok(())
     }

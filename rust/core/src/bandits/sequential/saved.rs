@@ -1,6 +1,6 @@
 //! These methods' part of a saved experiment. The fields are the file format: do not change them.
 
-use super::{Sampler, Sequential};
+use super::{Sampler, Sequential, Stopping};
 use crate::Result;
 use crate::bandits::limits::check_saved_arms;
 use crate::bandits::problem::Problem;
@@ -22,10 +22,12 @@ impl Sequential {
             arms
         };
         match &self.sampler {
-            Sampler::Racing(racing) if self.ratios.is_none() => SavedSequential::Race {
-                accepted: rising(&racing.accepted),
-                undecided: rising(&racing.undecided),
-            },
+            Sampler::Racing(racing) if self.settings.stopping == Stopping::Intervals => {
+                SavedSequential::Race {
+                    accepted: rising(&racing.accepted),
+                    undecided: rising(&racing.undecided),
+                }
+            }
             Sampler::Tracking(tracking) if !tracking.due.is_empty() => {
                 SavedSequential::Dues { due: tracking.due.clone(), dealt: tracking.dealt }
             }

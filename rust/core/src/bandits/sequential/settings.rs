@@ -42,10 +42,14 @@ impl Settings {
     pub fn check(&self, problem: &Problem) -> Result<()> {
         let (m, growth) = (problem.goal.m, self.growth);
         require!((0.0..=1.0).contains(&growth), "growth is {growth:?}; it must be from 0 to 1");
-        let has_intervals =
-            matches!(self.sampling, Sampling::Racing | Sampling::Lucb | Sampling::UGapE);
         let by_ratio = self.stopping == Stopping::LikelihoodRatio;
-        require!(has_intervals || by_ratio, "this sampling rule has no intervals to stop on");
+        // A sampling rule must go on pulling the arms that keep its stopping rule from being met.
+        let fits = match self.sampling {
+            Sampling::Racing => true,
+            Sampling::Lucb | Sampling::UGapE => !by_ratio,
+            _ => by_ratio,
+        };
+        require!(fits, "this sampling rule does not go with this stopping rule");
         require!(
             m == 1 || !by_ratio,
             "m is {m}, but a method that stops on the likelihood ratio finds only the best arm; \

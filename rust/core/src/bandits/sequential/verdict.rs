@@ -1,7 +1,7 @@
 //! A sequential method's answer, and what its data prove.
 
 use super::record::Record;
-use super::stopping::{Intervals, Ratios};
+use super::stopping::Test;
 use super::{Sequential, Threshold};
 use crate::Result;
 use crate::bandits::problem::Problem;
@@ -13,12 +13,10 @@ use crate::runtime::memory;
 impl Sequential {
     /// The answer of a run that has met its stopping rule.
     pub fn answer(&self, problem: &Problem) -> Option<Vec<u32>> {
-        matches!(self.ending, Some(Ending::Proved | Ending::Heuristic)).then(|| {
-            match &self.ratios {
-                _ if problem.goal.m == problem.arms => (0..problem.arms as u32).collect(),
-                Some(ratios) => vec![ratios.leader()],
-                None => self.sampler.selected(problem.arms),
-            }
+        matches!(self.ending, Some(Ending::Proved | Ending::Heuristic)).then(|| match &self.test {
+            _ if problem.goal.m == problem.arms => (0..problem.arms as u32).collect(),
+            Test::Ratios(ratios) => vec![ratios.leader()],
+            Test::Intervals(_) => self.sampler.selected(problem.arms),
         })
     }
 
@@ -34,19 +32,16 @@ impl Sequential {
             Some(selected) => selected,
             None => select::top(&all, &memory::tabulate(problem.arms, estimate)?, goal.m)?,
         };
-        let epsilon = record.unit
-            * if goal.m == problem.arms {
-                0.0
-            } else if self.ratios.is_none() {
-                let intervals = Intervals::new(Threshold::Proved, &record, goal.delta);
-                intervals.proved_epsilon(&record, &selected)?
-            } else if record.pulls.contains(&0) {
-                record.widest_gap()
-            } else {
-                let mut ratios = Ratios::new(Threshold::Proved, &record, goal.delta)?;
-                ratios.update(&record, &all)?;
-                ratios.proved_epsilon(&record)?
-            };
+        let epsilon =
+            match Test::new(self.settings.stopping, Threshold::Proved, &record, goal.delta)? {
+                _ if goal.m == problem.arms => 0.0,
+                Test::Intervals(intervals) => intervals.proved_epsilon(&record, &selected)?,
+                Test::Ratios(_) if record.pulls.contains(&0) => record.widest_gap(),
+                Test::Ratios(mut ratios) => {
+                    ratios.update(&record, &all)?;
+                    ratios.proved_epsilon(&record)?
+                }
+            } * record.unit;
         let may_prove = self.settings.threshold == Threshold::Proved;
         if self.ending == Some(Ending::Proved) || (may_prove && epsilon <= goal.epsilon) {
             let epsilon = epsilon.min(goal.epsilon);
