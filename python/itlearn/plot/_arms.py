@@ -1,0 +1,117 @@
+"""Arms with their intervals and pulls."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from itlearn.bandits import Identification
+from itlearn.plot._canvas import PLAIN, canvas, expect, label, legend
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+
+    from itlearn._inputs import Floats, Integers
+
+MOST_NAMED = 40
+#: Beyond the first few dozen ranks, each step of the picture stands for many arms.
+STEPS = 250
+
+
+def arms(result: Identification, *, ax: Axes | None = None) -> Axes:
+    """Each arm's mean, interval and pulls: the selected arms first, then the rest by mean.
+
+    Up to 40 arms are named. More are drawn by rank on a logarithmic axis, and where a step covers
+    several arms it shows the median of each figure, so a million arms draw as fast as a thousand.
+    The pulls have their own scale, on the right.
+    """
+    result = expect("result", result, Identification, "a result of identify, certify or Experiment")
+    ax, chosen = canvas(ax), len(result.selected)
+    order = _ranked(result)
+    is_named = len(order) <= MOST_NAMED
+    starts = np.arange(len(order))
+    if not is_named:
+        spread = np.geomspace(1, len(order), STEPS, endpoint=False).astype(np.int64) - 1
+        starts = np.union1d(spread, [min(chosen, len(order) - 1)])
+    edges = np.append(starts, len(order)) + 0.5
+    middles = (edges[:-1] + edges[1:]) / 2
+    columns = np.ma.filled(result.means, np.nan), result.lower, result.upper, result.pulls
+    means, lower, upper, pulls = (_medians(column[order], starts) for column in columns)
+    low, high = _view(means, lower, upper)
+    lower, upper = (np.clip(ends, low, high) for ends in (lower, upper))
+
+    entries: list[tuple[Artist, object]] = []
+    for part, color, name in (
+        (starts < chosen, "C3", "selected"),
+        (starts >= chosen, "C0", "others"),
+    ):
+        if not part.any():
+            continue
+        if is_named:
+            ax.vlines(middles[part], lower[part], upper[part], color=color)
+        else:
+            own = edges[np.append(part, False) | np.append(False, part)]
+            ax.stairs(upper[part], own, baseline=lower[part], fill=True, color=color, alpha=0.3)
+        size = 5 if is_named else 2.5
+        entries.append((ax.plot(middles[part], means[part], "o", color=color, ms=size)[0], name))
+    entries.append((_draw_pulls(ax, pulls, edges), "pulls"))
+
+    ax.set(
+        ylim=(low - 0.45 * (high - low), high),
+        ylabel=f"mean, with {100 * (1 - result.delta):.6g}% intervals",
+    )
+    # The means' part of the picture ends here, and so do the intervals that are cut off.
+    ax.axhline(low, color="black", linewidth=0.8)
+    ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])
+    if is_named:
+        names = [label(name) for name in (order if result.names is None else result.names[order])]
+        tilt: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+        ax.set_xticks(middles, names, **PLAIN, **(tilt if sum(map(len, names)) > 45 else {}))
+        ax.set(xlabel="arm", xlim=(edges[0], edges[-1]))
+    else:
+        ax.set(xscale="log", xlabel="rank", xlim=(0.8, edges[-1]))
+    legend(ax, entries, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+    return ax
+
+
+def _ranked(result: Identification) -> Integers:
+    selected = result.selected
+    if result.names is not None:
+        places = {name: place for place, name in enumerate(result.names.tolist())}
+        selected = np.array([places[name] for name in selected.tolist()])
+    badness = np.ma.filled(result.means if result._goal.minimize else -result.means, np.inf)
+    order = np.argsort(badness, kind="stable" if len(badness) <= MOST_NAMED else None)
+    return np.concatenate([selected, order[~np.isin(order, selected, kind="table")]])
+
+
+def _medians(values: Any, starts: Integers) -> Floats:
+    """Always a member of its step, so infinite ends stay infinite and never become NaN."""
+    steps = np.split(values, starts[1:])
+    return np.array([np.partition(step, len(step) // 2)[len(step) // 2] for step in steps], float)
+
+
+def _view(means: Floats, lower: Floats, upper: Floats) -> tuple[float, float]:
+    """The means and the narrower intervals. Those of barely pulled arms would dwarf the rest."""
+    known, widths = means[np.isfinite(means)], upper - lower
+    if len(known) == 0:
+        ends = np.concatenate([lower, upper])
+        known = ends[np.isfinite(ends)] if np.isfinite(ends).any() else np.zeros(1)
+    is_narrow = np.isfinite(widths) & (widths <= max(3 * widths.min(), np.ptp(known) / 2))
+    shown = np.concatenate([known, lower[is_narrow], upper[is_narrow]])
+    margin = 0.05 * np.ptp(shown) or 0.05 * abs(shown[0]) or 1.0
+    return float(shown.min() - margin), float(shown.max() + margin)
+
+
+def _draw_pulls(ax: Axes, pulls: Floats, edges: Floats) -> Artist:
+    """In the bottom third of the axes."""
+    twin, decades = ax.twinx(), int(np.log10(max(pulls.max(), 1.0))) + 1
+    bars = twin.stairs(np.maximum(pulls, 0.5), edges, baseline=0.5, fill=True, color="0.7")
+    if edges[-1] <= MOST_NAMED + 1:
+        twin.vlines(edges[1:-1], 0.5, max(pulls.max(), 0.5), color=ax.get_facecolor(), linewidth=3)
+    twin.set(yscale="log", ylim=(0.5, 0.5 * (2 * 10.0**decades) ** 3.3))
+    twin.set_yticks(10.0 ** np.arange(0, decades + 1, 1 + decades // 4))
+    twin.set_yticks([], minor=True)
+    twin.set_ylabel("pulls", y=0.15)
+    return bars
