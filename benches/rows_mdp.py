@@ -54,7 +54,7 @@ def control(name):
     ours = partial(mdp.solve, built(problem), atol=1e-6)
     if problem.slow:
         # Storm's precision is relative to the values, which reach 500.
-        agree = lambda a, b: within(1e-4)(-a.values, np.array(b.get_values()))  # noqa: E731
+        agree = lambda a, b: within(1e-4)(-a.values, np.array(b.get_value_vector()))  # noqa: E731
         return ours, peers.storm_control(problem), agree
     return ours, peers.quantecon_control(problem), lambda a, b: within(1e-6)(a.values, b.v)
 

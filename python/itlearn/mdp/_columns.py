@@ -25,12 +25,16 @@ ROUGH = 1e-2
 SMOOTHING = 0.7
 # Rounds without any gain after which only rounding can be the obstacle.
 PATIENCE = 50
+# How often a secant query may fail to cut the gap to a third before they are given up.
+SECANT_MISSES = 4
 
 
 class Search:
     def __init__(self, oracle: Oracle, goal: Goal, reporter: Reporter | None) -> None:
         self.oracle, self.goal, self._reporter = oracle, goal, reporter
         self.columns: list[Column] = []
+        # By a column's index, the cut of the present search for which it is best.
+        self._origins: dict[int, Cut] = {}
         # The latest mixture's shares, and for each round its returns and multipliers.
         self.shares: Floats = np.ones(1)
         self.rounds: list[tuple[Floats, Floats, Floats]] = []
@@ -50,61 +54,81 @@ class Search:
         least = np.where(every > 1e-12 * every.max(axis=0), every, every.max(axis=0)).min(axis=0)
         return np.where(own > 1e-14 * every.max(axis=0), own, least)
 
-    def _add(self, bound: Bound) -> Bound:
-        self.columns.append(self.oracle.column(bound.optimum))
+    def _add(self, bound: Bound, error: float = 0.0) -> None:
+        self._origins[len(self.columns)] = bound.cut
+        self.columns.append(self.oracle.column(bound.optimum.actions, error))
         if self._reporter is not None:
             self._reporter(len(self.columns), None)
-        return bound
 
     def seed(self, cut: Cut) -> Bound:
-        return self._add(Bound(cut, self.oracle.optimize(cut.slope, (ROUGH, None))))
+        bound = Bound(cut, self.oracle.optimize(cut.slope, (ROUGH, None)))
+        self._add(bound)
+        return bound
+
+    def _sharpen(self, error: float) -> bool:
+        """Evaluates again the policies whose errors add more than `error` to the mixture's."""
+        error = max(error, self.oracle.precision(self.columns[self.shares.argmax()]))
+        errors = self.shares * [column.error for column in self.columns]
+        for index in np.flatnonzero(errors > 4 * error):
+            self.columns[index] = self.oracle.refined(self.columns[index], error / self.shares[index])
+        return bool((errors > 4 * error).any())
+
+    def _secant(self) -> Cut | None:
+        """Mixes the cuts that gave the policies in use. Where the returns vary smoothly with the
+        weights, as in large well-mixed models, this is regula falsi."""
+        used = np.flatnonzero(self.shares).tolist()
+        if len(used) < 2 or not all(index in self._origins for index in used):
+            return None
+        return Cut.blend([self._origins[index] for index in used], self.shares[used])
 
     def run(
         self,
         master: Master,
         allowed: Callable[[Cut], float],
         best: Bound | None = None,
-        settled: Callable[[Mixture, Bound | None], bool] = lambda *_: False,
-    ) -> tuple[Mixture, Bound | None] | None:
-        """Adds policies until the best bound is within `allowed` of the best mixture, or `settled`.
-
-        Returns None if the master fails at once.
-        """
-        mixture, gap, idle, accuracy = None, np.inf, 0, np.inf
-        smooth = len(self.goal.terms) >= 3 and not isinstance(master, ConcaveMaster)
+        settled: Callable[[Mixture, Bound | None], bool] | None = None,
+    ) -> tuple[Mixture | None, Bound | None]:
+        """Adds policies until the best bound is within `allowed` of the best mixture, or `settled`."""
+        linear = not isinstance(master, ConcaveMaster)
+        self._origins = {} if best is None else {0: best.cut}
+        mixture, gap, accuracy = None, np.inf, np.inf
+        idle, misses, secant, stalled = 0, 0, None, False
         while (found := master(self.table, self._sizes(), accuracy)) is not None:
             mixture, self.shares = found, found.shares
-            self.rounds.append(
-                (self.columns[-1].returns, found.shares @ self.table, found.cut.multipliers)
-            )
             target = allowed(mixture.cut) / 2
-            previous, gap = gap, np.inf if best is None else best.value - mixture.value
-            idle = 0 if gap < previous else idle + 1
-            floor = 0.0 if best is None else best.floor
-            if settled(mixture, best) or gap <= max(target, floor) or idle > PATIENCE:
+            size = max(np.abs(mixture.cut.slope) @ self._sizes(), 1e-200)
+            latest = np.inf if best is None else best.value - mixture.value
+            done = stalled or idle > PATIENCE or latest <= max(target, best.floor if best else 0)
+            # Until the end, returns need only be known well beside the gap.
+            error = min(latest / size, ROUGH) if linear and not (done or settled) else 0.0
+            if self._sharpen(error):
+                stalled = False
+                continue
+            mixed = mixture.shares @ self.table
+            self.rounds.append((self.columns[-1].returns, mixed, mixture.cut.multipliers))
+            if done or (settled and settled(mixture, best)):
                 break
-            size = np.abs(mixture.cut.slope) @ self._sizes()
+            missed = secant is not None and latest > gap / 3
+            idle, misses, gap = 0 if latest < gap else idle + 1, misses + missed, latest
             accuracy = max(target / 4, min(gap / 20, ROUGH * size))
-            queries = [(mixture.cut, accuracy), (mixture.cut, target / 4)]
-            if smooth and best is not None:
-                blend = Cut.blend([best.cut, mixture.cut], np.array([SMOOTHING, 1 - SMOOTHING]))
-                queries.insert(0, (blend, accuracy))
-            # Each query is made only if the one before found nothing that the master can use.
-            level = mixture.cut.at(self.table).max()
-            for cut, within in queries:
+            secant = self._secant() if linear and not missed and misses < SECANT_MISSES else None
+            queries = [] if secant is None else [(secant, accuracy)]
+            if linear and best is not None and len(self.goal.terms) >= 3:
+                shares = np.array([SMOOTHING, 1 - SMOOTHING])
+                queries.append((Cut.blend([best.cut, mixture.cut], shares), accuracy))
+            # Each query is made only if those before found nothing that the master can use.
+            level = mixture.cut.at(self.table).max() + target / 100
+            for cut, within in *queries, (mixture.cut, accuracy), (mixture.cut, target / 4):
                 bound = self.oracle.bound(cut, within)
                 best = bound if best is None or bound.value < best.value else best
-                if best.value - mixture.value <= max(target, best.floor) or settled(mixture, best):
-                    return mixture, best
-                self._add(bound)
-                if mixture.cut.at(self.columns[-1].returns) > level + target / 100:
+                if best.value - mixture.value <= max(target, best.floor):
                     break
-                self.columns.pop()
+                self._add(bound, error)
+                if mixture.cut.at(self.columns[-1].returns) > level or (settled and settled(mixture, best)):
+                    break
             else:
-                if not isinstance(master, ConcaveMaster) or accuracy <= target / 4:
-                    break
-                accuracy = target / 4
-        return mixture and (mixture, best)
+                stalled, accuracy = linear or accuracy <= target / 4, target / 4
+        return mixture, best
 
     def reach(self, *, strictly: bool = False) -> Floats:
         """Finds a mixture that meets the goal's terms, or proves that none comes within the tolerance.
@@ -128,8 +152,7 @@ class Search:
 
         first = len(self.rounds)
         master = MaxMinMaster(matrix / units[:, None], levels / units)
-        found = self.run(master, lambda cut: margin(cut) / 100, None, settled)
-        bound = found and found[1]
+        _, bound = self.run(master, lambda cut: margin(cut) / 100, None, settled)
         if bound is not None and disproved(bound):
             prices = bound.cut.multipliers / units
             total, optimum = prices.sum(), bound.optimum
@@ -202,7 +225,7 @@ def _weighted_control(oracle: Oracle, goal: Goal, reporter: Reporter | None) -> 
     cut = Cut(goal.gradient(np.zeros(goal.objectives)), 0.0)
     tolerance = oracle.tol / 2, None if oracle.atol is None else oracle.atol / 2
     best = oracle.optimize(cut.slope, tolerance, reporter)
-    column, policy = oracle.column(best), oracle.model._layout.one_hot(best.actions)
+    column, policy = oracle.column(best.actions), oracle.model._layout.one_hot(best.actions)
     history = history_of(goal, column.returns[None], column.returns[None], np.zeros((1, 0)))
     return oracle.solution(
         goal, policy, Bound(cut, best), column.collected, ColumnGeneration(), history
@@ -231,8 +254,7 @@ def generate_columns(oracle: Oracle, goal: Goal, reporter: Reporter | None) -> S
         slope = cut.slope if target is None else target
         return float(oracle.allowed(np.abs(slope) @ search.collected()))
 
-    found = search.run(master, allowed, best)
-    best = (found and found[1]) or best
+    _, best = search.run(master, allowed, best)
     assert best is not None, "a concave master never fails, and its first cut gives a bound"
     occupancy, states = np.zeros(oracle.model._layout.shape), np.arange(oracle.model.num_states)
     for share, column in zip(search.shares, search.columns, strict=False):

@@ -5,13 +5,14 @@ Their accuracy affects how soon a search ends, never what it certifies.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from itlearn.mdp import _simplex
 from itlearn.mdp._goal import Cut, Goal
+from itlearn.mdp._program import Program
 
 if TYPE_CHECKING:
     from itlearn._inputs import Floats
@@ -38,41 +39,13 @@ class Master(Protocol):
         """
 
 
-def _linear_program(costs: Floats, rows: Floats, policies: int) -> tuple[Floats, Floats] | None:
-    """Minimises over shares, and any further free variables, with ``rows @ x >= 0``.
-
-    Returns the shares and the rows' duals.
-    """
-    from scipy.optimize import linprog
-
-    total = (np.arange(len(costs)) < policies)[None].astype(np.float64)
-    bounds = np.stack([np.where(total[0], 0, -np.inf), np.full(len(costs), np.inf)], axis=1)
-    costs, rows = (np.clip(figures, -1e14, 1e14) for figures in (costs, rows))
-    for tolerance, presolve in (1e-10, False), (1e-9, True), (1e-7, True):
-        options: Any = {
-            "primal_feasibility_tolerance": tolerance,
-            "dual_feasibility_tolerance": tolerance,
-            "presolve": presolve,
-            "maxiter": 1000 + 100 * len(costs),
-        }
-        found = linprog(costs, -rows, np.zeros(len(rows)), total, [1], bounds, options=options)
-        if found.status == 0:
-            return _simplex.on_simplex(found.x[:policies]), np.maximum(-found.ineqlin.marginals, 0)
-    return None
-
-
 def _unit(size: Any) -> Any:
     return np.where(size > 1e-290, size, 1.0) / MAGNIFY
 
 
-def _highest_least(heights: Floats, size: float) -> tuple[Floats, Floats] | None:
+def _highest_least(program: Program, heights: Floats, size: float) -> tuple[Floats, Floats] | None:
     """The shares that maximise the least of ``heights @ shares``, and the weights on those rows."""
-    count, policies = heights.shape
-    if count == 1 or policies == 1:
-        best = heights.min(axis=0).argmax()
-        return np.eye(1, policies, best)[0], np.eye(1, count, heights[:, best].argmin())[0]
-    rows = np.column_stack([(heights - heights.min(axis=0).max()) / _unit(size), -np.ones(count)])
-    found = _linear_program(-np.eye(1, policies + 1, policies)[0], rows, policies)
+    found = program.solve((heights - heights.min(axis=0).max()) / _unit(size))
     if found is None or not found[1].any():
         return None
     return found[0], _simplex.on_simplex(found[1])
@@ -84,6 +57,7 @@ class MaxMinMaster:
 
     matrix: Floats
     levels: Floats
+    program: Program = field(default_factory=Program)
 
     def cut(self, weights: Floats) -> Cut:
         return Cut(weights @ self.matrix, -weights @ self.levels, weights)
@@ -91,7 +65,7 @@ class MaxMinMaster:
     def __call__(self, table: Floats, sizes: Floats, accuracy: float) -> Mixture | None:
         heights = self.matrix @ table.T - self.levels[:, None]
         magnitudes = np.maximum(np.abs(self.matrix) @ sizes, np.abs(self.levels))
-        found = _highest_least(heights, magnitudes.min())
+        found = _highest_least(self.program, heights, magnitudes.min())
         return found and Mixture(found[0], float((heights @ found[0]).min()), self.cut(found[1]))
 
 
@@ -102,24 +76,19 @@ class LimitedMaster:
     target: Floats
     matrix: Floats
     levels: Floats
+    program: Program = field(default_factory=Program)
 
     def cut(self, prices: Floats) -> Cut:
         return Cut(self.target + prices @ self.matrix, -prices @ self.levels, prices)
 
     def __call__(self, table: Floats, sizes: Floats, accuracy: float) -> Mixture | None:
         gains, slack = table @ self.target, self.matrix @ table.T - self.levels[:, None]
-        best = gains.argmax()
-        if (slack[:, best] >= 0).all():
-            shares, prices = np.eye(1, len(table), best)[0], np.zeros(len(slack))
-        else:
-            unit = _unit(np.abs(self.target) @ sizes)
-            units = _unit(np.maximum(np.abs(self.matrix) @ sizes, np.abs(self.levels)))
-            found = _linear_program(
-                (gains[best] - gains) / unit, slack / units[:, None], len(table)
-            )
-            if found is None:
-                return None
-            shares, prices = found[0], found[1] * unit / units
+        unit = _unit(np.abs(self.target) @ sizes)
+        units = _unit(np.maximum(np.abs(self.matrix) @ sizes, np.abs(self.levels)))
+        found = self.program.solve(slack / units[:, None], (gains - gains.max()) / unit)
+        if found is None:
+            return None
+        shares, prices = found[0], found[1] * unit / units
         return Mixture(shares, float(gains @ shares), self.cut(prices))
 
 
@@ -142,7 +111,7 @@ class ConcaveMaster:
             if cut.at(table).max() - value <= accuracy:
                 break
             size = np.abs(cut.slope) @ sizes
-            found = _highest_least(np.array([each.at(table) for each in cuts]), size)
+            found = _highest_least(Program(), np.array([each.at(table) for each in cuts]), size)
             if found is None:
                 break
             trial, cut = found[0], Cut.blend(cuts, found[1])

@@ -41,12 +41,16 @@ class Optimum:
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """A deterministic policy. `collected` is the return of each reward's magnitude."""
+    """A deterministic policy. `collected` is the return of each reward's magnitude.
+
+    The returns may be wrong by `error` times that.
+    """
 
     actions: NDArray[np.uint32]
     visits: Floats
     returns: Floats
     collected: Floats
+    error: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +76,8 @@ class Oracle:
     def __init__(self, model: MDP, tolerance: tuple[float, float | None]) -> None:
         self.model, (self.tol, self.atol) = model, tolerance
         self._planner = _core.Planner(model._handle)
+        self._latest: Column | None = None
+        self._starts_anywhere = model.initial.all()
 
     def allowed(self, size: Any) -> Any:
         """The error allowed in a figure whose discounted absolute reward is `size`."""
@@ -88,14 +94,30 @@ class Oracle:
     def bound(self, cut: Cut, accuracy: float) -> Bound:
         return Bound(cut, self.optimize(cut.slope, (0.0, accuracy)))
 
-    def column(self, optimum: Optimum) -> Column:
-        """Describes the latest answer, far more exactly than the tolerance asks."""
-        tolerance = min(1e-9, self.tol / 1000) if self.atol is None else 1e-9
-        column = Column(optimum.actions, *self._planner.column(tolerance))
-        if self.atol is not None and 20 * tolerance * column.collected.max() > self.atol:
-            finer = self.atol / 20 / column.collected.max()
-            return Column(optimum.actions, *self._planner.column(finer))
-        return column
+    def precision(self, column: Column) -> float:
+        """A relative error in the returns that leaves the tolerance to the rest of the search."""
+        if self.atol is None:
+            return min(1e-9, self.tol / 1000)
+        return min(1e-9, self.atol / 20 / max(column.collected.max(), 1e-200))
+
+    def column(self, actions: NDArray[np.uint32], error: float = 0.0) -> Column:
+        """Describes a policy, to within the relative `error` or else to the usual precision."""
+        start = self.model.initial
+        # From other visits, a trace could linger in states that this policy never reaches.
+        if self._latest is not None and self._starts_anywhere:
+            start = self._latest.visits
+        if error == 0:
+            error = 1e-9 if self._latest is None else self.precision(self._latest)
+            self._latest = self.refined(Column(actions, *self._planner.summarise(actions, start, error)))
+        else:
+            self._latest = Column(actions, *self._planner.summarise(actions, start, error))
+        return self._latest
+
+    def refined(self, column: Column, error: float = 0.0) -> Column:
+        error = error or self.precision(column)
+        if column.error <= error:
+            return column
+        return Column(column.actions, *self._planner.summarise(column.actions, column.visits, error / 2))
 
     def ranges(self) -> Floats:
         """How far each objective's return varies between policies; if not at all, its size."""

@@ -136,7 +136,7 @@ class _Explorer:
 
     def __init__(self, oracle: Oracle, signs: Floats) -> None:
         self.oracle = oracle
-        ends = [oracle.column(oracle.optimize(row, (oracle.tol / 4, None))) for row in signs]
+        ends = [oracle.column(oracle.optimize(row, (oracle.tol / 4, None)).actions) for row in signs]
         self.units = (np.abs(signs) @ np.array([end.collected for end in ends]).T).max(axis=1)
         self.units[self.units < 1e-100] = 1.0
         self.axes = signs / self.units[:, None]
@@ -164,7 +164,7 @@ class _Explorer:
                 better = best.value - best.gap / 2 > found + allowed / 2
                 cut_short |= better and len(points) >= most
                 if better and len(points) < most:
-                    returns = oracle.column(best).returns
+                    returns = oracle.column(best.actions).returns
                     self.returns = np.vstack([self.returns, returns])
                     points = np.vstack([points, self.axes @ returns])
                     self.actions.append(best.actions)

@@ -1,6 +1,6 @@
 //! Optimal control, for one set of reward weights after another.
 
-use super::model::{Array, Model, PolicyArray, evaluation, to_tolerance};
+use super::model::{Array, Model, PolicyArray, Reals, evaluation, to_tolerance};
 use crate::arrays::read_only;
 use crate::runtime::job::{self, Reporter};
 use itlearn_core::mdp::control;
@@ -29,18 +29,18 @@ impl Planner {
         Ok((actions, read_only(py, found.values), found.value, found.gap, found.floor))
     }
 
-    /// The visits, returns and absolute returns of the last answer.
-    fn column<'py>(
+    /// The visits, the returns, the absolute returns and their relative error.
+    fn summarise<'py>(
         &mut self,
-        py: Python<'py>,
+        policy: PolicyArray,
+        start: Reals<'py>,
         tolerance: f64,
-    ) -> PyResult<(Array<'py>, Array<'py>, Array<'py>)> {
-        let found = job::run(py, None, || self.0.column(tolerance))?;
-        Ok((
-            read_only(py, found.visits),
-            read_only(py, found.returns),
-            read_only(py, found.collected),
-        ))
+    ) -> PyResult<(Array<'py>, Array<'py>, Array<'py>, f64)> {
+        let (py, policy, start) = (start.py(), policy.borrow()?, start.as_slice()?);
+        let found = job::run(py, None, || self.0.summarise(policy, start, tolerance))?;
+        let [visits, returns, collected] =
+            [found.visits, found.returns, found.collected].map(|x| read_only(py, x));
+        Ok((visits, returns, collected, found.error))
     }
 
     fn evaluate<'py>(

@@ -98,3 +98,48 @@ pub fn visits(model: &Arc<Model>, policy: Policy, tolerance: f64) -> Result<Vec<
     system.visits(&mut visits, tolerance)?;
     Ok(visits)
 }
+
+/// What a policy does from the initial law.
+pub struct Summary {
+    pub visits: Vec<f64>,
+    pub returns: Vec<f64>,
+    /// The returns of the rewards' magnitudes.
+    pub collected: Vec<f64>,
+    /// The returns' error as a share of those, rounding aside. It is at most the tolerance.
+    pub error: f64,
+}
+
+/// Every objective's return from one solve, which begins at the visits `start`.
+pub(super) fn summarise(
+    system: &mut System,
+    policy: Policy,
+    start: &[f64],
+    tolerance: f64,
+) -> Result<Summary> {
+    system.follow(policy)?;
+    let model = &*system.chain.model.clone();
+    let figures = |rewards: &[f64]| {
+        let reward = policy.average(model, |pair| rewards[pair])?;
+        Ok((policy.average(model, |pair| rewards[pair].abs())?, reward))
+    };
+    let rewards: Vec<_> =
+        model.rewards.chunks(model.pairs()).map(figures).collect::<Result<_>>()?;
+    // An error in the visits counts for up to half the range of the rewards.
+    let leverage = |visits: &[f64]| {
+        let each = rewards.iter().map(|(magnitudes, reward)| {
+            let (low, high) = extremes(reward);
+            (high - low) / (2.0 * inner(visits, magnitudes))
+        });
+        each.fold(1.0, f64::max)
+    };
+    let mut visits = start.to_vec();
+    let mut error = system.visits(&mut visits, tolerance)?;
+    let leverage = leverage(&visits);
+    if error * leverage > tolerance {
+        error = system.visits(&mut visits, tolerance / leverage)?;
+    }
+    let total = |reward: &[f64]| inner(&visits, reward) / (1.0 - model.discount);
+    let (collected, returns) =
+        rewards.iter().map(|(magnitudes, reward)| (total(magnitudes), total(reward))).unzip();
+    Ok(Summary { visits, returns, collected, error: (error * leverage).min(tolerance) })
+}

@@ -4,7 +4,7 @@
 mod improve;
 mod sweep;
 
-use super::evaluate::{Evaluation, evaluate_with, least_collected};
+use super::evaluate::{Evaluation, Summary, evaluate_with, least_collected, summarise};
 use super::linear::residual::Residual;
 use super::linear::{FEW_STATES, Policy, Side, System, Tolerance};
 use super::model::{Model, Transitions};
@@ -25,14 +25,6 @@ pub struct Optimum {
     pub gap: f64,
     /// The part of the gap that no more work would remove.
     pub floor: f64,
-}
-
-/// What one deterministic policy does from the initial law.
-pub struct Column {
-    pub visits: Vec<f64>,
-    pub returns: Vec<f64>,
-    /// The returns of the rewards' magnitudes.
-    pub collected: Vec<f64>,
 }
 
 /// Solves one model for weights after weights, each time starting from the last answer.
@@ -85,6 +77,13 @@ impl Planner {
         // The best values that exact evaluations have given, and for how many none has risen.
         let (mut record, mut idle) = (Vec::new(), 0);
         let (mut swept, mut exact, mut bold) = (false, false, true);
+        if self.system.has_factors() {
+            // The last policy is still factorised, so its values for this reward cost one solve.
+            let policy = Policy::Actions(&self.improver.policy);
+            let reward = policy.average(&model, |pair| self.reward[pair])?;
+            self.system.follow(policy)?;
+            self.system.values(&reward, &mut self.values, Tolerance::Relative(1e-9), 0.0)?;
+        }
         let (found, stuck) = loop {
             self.system.normalise(Side::Values, &mut self.values);
             let (found, changed) =
@@ -202,35 +201,9 @@ impl Planner {
         sweeper.run((&self.reward, found.low), &mut self.values, goal, bold, budget).map(|()| true)
     }
 
-    /// Describes the last answer, with returns within `tolerance` of what it collects.
-    pub fn column(&mut self, tolerance: f64) -> Result<Column> {
-        let (model, policy) = (&*self.model, Policy::Actions(&self.improver.policy));
-        self.system.follow(policy)?;
-        let figures = |objective| {
-            let rewards = model.reward(objective);
-            let reward = policy.average(model, |pair| rewards[pair])?;
-            Ok((reward.iter().map(|reward| reward.abs()).collect(), reward))
-        };
-        let rewards: Vec<(Vec<f64>, Vec<f64>)> =
-            (0..model.objectives).map(figures).collect::<Result<_>>()?;
-        // An error in the visits counts for up to half the range of the rewards.
-        let allowed = |visits: &[f64]| {
-            let shares = rewards.iter().map(|(magnitudes, reward)| {
-                let (low, high) = extremes(reward);
-                tolerance * 2.0 * inner(visits, magnitudes) / (high - low)
-            });
-            shares.fold(tolerance, f64::min)
-        };
-        let mut visits = model.initial.clone();
-        self.system.visits(&mut visits, tolerance / 2.0)?;
-        if allowed(&visits) < tolerance / 2.0 {
-            let finer = allowed(&visits);
-            self.system.visits(&mut visits, finer)?;
-        }
-        let total = |reward: &[f64]| inner(&visits, reward) / (1.0 - model.discount);
-        let (collected, returns) =
-            rewards.iter().map(|(magnitudes, reward)| (total(magnitudes), total(reward))).unzip();
-        Ok(Column { visits, returns, collected })
+    /// As [`summarise`], using what the planner has learnt of the model.
+    pub fn summarise(&mut self, policy: Policy, start: &[f64], tolerance: f64) -> Result<Summary> {
+        summarise(&mut self.system, policy, start, tolerance)
     }
 
     /// As [`super::evaluate::evaluate`], using what the planner has learnt of the model.

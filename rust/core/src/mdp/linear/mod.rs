@@ -136,20 +136,21 @@ impl System {
     }
 
     /// Moves the probability vector `visits` to the discounted share of time spent in each state,
-    /// within `tolerance` in total.
-    pub fn visits(&mut self, visits: &mut [f64], tolerance: f64) -> Result<()> {
+    /// within `tolerance` in total if rounding allows. Returns the error reached.
+    pub fn visits(&mut self, visits: &mut [f64], tolerance: f64) -> Result<f64> {
         let model = self.chain.model.clone();
         let source: Vec<f64> = model.initial.iter().map(|p| (1.0 - model.discount) * p).collect();
         let goal = (tolerance * (1.0 - model.discount)).max(2.0 * f64::EPSILON);
         let noise = f64::EPSILON * (16.0 + 4.0 * (model.states as f64).sqrt());
-        let mut sizes = vec![0.0; model.states];
+        let (mut sizes, mut size) = (vec![0.0; model.states], 0.0);
         self.solve(Side::Visits, &source, visits, true, &mut |_, residual| {
             for_lanes!([sizes], [residual], |_| *sizes = residual.abs());
-            Check { size: reduce::sum(&sizes), goal, noise }
+            size = reduce::sum(&sizes);
+            Check { size, goal, noise }
         })?;
         for_lanes!([visits], [], |_| *visits = visits.max(0.0));
         self.normalise(Side::Visits, visits);
-        Ok(())
+        Ok(size / (1.0 - model.discount))
     }
 
     /// Removes the one direction that decays no faster than the discount, whatever the chain.
