@@ -1,6 +1,6 @@
 //! Sparse rows of probabilities.
 
-use super::wide::prefetch;
+use super::wide::{AHEAD, prefetch};
 use crate::Result;
 use crate::runtime::{memory, parallel};
 use std::mem::MaybeUninit;
@@ -166,21 +166,27 @@ impl Rows {
         }
     }
 
-    /// Asks for the start of a row to be loaded, ahead of its use.
+    /// Asks for a short row, or the start of a long one, to be loaded ahead of its use.
     #[inline(always)]
     pub fn prefetch(&self, row: usize) {
-        let start = self.starts[row];
-        prefetch(self.columns.as_ptr().wrapping_add(start));
-        prefetch(self.columns.as_ptr().wrapping_add(start + 8));
-        prefetch(self.values.as_ptr().wrapping_add(start));
-        prefetch(self.values.as_ptr().wrapping_add(start + 8));
+        let (first, last) = (self.starts[row], self.starts[row + 1].wrapping_sub(1));
+        for place in [first, last] {
+            prefetch(self.columns.as_ptr().wrapping_add(place));
+            prefetch(self.values.as_ptr().wrapping_add(place));
+        }
+        prefetch(self.values.as_ptr().wrapping_add(first.midpoint(last).min(first + 8)));
+    }
+
+    /// Asks for where a row starts, which [`Rows::prefetch`] must read.
+    #[inline(always)]
+    pub fn prefetch_start(&self, row: usize) {
+        prefetch(self.starts.as_ptr().wrapping_add(row));
     }
 
     /// For a pass in order that has come to `rows`: asks for as many entries some way further on.
     /// The processor's own prefetching falls behind when its loads are busy with the vector.
     #[inline(always)]
     pub fn prefetch_after(&self, rows: Range<usize>) {
-        const AHEAD: usize = 256;
         let (mut place, end) = (self.starts[rows.start], self.starts[rows.end]);
         loop {
             prefetch(self.columns.as_ptr().wrapping_add(place + AHEAD));

@@ -7,6 +7,9 @@ use bytemuck::{Pod, Zeroable, cast};
 
 pub const WIDTH: usize = 8;
 
+/// How many entries ahead of a pass memory is asked for.
+pub const AHEAD: usize = 256;
+
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
 pub struct Wide(pub [f64; WIDTH]);
@@ -82,7 +85,7 @@ pub fn dot(isa: Isa, left: &[f64], right: &[f64]) -> f64 {
     let mut sums = [Wide::ZERO; 4];
     for (x, y) in left.iter().zip(right) {
         for way in 0..4 {
-            prefetch(x[way].as_ptr().wrapping_add(256));
+            prefetch(x[way].as_ptr().wrapping_add(AHEAD));
             sums[way] = Wide(x[way]).mul_add(isa, Wide(y[way]), sums[way]);
         }
     }
@@ -110,14 +113,12 @@ pub fn prefetch<T>(_address: *const T) {
 pub fn combine(sum: &mut [f64], all: &[f64], rows: &[(usize, f64)]) {
     vectorized!(|isa| {
         let (len, (whole, rest)) = (sum.len(), sum.as_chunks_mut::<WIDTH>());
-        for (index, sum) in whole.iter_mut().enumerate() {
-            let mut total = Wide::ZERO;
-            for &(start, factor) in rows {
-                let entries = all[start + index * WIDTH..].first_chunk().expect("rows are whole");
-                prefetch(entries.as_ptr().wrapping_add(128));
-                total = Wide(*entries).mul_add(isa, Wide::splat(factor), total);
-            }
-            *sum = total.0;
+        let (fours, ones) = whole.as_chunks_mut::<4>();
+        for (index, sums) in fours.iter_mut().enumerate() {
+            *sums = combine_at(isa, &all[4 * WIDTH * index..], rows);
+        }
+        for (index, sum) in (4 * fours.len()..).zip(ones) {
+            [*sum] = combine_at(isa, &all[WIDTH * index..], rows);
         }
         for (place, sum) in (len - rest.len()..).zip(rest) {
             *sum = rows
@@ -127,13 +128,24 @@ pub fn combine(sum: &mut [f64], all: &[f64], rows: &[(usize, f64)]) {
     });
 }
 
+#[inline(always)]
+fn combine_at<const N: usize>(isa: Isa, all: &[f64], rows: &[(usize, f64)]) -> [[f64; WIDTH]; N] {
+    let mut sums = [[0.0; WIDTH]; N];
+    for &(start, factor) in rows {
+        for (sum, &entries) in sums.iter_mut().zip(all[start..start + N * WIDTH].as_chunks().0) {
+            *sum = Wide(entries).mul_add(isa, Wide::splat(factor), Wide(*sum)).0;
+        }
+    }
+    sums
+}
+
 /// `sum += factor * values`.
 #[inline(always)]
 pub fn add_scaled(isa: Isa, sum: &mut [f64], factor: f64, values: &[f64]) {
     let (values, values_rest) = values[..sum.len()].as_chunks::<WIDTH>();
     let (sum, sum_rest) = sum.as_chunks_mut::<WIDTH>();
     for (sum, values) in sum.iter_mut().zip(values) {
-        prefetch(values.as_ptr().wrapping_add(256));
+        prefetch(values.as_ptr().wrapping_add(AHEAD));
         *sum = Wide(*values).mul_add(isa, Wide::splat(factor), Wide(*sum)).0;
     }
     for (sum, &value) in sum_rest.iter_mut().zip(values_rest) {

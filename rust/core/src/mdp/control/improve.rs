@@ -8,9 +8,12 @@ use crate::mdp::linear::residual::{GRAIN, Residual};
 use crate::mdp::linear::{Policy, Side, System};
 use crate::mdp::model::{Model, Transitions};
 use crate::mdp::rows::{piece_rows, product_work};
-use crate::mdp::wide::{extremes, largest_magnitude};
-use crate::numeric::block::BLOCK;
+use crate::mdp::wide::{AHEAD, extremes, largest_magnitude, prefetch};
 use crate::runtime::{memory, parallel};
+use std::hint::select_unpredictable;
+
+/// How many actions that could be best are listed before their rows are read.
+const RIVALS: usize = 2048;
 
 pub struct Improver {
     pub policy: Vec<u32>,
@@ -115,12 +118,12 @@ impl Piece<'_> {
         let (reward, own_values) =
             (&reward[first_pair..][..bounds.len()], &values[first..][..policy.len()]);
         let before = policy.to_vec();
-        let mut rivals = vec![(0u32, 0u32); BLOCK + actions];
+        let mut rivals = vec![0u64; RIVALS + actions];
         let mut state = 0;
         while state < policy.len() {
             // List the rivals first, without branches, so that their rows can be fetched early.
             let mut count = 0;
-            while state < policy.len() && count < BLOCK {
+            while state < policy.len() && count < RIVALS {
                 let (start, chosen) = (state * actions, policy[state] as usize);
                 let (rewards, bounds) =
                     (&reward[start..][..actions], &mut bounds[start..][..actions]);
@@ -128,8 +131,12 @@ impl Piece<'_> {
                 best[state] = rewards[chosen] + discount * mean;
                 let bar = best[state] - discount * drift;
                 bounds[chosen] = f64::NEG_INFINITY;
+                for ahead in [AHEAD, AHEAD + 8] {
+                    prefetch(rewards.as_ptr().wrapping_add(ahead));
+                    prefetch(bounds.as_ptr().wrapping_add(ahead));
+                }
                 for (action, (reward, bound)) in rewards.iter().zip(&*bounds).enumerate() {
-                    rivals[count] = (state as u32, action as u32);
+                    rivals[count] = (state as u64) << 32 | action as u64;
                     count += usize::from(reward + discount * bound > bar);
                 }
                 bounds[chosen] = mean - drift;
@@ -137,14 +144,17 @@ impl Piece<'_> {
             }
             let (rivals, policy, best, bounds) =
                 (&rivals[..count], &mut *policy, &mut *best, &mut *bounds);
-            vectorized!(|isa| for (index, &(state, action)) in rivals.iter().enumerate() {
-                let (state, pair) = (state as usize, state as usize * actions + action as usize);
+            let unpack = |rival: u64| ((rival >> 32) as usize, rival as u32);
+            let pair_of = |&rival: &u64| unpack(rival).0 * actions + unpack(rival).1 as usize;
+            vectorized!(|isa| for (index, rival) in rivals.iter().enumerate() {
+                let ((state, action), pair) = (unpack(*rival), pair_of(rival));
                 let mut mean = 0.0;
                 if drift != 0.0 {
-                    if let (Transitions::Sparse(rows), Some(later)) =
-                        (&model.transitions, rivals.get(index + 12))
-                    {
-                        rows.prefetch(first_pair + later.0 as usize * actions + later.1 as usize);
+                    if let Transitions::Sparse(rows) = &model.transitions {
+                        let later =
+                            |by: usize| first_pair + pair_of(&rivals[(index + by).min(count - 1)]);
+                        rows.prefetch_start(later(32));
+                        rows.prefetch(later(16));
                     }
                     mean = model.expect(isa, first_pair + pair, values);
                     bounds[pair] = mean - drift;
@@ -153,8 +163,8 @@ impl Piece<'_> {
                 // A gain that may be rounding is no reason to switch; the noise allows for it.
                 let wins =
                     value - best[state] > GRAIN * (own_values[state].abs() + reward[pair].abs());
-                best[state] = if wins { value } else { best[state] };
-                policy[state] = if wins { action } else { policy[state] };
+                best[state] = select_unpredictable(wins, value, best[state]);
+                policy[state] = select_unpredictable(wins, action, policy[state]);
             });
         }
         let mut changed = 0;

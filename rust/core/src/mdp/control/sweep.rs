@@ -5,7 +5,9 @@ use crate::Result;
 use crate::mdp::linear::graph::Graph;
 use crate::mdp::model::Model;
 use crate::mdp::rows::Rows;
+use crate::numeric::elementary::at_least;
 use crate::runtime::{memory, monitor, parallel};
+use std::hint::select_unpredictable;
 
 /// A state mostly moves to ones already swept, and the few others are about to change much as it
 /// does. A bold sweep anticipates this share of that change. On grids, 0.5 saves two sweeps in five
@@ -152,8 +154,8 @@ impl Sweeper {
         self.rows.prefetch_after(first..first + self.actions);
         for (action, reward) in self.reward[first..][..self.actions].iter().enumerate() {
             let value = reward + self.rows.dot(first + action, values);
-            chosen = std::hint::select_unpredictable(value > best, action, chosen);
-            best = crate::numeric::elementary::at_least(value, best);
+            chosen = select_unpredictable(value > best, action, chosen);
+            best = at_least(value, best);
         }
         let change = best - values[state];
         values[state] +=

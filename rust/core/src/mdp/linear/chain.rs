@@ -176,17 +176,18 @@ impl Chain {
                 out.fill(0.0);
                 Ok(())
             }
-            Side::Values => self.average(vector, out),
+            Side::Values => self.average(0, vector, out),
             Side::Visits => self.spread(vector, out),
         }
     }
 
-    fn average(&self, values: &[f64], out: &mut [f64]) -> Result<()> {
+    /// The mean of `values` over the next state, for the states from `first` on.
+    pub fn average(&self, first: usize, values: &[f64], out: &mut [f64]) -> Result<()> {
         let (states, actions) = (self.model.states, self.model.actions);
         let piece = piece_rows(states, self.entries());
-        let pieces = out.chunks_mut(piece).enumerate();
-        parallel::map(pieces, product_work(self.entries()), |(index, out)| {
-            let slots = (index * piece..).zip(out);
+        let work = product_work(self.entries() / states * out.len());
+        parallel::map(out.chunks_mut(piece).enumerate(), work, |(index, out)| {
+            let slots = (first + index * piece..).zip(out);
             match (&self.form, &self.model.transitions) {
                 (Form::Dense(matrix), _) => vectorized!(|isa| for (state, out) in slots {
                     *out = dot(isa, &matrix[state * states..][..states], values);
@@ -288,7 +289,8 @@ fn sparse_form(model: &Model, rows: &Rows, policy: Policy) -> Result<Form> {
     };
     let compact = Rows::build(states, states, length, |range, writer| {
         for state in range {
-            policy.for_each((state + 12).min(states - 1), actions, |pair, _| rows.prefetch(pair));
+            rows.prefetch_start((state + 32) * actions);
+            policy.for_each((state + 16).min(states - 1), actions, |pair, _| rows.prefetch(pair));
             policy.for_each(state, actions, |pair, share| {
                 writer.extend(rows.row(pair).map(|(next, p)| (next, share * p)));
             });

@@ -10,6 +10,7 @@ pub mod graph;
 mod krylov;
 mod plan;
 pub mod residual;
+mod stages;
 
 pub use chain::{Policy, Side};
 pub use residual::Tolerance;
@@ -52,6 +53,8 @@ pub struct Solved {
 struct Check {
     size: f64,
     goal: f64,
+    /// The constant that was taken off the residual.
+    level: f64,
     /// Below this size, a lack of progress is put down to rounding.
     noise: f64,
 }
@@ -61,6 +64,8 @@ pub struct System {
     stage: Stage,
     /// Whether many policies are expected, so that a plan for all of them would pay.
     reused: bool,
+    /// Whether iterating in stages has gone well so far.
+    staged: bool,
     residual: Vec<f64>,
     /// Products and factorised solves so far, for progress reports.
     pub passes: u128,
@@ -74,6 +79,7 @@ impl System {
             chain: Chain::new(model),
             stage: Stage::Iterate,
             reused,
+            staged: true,
             residual,
             passes: 0,
             reports: false,
@@ -130,7 +136,7 @@ impl System {
                 let collected = collected
                     .max(solved.offset.abs() - 3.0 * found.radius() / (1.0 - model.discount));
                 let goal = found.goal(&model, depth, tolerance.allows(collected));
-                Check { size: found.radius(), goal, noise: found.noise(depth) }
+                Check { size: found.radius(), goal, level: middle, noise: found.noise(depth) }
             })?;
         Ok((solved, finished))
     }
@@ -146,7 +152,7 @@ impl System {
         self.solve(Side::Visits, &source, visits, true, &mut |_, residual| {
             for_lanes!([sizes], [residual], |_| *sizes = residual.abs());
             size = reduce::sum(&sizes);
-            Check { size, goal, noise }
+            Check { size, goal, level: 0.0, noise }
         })?;
         for_lanes!([visits], [], |_| *visits = visits.max(0.0));
         self.normalise(Side::Visits, visits);
@@ -185,7 +191,7 @@ impl System {
             self.chain.multiply(side, x, residual)?;
             for_lanes!([residual], [right, x], |isa| *residual =
                 isa.fma(discount, *residual, right) - x);
-            let Check { size, goal, noise } = check(x, residual);
+            let Check { size, goal, level, noise } = check(x, residual);
             self.passes += 1;
             if self.reports {
                 monitor::report(self.passes, None);
@@ -244,6 +250,13 @@ impl System {
                     *left = *granted;
                 }
                 return Ok(true);
+            }
+            let iterating = side == Side::Values && matches!(self.stage, Stage::Iterate);
+            if iterating && self.staged && size > 30.0 * noise && stages::can_help(&self.chain) {
+                let level = level + discount * reduce::sum(&self.residual) / states as f64;
+                let sizes = (size, goal.max(noise));
+                self.staged =
+                    stages::relax(&self.chain, (right, level), x, &mut self.residual, sizes)?;
             }
         }
     }
