@@ -61,8 +61,11 @@ def grid(side, shuffled=False):
     return Problem(sparse.csr_matrix(entries), rewards, 0.999, slow=True)
 
 
-def policy_matrix(problem, policy):
-    """The identity less the discounted chain of an (S, A) policy."""
+def policy_matrix(problem, policy, in_place=True):
+    """The identity less the discounted chain of an (S, A) policy.
+
+    Unless `in_place`, a dense one is formed as the formula reads, with an identity matrix.
+    """
     states, actions = policy.shape
     used = np.flatnonzero(policy)
     starts = np.searchsorted(used, np.arange(states + 1) * actions)
@@ -70,13 +73,18 @@ def policy_matrix(problem, policy):
     matrix = sparse.csr_matrix((weights, used, starts), (states, policy.size)) @ problem.moves
     if sparse.issparse(matrix):
         return matrix + sparse.identity(states, format="csr")
+    if not in_place:
+        return np.eye(states) + matrix
     matrix.flat[:: states + 1] += 1
     return matrix
 
 
-def scipy_evaluate(problem, policy, error=1e-8):
+def scipy_evaluate(problem, policy, error=1e-8, in_place=True):
     """SuperLU without pivoting on slow chains, and iteration with a span stop on the others."""
-    matrix, reward = policy_matrix(problem, policy), np.einsum("sa,sa->s", policy, problem.rewards)
+    matrix, reward = (
+        policy_matrix(problem, policy, in_place),
+        np.einsum("sa,sa->s", policy, problem.rewards),
+    )
     if problem.slow:
         settings = {"permc_spec": "MMD_AT_PLUS_A", "options": {"SymmetricMode": True}}
         return linalg.splu(matrix.tocsc(), diag_pivot_thresh=0, **settings).solve(reward)

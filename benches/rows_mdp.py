@@ -38,13 +38,13 @@ def passes_to_build(name):
     return ours / copying
 
 
-def evaluation(name):
+def evaluation(name, in_place=False):
     problem = PROBLEMS[name]()
     states, actions = problem.rewards.shape
     model, policy = built(problem), np.random.default_rng(1).dirichlet(np.ones(actions), states)
     return (
         lambda: mdp.evaluate(model, policy, atol=1e-8).values,
-        lambda: peers.scipy_evaluate(problem, policy),
+        lambda: peers.scipy_evaluate(problem, policy, in_place=in_place),
         within(2e-8),
     )
 
@@ -125,6 +125,8 @@ ROWS = [
         Race(f"MDP evaluate, {name}: SciPy", target, partial(evaluation, name))
         for name, target in (("dense 1000", 2), ("Garnet 100,000", 4), ("grid 300", 1.5))
     ),
+    # With no spare copy, both sides are bound by reading the transitions once.
+    Race("MDP evaluate, dense 1000: SciPy in place", 1, partial(evaluation, "dense 1000", True)),
     *(
         Race(f"MDP control, {name}: {rival}", target, partial(control, name))
         for name, rival, target in (
