@@ -70,7 +70,9 @@ class Search:
         error = max(error, self.oracle.precision(self.columns[self.shares.argmax()]))
         errors = self.shares * [column.error for column in self.columns]
         for index in np.flatnonzero(errors > 4 * error):
-            self.columns[index] = self.oracle.refined(self.columns[index], error / self.shares[index])
+            self.columns[index] = self.oracle.refined(
+                self.columns[index], error / self.shares[index]
+            )
         return bool((errors > 4 * error).any())
 
     def _secant(self) -> Cut | None:
@@ -124,7 +126,9 @@ class Search:
                 if best.value - mixture.value <= max(target, best.floor):
                     break
                 self._add(bound, error)
-                if mixture.cut.at(self.columns[-1].returns) > level or (settled and settled(mixture, best)):
+                if mixture.cut.at(self.columns[-1].returns) > level or (
+                    settled and settled(mixture, best)
+                ):
                     break
             else:
                 stalled, accuracy = linear or accuracy <= target / 4, target / 4

@@ -128,6 +128,11 @@ def follow_gradient(
         shares[1:, None], axis=0
     )
     history = history_of(goal, returns, mixtures, run["multipliers"].reshape(rows, -1), run)
+    if not np.isfinite(history.objective).all():
+        raise ValueError(
+            f"the criterion has no finite value at step {np.isfinite(history.objective).argmin()}; "
+            "widen its domain, or use smaller steps or the default method"
+        )
 
     rewards = model._stacked_rewards.reshape(goal.objectives, -1) / (1 - model.discount)
     occupancies = run["occupancies"].reshape(-1, rewards.shape[1])

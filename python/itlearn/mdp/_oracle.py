@@ -108,7 +108,9 @@ class Oracle:
             start = self._latest.visits
         if error == 0:
             error = 1e-9 if self._latest is None else self.precision(self._latest)
-            self._latest = self.refined(Column(actions, *self._planner.summarise(actions, start, error)))
+            self._latest = self.refined(
+                Column(actions, *self._planner.summarise(actions, start, error))
+            )
         else:
             self._latest = Column(actions, *self._planner.summarise(actions, start, error))
         return self._latest
@@ -117,7 +119,9 @@ class Oracle:
         error = error or self.precision(column)
         if column.error <= error:
             return column
-        return Column(column.actions, *self._planner.summarise(column.actions, column.visits, error / 2))
+        return Column(
+            column.actions, *self._planner.summarise(column.actions, column.visits, error / 2)
+        )
 
     def ranges(self) -> Floats:
         """How far each objective's return varies between policies; if not at all, its size."""

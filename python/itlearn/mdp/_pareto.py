@@ -136,7 +136,9 @@ class _Explorer:
 
     def __init__(self, oracle: Oracle, signs: Floats) -> None:
         self.oracle = oracle
-        ends = [oracle.column(oracle.optimize(row, (oracle.tol / 4, None)).actions) for row in signs]
+        ends = [
+            oracle.column(oracle.optimize(row, (oracle.tol / 4, None)).actions) for row in signs
+        ]
         self.units = (np.abs(signs) @ np.array([end.collected for end in ends]).T).max(axis=1)
         self.units[self.units < 1e-100] = 1.0
         self.axes = signs / self.units[:, None]

@@ -76,7 +76,7 @@ impl Planner {
         };
         // The best values that exact evaluations have given, and for how many none has risen.
         let (mut record, mut idle) = (Vec::new(), 0);
-        let (mut swept, mut exact, mut bold) = (false, false, true);
+        let (mut swept, mut unswept, mut exact, mut bold) = (false, 0, false, true);
         if self.system.has_factors() {
             // The last policy is still factorised, so its values for this reward cost one solve.
             let policy = Policy::Actions(&self.improver.policy);
@@ -102,8 +102,10 @@ impl Planner {
             let residual = &self.improver.residual;
             let values = &mut self.values;
             for_lanes!([values], [residual], |_| *values += residual - middle);
-            if self.slow && !swept && self.sweep(&found, goal, bold)? {
-                (swept, exact) = (true, false);
+            // When few actions change, one or two exact steps usually finish sooner than sweeps.
+            let nearly = self.system.has_factors() && changed < model.states / 100 && unswept < 2;
+            if self.slow && !swept && !nearly && self.sweep(&found, goal, bold)? {
+                (swept, exact, unswept) = (true, false, 0);
                 continue;
             }
             self.system.follow(Policy::Actions(&self.improver.policy))?;
@@ -128,7 +130,7 @@ impl Planner {
                     (bold, idle) = (false, 0);
                 }
             }
-            swept = false;
+            (swept, unswept) = (false, unswept + 1);
         };
         let offset = model.discount * horizon * found.middle();
         let mut values = self.values.clone();
@@ -193,9 +195,8 @@ impl Planner {
         if self.sweeper.is_none() {
             self.sweeper = Some(Sweeper::new(&self.model, rows, &self.values)?);
         }
-        // On a grid, this is about what a factorisation costs in sweeps: with its plan, and without.
-        let share: f64 = if self.system.has_factors() { 0.2 } else { 0.5 };
-        let budget = (share * (self.model.states as f64).sqrt()).ceil() as usize;
+        // On a grid, this many sweeps cost about as much as the exact steps that they save.
+        let budget = self.model.states.isqrt() / 2;
         let sweeper = self.sweeper.as_mut().expect("just made");
         // Taking the least residual off the rewards makes the values a lower bound.
         sweeper.run((&self.reward, found.low), &mut self.values, goal, bold, budget).map(|()| true)

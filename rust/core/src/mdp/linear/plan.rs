@@ -112,7 +112,7 @@ impl Plan {
                 let last = &self.fronts[newest];
                 let (pivots, size) = (last.pivots.len(), last.later.len() + fresh.len());
                 zeros += fresh.len() * pivots;
-                fresh.is_empty() || zeros <= 24.max(pivots * size / 8)
+                fresh.is_empty() || zeros <= 64.max(pivots * size / 8)
             };
             if merges {
                 let last = &mut self.fronts[newest];
