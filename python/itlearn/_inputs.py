@@ -30,8 +30,10 @@ def as_integer(name: str, value: Any, *, least: int, most: int = 2**63 - 1) -> i
     if type(value) is not int:
         if isinstance(value, float | np.floating) and float(value).is_integer():
             value = int(value)
-        elif isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
-            raise TypeError(f"{name} is {value!r}; it must be a whole number")
+        elif isinstance(value, np.ndarray) and value.ndim == 0:
+            return as_integer(name, value.item(), least=least, most=most)
+        elif isinstance(value, bool | np.bool_ | np.ndarray) or not hasattr(value, "__index__"):
+            raise TypeError(f"{name} is {value!r:.60}; it must be a whole number")
     number = operator.index(value)
     if not least <= number <= most:
         rule = f"at least {least}" if number < least else f"at most {most}"
