@@ -3,6 +3,7 @@
 import itertools
 import math
 import pickle
+import sys
 
 import cvxpy as cp
 import itlearn
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 from itlearn import bandits, info
 from scipy import optimize, stats
+from support import run_python
 
 C = 2.7867688595
 HALVES = 0.5 ** np.arange(1, 9)
@@ -208,3 +210,31 @@ def test_refusals(change, message):
 def test_assignments_too_large_to_list_are_refused():
     with pytest.raises(ValueError, match="too many to list"):
         bandits.product_assignment(np.ones(10**5), 1000)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_ctrl_c_stops_every_long_call():
+    code = """
+        import os, signal, threading, time, numpy as np
+        from itlearn import bandits
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        many = np.random.default_rng(0).random(10**7)
+        arms, pairs = bandits.Gaussian(many), bandits.product_assignment(np.ones(3000), 2)
+        calls = [
+            lambda: bandits.dual_optimum(0.5 ** np.arange(22), 10, delta=0.05, tol=1e-12),
+            lambda: bandits.worst_case_lower_bound(many, 10**6, epsilon=1, delta=0.05),
+            lambda: bandits.worst_case_complexity(many, 10, epsilon=1, delta=0.05),
+            lambda: bandits.dual_value(np.ones(3000), 2, pairs, delta=0.05),
+            lambda: bandits.optimal_allocation(arms, 1000),
+            lambda: bandits.SequentialTest().simulate(0.5, runs=9999, max_pulls=2**53),
+        ]
+        for call in calls:
+            threading.Timer(0.03, os.kill, (os.getpid(), signal.SIGINT)).start()
+            started = time.process_time()
+            try:
+                call()
+            except KeyboardInterrupt:
+                # Processor time, of two threads, so that a busy machine cannot fail the test.
+                print(time.process_time() - started < 1, end=" ")
+    """
+    assert run_python(code, OMP_NUM_THREADS="2").split() == ["True"] * 6

@@ -73,6 +73,10 @@ impl FiniteLaws {
 
     /// The empirical laws of the rows `samples[starts[i]..starts[i + 1]]`, none of them empty.
     pub fn empirical(samples: &[f64], starts: &[usize]) -> Result<Self> {
+        crate::runtime::memory::require_room(
+            samples.len() as u128 * 48,
+            "resampling so many values",
+        )?;
         let rows = starts.len() - 1;
         let rows_per_piece = (TILE * rows / samples.len()).max(1);
         let pieces = parallel::map(parallel::spans(rows, rows_per_piece), samples.len(), |rows| {

@@ -4,11 +4,22 @@ use super::parallel::{self, TILE};
 use crate::{Error, Result};
 use std::mem::MaybeUninit;
 
-/// Refuses a job that needs more memory than the machine or its container has.
+/// Refuses a job that needs more memory than the machine, its container or the process may have.
 pub fn require_room(bytes: u128, job: &str) -> Result<()> {
-    if bytes < 1 << 28 {
-        return Ok(());
+    if bytes >= 1 << 28 {
+        require_installed(bytes, job)?;
     }
+    // A failed allocation deep in a job would abort the process. Reserving touches no page, so it
+    // is a cheap way to meet a limit on the address space here instead.
+    if bytes >= 1 << 22 {
+        let (mut probe, bytes) = (Vec::<u8>::new(), bytes.try_into().unwrap_or(usize::MAX));
+        probe.try_reserve_exact(bytes).map_err(|_| Error::OutOfMemory(bytes))?;
+        std::hint::black_box(&probe);
+    }
+    Ok(())
+}
+
+fn require_installed(bytes: u128, job: &str) -> Result<()> {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
     let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);

@@ -8,6 +8,7 @@ use crate::runtime::memory;
 
 pub fn instance(arms: &Arms, goal: Goal) -> Result<Instance<'_>> {
     Problem::new(arms.means().len(), arms.noise().clone(), goal)?;
+    memory::require_room(arms.means().len() as u128 * 56, "a bound for so many arms")?;
     require!(goal.epsilon <= 1e100, "epsilon is {:?}; it must be at most 1e100", goal.epsilon);
     Ok(Instance {
         means: arms.means(),

@@ -7,7 +7,7 @@
 use super::edges::{Edges, ROWS, nothing};
 use crate::Result;
 use crate::numeric::block::BLOCK;
-use crate::runtime::{monitor, parallel};
+use crate::runtime::{memory, monitor, parallel};
 use std::ops::Range;
 
 /// The most terms in one step of the ascent.
@@ -168,6 +168,8 @@ impl Lattice {
         if work > MOST_WORK || 8.0 * (tables(first) + tables(second)) > MOST_WORK {
             return Ok(None);
         }
+        let bytes = 64.0 * sets[m - 1] + 16.0 * sets[m] + 160.0 * (tables(first) + tables(second));
+        memory::require_room((bytes + 4.0 * overhead) as u128, "the enumeration")?;
         let halves = [levels(first, m)?, levels(second, m)?];
         let len =
             |half: usize, size: usize| halves[half].get(size).map_or(0, |level: &Level| level.len);
