@@ -268,3 +268,10 @@ def test_bad_settings_are_named():
         identify(bandits.Poisson([1, 2]), epsilon=0.1, method=UGapE(bounds="variance"))
     with pytest.raises(ValueError, match=r"epsilon is 1e-10.*2\*\*62"):
         identify(Gaussian([1, 2]), epsilon=1e-10, method=TopTwo())
+
+
+@pytest.mark.parametrize("method", [UGapE(bounds="variance", growth=1), bandits.WNElim()], ids=repr)
+def test_a_range_whose_square_underflows_is_still_noisy(method):
+    arms = bandits.Categorical([0, 1e-300], [[1, 1], [1, 2]])
+    with pytest.raises(ValueError, match=r"2\*\*62"):
+        identify(arms, epsilon=1e-302, method=method)

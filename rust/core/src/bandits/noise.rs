@@ -30,9 +30,10 @@ impl Noise {
         let (low, high) = self.range();
         match self {
             Noise::SubGaussian(variances) => Some(variances.clone()),
-            // Hoeffding's lemma.
+            // Hoeffding's lemma. A proxy that underflowed to zero would make noisy arms constant.
             Noise::Bounded { .. } | Noise::Bernoulli => {
-                Variances::common(((high - low) / 2.0).powi(2)).ok()
+                let floor = if low < high { f64::MIN_POSITIVE } else { 0.0 };
+                Variances::common(((high - low) / 2.0).powi(2).max(floor)).ok()
             }
             Noise::Poisson | Noise::Exponential => None,
         }
