@@ -131,6 +131,15 @@ def test_growth_zero_decides_at_every_pull_and_strides_cost_little(method):
     assert study.total_pulls[1].mean() == pytest.approx(study.total_pulls[0].mean(), rel=0.15)
 
 
+@pytest.mark.parametrize("method", BEST_ARM[:3], ids=repr)
+def test_many_arms_get_longer_rounds_at_no_cost_in_pulls(method):
+    arms, goal = Bernoulli(np.linspace(0.1, 0.9, 400)), {"epsilon": 0.2, "runs": 12, "rng": 0}
+    single, rounds = simulate(
+        arms, [striding(method, 0), striding(method, 0.003)], **goal
+    ).total_pulls
+    assert rounds.mean() < 1.15 * single.mean()
+
+
 @every_method
 def test_a_tie_ends_at_the_cap_and_a_tiny_epsilon_in_an_answer(method):
     arms, method = Bernoulli([0.5, 0.5, 0.1]), striding(method, 0.01)
@@ -220,6 +229,13 @@ def test_a_days_traffic_is_spread_as_the_method_would_spread_it(method):
         totals.append(live.result().total_pulls)
     alone = simulate(arms, [striding(method, 0.01)], epsilon=0, runs=100, rng=0).total_pulls
     assert np.mean(totals) < 1.4 * alone.mean()
+
+
+@every_method
+def test_a_few_lucky_first_rewards_do_not_take_a_whole_batch(method):
+    live = Experiment(40, bandits.BernoulliNoise(), epsilon=0, method=method)
+    live.tell(np.arange(40), np.arange(40) % 2)
+    assert len(live.ask(size=1000)) >= 20
 
 
 @every_method

@@ -108,8 +108,10 @@ class UGapE(SequentialMethod):
 class TrackAndStop(SequentialMethod):
     """Follow the optimal allocation at the sample means, and stop on the likelihood ratio.
 
-    It serves m = 1, and solves for the allocation afresh at every pull, so a pull's time grows with
-    the number of arms. The other settings are those of `SequentialMethod`.
+    It serves m = 1, and solves for the allocation afresh in every round. A round is `growth` times
+    all the pulls so far, and at least one; beyond 100 arms that share rises with their number, up
+    to 1%. With ``growth=0`` every pull has fresh weights. The other settings are those of
+    `SequentialMethod`.
 
     Parameters
     ----------
@@ -128,7 +130,8 @@ class TopTwo(SequentialMethod):
     """Pull the best-looking arm or its closest challenger, and stop on the likelihood ratio.
 
     It serves m = 1. It aims at the same allocation as `TrackAndStop` without solving for it, and
-    uses no randomness. Its settings are those of `SequentialMethod`.
+    uses no randomness. Beyond 100 arms the best-looking one's `growth` rises as in `TrackAndStop`.
+    Its settings are those of `SequentialMethod`.
     """
 
     def _to_core(self) -> _core._Method:

@@ -24,7 +24,7 @@ pub enum Method {
 pub enum Machine {
     Ladder(Ladder),
     Elimination(Elimination),
-    Sequential(Sequential),
+    Sequential(Box<Sequential>),
 }
 
 impl Machine {
@@ -35,7 +35,7 @@ impl Machine {
                 Elimination::new(schedule, problem).map(Self::Elimination)
             }
             Method::Sequential(settings) => {
-                Sequential::new(settings, problem).map(Self::Sequential)
+                Sequential::new(settings, problem).map(Box::new).map(Self::Sequential)
             }
         }
     }

@@ -17,7 +17,7 @@ use super::verdict::{Ending, Verdict};
 use crate::Result;
 use crate::numeric::sorted::by_tile;
 use crate::runtime::memory;
-use accounts::{Account, Accounts};
+use accounts::Accounts;
 use ledger::Ledger;
 
 /// Within a round, the stop is tested after every `arms / CHECK_RATE` rewards, which keeps its cost
@@ -141,10 +141,8 @@ impl Experiment {
         let State::Running(machine) = &self.state else { return Ok(None) };
         match &**machine {
             Machine::Sequential(run) if !self.tally.pulls.contains(&0) => {
-                let expected = |account: &Account| account.all.count + account.outstanding;
-                let pulls = self.accounts.arms.iter().map(expected).collect();
-                let expected = Tally { pulls, means: self.tally.means.clone() };
-                run.plan_ahead(&self.problem, &expected, size).map(Some)
+                let pending = |arm: usize| self.accounts.arms[arm].outstanding;
+                run.plan_ahead(&self.problem, &self.tally, pending, size).map(Some)
             }
             _ => Ok(None),
         }

@@ -5,17 +5,28 @@ use crate::Result;
 use crate::bandits::batch::Order;
 use crate::bandits::problem::Problem;
 use crate::bandits::tally::Tally;
+use crate::info::divergence::Family;
 
 /// Roughly how many arms a plan may look at over all its rounds.
 const WORK: u64 = 1 << 24;
 
 impl Sequential {
     /// Where the method would send `size` more pulls if every reward matched its arm's mean so far.
-    /// `expected` counts the pending pulls too, and has data for every arm.
-    pub fn plan_ahead(&self, problem: &Problem, expected: &Tally, size: u64) -> Result<Order> {
+    /// `tally` has data for every arm, and `pending` gives an arm's pulls that are yet to count.
+    pub fn plan_ahead(
+        &self,
+        problem: &Problem,
+        tally: &Tally,
+        pending: impl Fn(usize) -> u64,
+        size: u64,
+    ) -> Result<Order> {
         let mut twin = Sequential::new(self.settings, problem)?;
         twin.restore(problem, self.save())?;
-        twin.record.load(expected)?;
+        let means =
+            Vec::from_iter((0..problem.arms).map(|arm| self.expected_mean(problem, tally, arm)));
+        for (arm, &mean) in means.iter().enumerate() {
+            twin.record.set(arm, tally.pulls[arm] + pending(arm), mean);
+        }
         let arms = problem.arms as u64;
         let work_a_round = match &mut twin.sampler {
             Sampler::Tracking(tracking) => {
@@ -41,11 +52,22 @@ impl Sequential {
             }
             for &(arm, count) in &round.pulls {
                 let at = arm as usize;
-                twin.observe(arm, twin.record.pulls[at] + count, expected.means[at]);
+                twin.observe(arm, twin.record.pulls[at] + count, means[at]);
                 left -= count;
             }
             planned.append(&mut round.pulls);
         }
         Ok(Order::merged(planned))
+    }
+
+    /// At an end of the range an arm's interval would never let go of that end, and the arm would
+    /// take the whole batch. So its mean stays half a reward inside.
+    fn expected_mean(&self, problem: &Problem, tally: &Tally, arm: usize) -> f64 {
+        let (mean, (low, high)) = (tally.means[arm], problem.noise.range());
+        let margin = 0.5 * self.record.unit / (tally.pulls[arm] + 1) as f64;
+        match self.record.family {
+            Some(Family::Bernoulli | Family::Poisson) => mean.max(low + margin).min(high - margin),
+            _ => mean,
+        }
     }
 }

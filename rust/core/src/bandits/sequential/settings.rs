@@ -3,6 +3,7 @@
 
 use crate::Result;
 use crate::bandits::problem::Problem;
+use crate::numeric::elementary::{at_least, at_most};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,6 +73,14 @@ pub struct Stride {
 }
 
 impl Stride {
+    /// For a decision that looks at every arm. Beyond 100 arms its growth rises with their number,
+    /// up to 1%, so that its cost for each pull does not.
+    #[inline]
+    pub fn among(self, arms: usize) -> Stride {
+        let raised = at_most(self.growth * arms as f64 / 100.0, 0.01);
+        Stride { growth: at_least(raised, self.growth), ..self }
+    }
+
     #[inline]
     pub fn after(self, pulls: f64) -> u64 {
         let grown = self.growth * pulls;

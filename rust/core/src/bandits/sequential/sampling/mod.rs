@@ -30,13 +30,6 @@ pub struct Turn {
     pub pulls: Vec<(u32, u64)>,
 }
 
-impl Turn {
-    #[inline(always)]
-    fn give(&mut self, record: &Record, arm: u32) {
-        self.pulls.push((arm, self.stride.after(record.counts[arm as usize])));
-    }
-}
-
 impl Sampler {
     pub fn new(sampling: Sampling, record: &Record, m: usize) -> Result<Sampler> {
         let tracking = |cumulative| Tracking::new(record, cumulative).map(Box::new);

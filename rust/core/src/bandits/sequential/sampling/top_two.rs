@@ -13,5 +13,8 @@ pub fn choose(record: &Record, ratios: &Ratios, turn: &mut Turn) {
     if record.is_constant(arm) {
         arm = if arm == leader { challenger } else { leader };
     }
-    turn.give(record, arm);
+    // A pull of the leader changes every rival's test.
+    let wide = turn.stride.among(record.arms());
+    let stride = select_unpredictable(arm == leader, wide, turn.stride);
+    turn.pulls.push((arm, stride.after(record.counts[arm as usize])));
 }

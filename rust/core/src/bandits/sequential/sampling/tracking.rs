@@ -5,7 +5,9 @@ use super::Turn;
 use crate::bandits::complexity::allocation::{Allocator, Instance};
 use crate::bandits::noise::Noise;
 use crate::bandits::sequential::record::Record;
+use crate::bandits::sequential::settings::Stride;
 use crate::info::divergence::Family;
+use crate::numeric::elementary::at_least;
 use crate::runtime::memory;
 use crate::{Error, Result};
 
@@ -48,11 +50,14 @@ impl Tracking {
     /// Asks for nothing if the means span too many orders of magnitude for the weights to be floats.
     pub fn choose(&mut self, record: &Record, leader: u32, turn: &mut Turn) -> Result<()> {
         let (arms, total) = (record.arms() as f64, record.total as f64);
-        let is_direct = self.due.is_empty();
-        if is_direct {
-            let (starved, lack) = neediest(record, |arm| -record.counts[arm]);
-            if -lack < total.sqrt() - arms / 2.0 {
-                turn.give(record, starved);
+        let (is_direct, size) =
+            (self.due.is_empty(), turn.stride.among(record.arms()).after(total));
+        let least = total.sqrt() - arms / 2.0;
+        if is_direct && least > 1.0 {
+            let lack = |arm: usize| least - record.counts[arm];
+            let lacking: f64 = noisy(record).map(|arm| at_least(lack(arm), 0.0)).sum();
+            if lacking > 0.0 {
+                deal(record, size.min(lacking.ceil() as u64), lack, turn);
                 return Ok(());
             }
         }
@@ -60,18 +65,21 @@ impl Tracking {
             return Ok(());
         }
         let (weights, due) = (&self.weights, &mut self.due);
-        let (arm, _) = if is_direct {
-            neediest(record, |arm| total * weights[arm] - record.counts[arm])
+        if is_direct {
+            let before_last = total + (size - 1) as f64;
+            deal(record, size, |arm| before_last * weights[arm] - record.counts[arm], turn);
         } else {
+            // Dues are never forgiven, so the leader's must not outrun what it may be given.
+            let room = most(record, turn.stride, leader as usize) as f64 / weights[leader as usize];
+            let size = size.min(room as u64).max(1);
             // Mixing in this much of each arm makes its count grow like the root of the total.
-            let floor = 0.5 / (arms * arms + total).sqrt();
-            let pulls = total + 1.0 - std::mem::replace(&mut self.dealt, total + 1.0);
+            let (floor, dealt) = (0.5 / (arms * arms + total).sqrt(), total + size as f64);
+            let pulls = dealt - std::mem::replace(&mut self.dealt, dealt);
             for_lanes!([due], [weights], |_| {
                 *due += pulls * (floor + (1.0 - arms * floor) * weights)
             });
-            neediest(record, |arm| due[arm] - record.counts[arm])
-        };
-        turn.give(record, arm);
+            deal(record, size, |arm| due[arm] - record.counts[arm], turn);
+        }
         Ok(())
     }
 
@@ -90,14 +98,38 @@ impl Tracking {
     }
 }
 
-/// The first arm of the greatest need that is not constant, and that need.
 #[inline(always)]
-fn neediest(record: &Record, need: impl Fn(usize) -> f64) -> (u32, f64) {
-    let mut found = (0, f64::NEG_INFINITY);
-    for arm in 0..record.arms() {
-        if need(arm) > found.1 && !record.is_constant(arm as u32) {
-            found = (arm as u32, need(arm));
+fn noisy(record: &Record) -> impl Iterator<Item = usize> {
+    (0..record.arms()).filter(|&arm| !record.is_constant(arm as u32))
+}
+
+/// The most pulls of an arm in one round. A few can undo the weights of an arm that has had few,
+/// such as a lucky leader.
+#[inline(always)]
+fn most(record: &Record, stride: Stride, arm: usize) -> u64 {
+    Stride { growth: at_least(stride.growth, 0.125), ..stride }.after(record.counts[arm])
+}
+
+/// Gives one pull to the first arm of the greatest need, or up to about `size` to the arms in proportion
+/// to their needs, by rounding the running sum.
+#[inline(always)]
+fn deal(record: &Record, size: u64, need: impl Fn(usize) -> f64, turn: &mut Turn) {
+    let stride = turn.stride;
+    let limited = |arm: usize, count: u64| (arm as u32, count.min(most(record, stride, arm)));
+    if size > 1 {
+        let total: f64 = noisy(record).map(|arm| at_least(need(arm), 0.0)).sum();
+        let (scale, mut owed) = (size as f64 / total, 0.5);
+        for arm in noisy(record).filter(|&arm| need(arm) > 0.0) {
+            owed += scale * need(arm);
+            if owed >= 1.0 {
+                turn.pulls.push(limited(arm, owed as u64));
+                owed -= owed as u64 as f64;
+            }
         }
     }
-    found
+    if turn.pulls.is_empty() {
+        let greater =
+            |found: (usize, f64), arm| if need(arm) > found.1 { (arm, need(arm)) } else { found };
+        turn.pulls.push(limited(noisy(record).fold((0, f64::NEG_INFINITY), greater).0, size));
+    }
 }

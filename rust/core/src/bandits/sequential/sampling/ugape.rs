@@ -114,6 +114,6 @@ impl UGapE {
         let wider =
             if width(threat) > width(weakest) { [threat, weakest] } else { [weakest, threat] };
         let noisy = wider.into_iter().map(|arm| arm as u32).find(|&arm| !record.is_constant(arm));
-        noisy.into_iter().for_each(|arm| turn.give(record, arm));
+        turn.pulls.extend(noisy.map(|arm| (arm, turn.stride.after(record.counts[arm as usize]))));
     }
 }
