@@ -1,0 +1,19 @@
+"""Neural policies for several objectives, on Gymnasium environments. It needs the ``deep`` extra.
+
+The criteria, the methods and their update rules are those of :mod:`itlearn.mdp`.
+"""
+
+try:
+    import gymnasium  # noqa: F401
+    import torch  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        f'itlearn.deep needs PyTorch and Gymnasium; run: pip install "itlearn[deep]" ({error})',
+        name=error.name,
+    ) from error
+
+from itlearn.deep._environments import Step
+from itlearn.deep._results import History, Training
+from itlearn.deep._train import train
+
+__all__ = ["History", "Step", "Training", "train"]

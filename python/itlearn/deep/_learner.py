@@ -1,0 +1,118 @@
+"""A policy and its critic: measure the policy, then improve it for a weighted reward."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import nn
+
+from itlearn.deep._natural import Surrogate, divergence, log_policy, natural_step
+from itlearn.deep._networks import Critic, Network
+from itlearn.deep._returns import TRACE_DECAY, advantages, stretch_totals, sums_to_go
+
+if TYPE_CHECKING:
+    from itlearn._inputs import Floats
+    from itlearn.deep._rollouts import Batch, Collector
+
+_POLICY_WIDTHS, _CRITIC_WIDTHS = (128, 128), (64, 64)
+# Rounds of fitting that the critic gets before its first values are used.
+_WARM_UP = 3
+
+
+@dataclass(frozen=True)
+class Experience:
+    batch: Batch
+    #: By transition and objective.
+    advantages: Floats
+    #: Samples of the returns, and the discounted length of each.
+    totals: Floats
+    lengths: Floats
+
+
+class Learner:
+    def __init__(
+        self,
+        collector: Collector,
+        policy: nn.Module | None,
+        critic: nn.Module | None,
+        discount: float,
+        device: torch.device,
+        rng: np.random.Generator,
+    ) -> None:
+        self._collector, self._discount, self._rng = collector, discount, rng
+        spaces = collector.envs.spaces
+        self.policy = Network(
+            "policy", policy, (*_POLICY_WIDTHS, len(spaces.actions)), spaces, device, rng
+        )
+        # Only a batch tells how many objectives there are.
+        self._first: Batch | None = collector.collect(self.policy.actor(), rng)
+        network = Network(
+            "critic", critic, (*_CRITIC_WIDTHS, collector.objectives), spaces, device, rng
+        )
+        for each in (self.policy, network):
+            each.standardise(self._first)
+        self._critic, self._anchor = Critic(network), self.policy.module
+
+    def measure(self) -> Experience:
+        collector, discount = self._collector, self._discount
+        rounds = 1 if self._first is None else 1 + _WARM_UP
+        batch, self._first = self._first or collector.collect(self.policy.actor(), self._rng), None
+        for _ in range(rounds):
+            # Taken before the fit, so that the baseline knows nothing of this batch's actions.
+            values, final_values = self._critic.values(batch)
+            gains = advantages(batch, values, final_values, discount)
+            self._critic.fit(batch, values + gains, self._rng)
+        totals = stretch_totals(
+            batch, values, final_values, collector.totals, discount, collector.horizon
+        )
+        return Experience(batch, gains, *totals)
+
+    def drop_anchor(self) -> None:
+        self._anchor = copy.deepcopy(self.policy.module)
+
+    def improve(
+        self,
+        experience: Experience,
+        weights: Floats,
+        alpha: float,
+        longest: float,
+        most_divergence: float,
+    ) -> tuple[float, float]:
+        """One step of Algorithm 3, which adds at most `longest` x the advantage to each logit.
+
+        Returns the multiple that it did add, and the mean KL divergence that it moved by.
+        """
+        batch, policy = experience.batch, self.policy
+        inputs, gains, anchor = (
+            policy.inputs(batch.observations),
+            experience.advantages @ weights,
+            None,
+        )
+        if alpha:
+            with torch.no_grad():
+                anchor = log_policy(self._anchor, inputs)
+                drift = (
+                    divergence(log_policy(policy, inputs), anchor).to("cpu", torch.float64).numpy()
+                )
+            # An action answers for the divergence in the states that follow it. That in its own
+            # state is in the surrogate, exactly.
+            drift = drift - drift.mean()
+            gains = gains - alpha * (sums_to_go(batch, drift, self._discount * TRACE_DECAY) - drift)
+        gains = gains - gains.mean()
+        # The step is the same in any units, and these suit single precision.
+        unit = float(np.abs(gains).max()) + alpha
+        if not unit > 0:
+            return 0.0, 0.0
+        actions, shuffled = (
+            torch.from_numpy(rows).to(policy.device)
+            for rows in (batch.actions, self._rng.permutation(len(gains)))
+        )
+        goal = Surrogate(inputs, actions, inputs.new_tensor(gains / unit), anchor, alpha / unit)
+        length, moved = natural_step(
+            policy, policy.parameters, goal, longest * unit, most_divergence, shuffled
+        )
+        return length / unit, moved

@@ -1,0 +1,138 @@
+"""The natural gradient step of a softmax policy, within a trust region."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import log_softmax
+
+Policy = Callable[[Tensor], Tensor]
+
+ITERATIONS, DAMPING, HALVINGS = 10, 1e-3, 10
+# The Fisher matrix only shapes the step, and this many observations do that well enough.
+FISHER_ROWS = 1024
+
+
+def _flat_gradient(
+    outputs: Tensor,
+    parameters: Sequence[Tensor],
+    weights: Tensor | None = None,
+    *,
+    again: bool = False,
+) -> Tensor:
+    parts = torch.autograd.grad(
+        outputs, parameters, weights, retain_graph=True, create_graph=again, materialize_grads=True
+    )
+    return torch.cat([part.reshape(-1) for part in parts])
+
+
+def fisher_product(logits: Tensor, parameters: Sequence[Tensor]) -> Callable[[Tensor], Tensor]:
+    """v -> F v, where F is the rows' mean of J' (diag p - p p') J, for the logits' Jacobian J."""
+    chances = logits.detach().softmax(dim=1)
+    # J' u is linear in u, so its derivative in u gives products with J itself.
+    probe = torch.zeros_like(logits, requires_grad=True)
+    transposed = _flat_gradient(logits, parameters, probe, again=True)
+
+    def product(vector: Tensor) -> Tensor:
+        (moved,) = torch.autograd.grad(transposed, probe, vector, retain_graph=True)
+        centred = chances * (moved - (chances * moved).sum(dim=1, keepdim=True))
+        return _flat_gradient(logits, parameters, centred / len(logits))
+
+    return product
+
+
+def conjugate_gradients(
+    product: Callable[[Tensor], Tensor], target: Tensor, iterations: int, damping: float
+) -> Tensor:
+    """Approaches the solution x of product(x) + damping x = target."""
+    solution, residual, direction = torch.zeros_like(target), target.clone(), target.clone()
+    size = first = float(residual @ residual)
+    for _ in range(iterations):
+        if size <= first * (10 * torch.finfo(target.dtype).eps) ** 2:
+            break
+        image = product(direction) + damping * direction
+        length = size / float(direction @ image)
+        solution += length * direction
+        residual -= length * image
+        size, before = float(residual @ residual), size
+        direction = residual + size / before * direction
+    return solution
+
+
+def divergence(log_p: Tensor, log_q: Tensor) -> Tensor:
+    """KL(p, q) for each row."""
+    return (log_p.exp() * (log_p - log_q)).sum(dim=1)
+
+
+def log_policy(policy: Policy, inputs: Tensor) -> Tensor:
+    # The floor lets a network rule an action out with a logit of minus infinity.
+    return log_softmax(policy(inputs), dim=1).clamp(min=-1e4)
+
+
+@dataclass(frozen=True)
+class Surrogate:
+    """The mean of likelihood ratio x advantage, less `alpha` x the divergence from `anchor`."""
+
+    inputs: Tensor
+    actions: Tensor
+    advantages: Tensor
+    #: Log probabilities, or None at the anchor itself.
+    anchor: Tensor | None = None
+    alpha: float = 0.0
+
+    def at(self, logs: Tensor, acted: Tensor) -> Tensor:
+        ratios = (logs - acted).gather(1, self.actions[:, None])[:, 0].exp()
+        gain = (ratios * self.advantages).mean()
+        if self.anchor is None:
+            return gain
+        return gain - self.alpha * divergence(logs, self.anchor).mean()
+
+
+def natural_step(
+    policy: Policy,
+    parameters: Sequence[Tensor],
+    goal: Surrogate,
+    longest: float,
+    most_divergence: float,
+    shuffled: Tensor,
+) -> tuple[float, float]:
+    """Adds at most `longest` times the natural gradient. Returns that multiple, and the mean KL.
+
+    The step is halved until it raises the surrogate and stays within `most_divergence`. The Fisher
+    matrix is taken over the first of the `shuffled` rows.
+    """
+    logs = log_policy(policy, goal.inputs)
+    acted = logs.detach()
+    if acted.isnan().any():
+        raise ValueError("policy gave logits that are NaN; check it, and the observations' scale")
+    before = goal.at(logs, acted)
+    gradient = _flat_gradient(before, parameters)
+    norm = float(gradient.norm())
+    if not 0 < norm < math.inf:
+        return 0.0, 0.0
+    product = fisher_product(policy(goal.inputs[shuffled[:FISHER_ROWS]]), parameters)
+    direction = conjugate_gradients(product, gradient / norm, ITERATIONS, DAMPING)
+    # For conjugate gradients, x' (F + damping) x = x' target.
+    curvature = float(direction @ gradient) / norm
+    length = min(longest * norm, math.sqrt(2 * most_divergence / curvature))
+
+    with torch.no_grad():
+        starts = [parameter.clone() for parameter in parameters]
+        moves = direction.split([parameter.numel() for parameter in parameters])  # type: ignore[no-untyped-call]
+        for _ in range(HALVINGS + 1):
+            for parameter, start, move in zip(parameters, starts, moves, strict=True):
+                parameter.copy_(start + length * move.view_as(start))
+            logs = log_policy(policy, goal.inputs)
+            moved = float(divergence(acted, logs).mean())
+            if moved <= most_divergence and goal.at(logs, acted) > before:
+                return length / norm, max(moved, 0.0)
+            # A near miss needs only a slightly shorter step.
+            near = most_divergence < moved < 3 * most_divergence
+            length *= 0.95 * math.sqrt(most_divergence / moved) if near else 0.5
+        for parameter, start in zip(parameters, starts, strict=True):
+            parameter.copy_(start)
+    return 0.0, 0.0

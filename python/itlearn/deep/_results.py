@@ -1,0 +1,96 @@
+"""What training returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+if TYPE_CHECKING:
+    from itlearn._inputs import Floats, Integers, Seed
+    from itlearn.deep._spaces import Spaces
+    from itlearn.mdp._methods import GradientMethod
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """The course of training. Each inner step of ARNPG is an update.
+
+    Attributes
+    ----------
+    returns, stderr
+        Shape (updates + 1, objectives): measured before each update, and after the last.
+    steps
+        Shape (updates + 1,): the environment steps taken up to each of those measurements.
+    weights
+        Shape (updates, objectives): the reward weights that each update followed.
+    divergence
+        Shape (updates,): the mean KL divergence that each update moved the policy by.
+    """
+
+    returns: Floats
+    stderr: Floats
+    steps: Integers
+    weights: Floats
+    divergence: Floats
+
+    def __repr__(self) -> str:
+        return f"History({len(self.weights)} updates, {self.steps[-1]} steps)"
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The last policy, measured on a batch that it was not trained on. Nothing is certified.
+
+    Attributes
+    ----------
+    policy
+        A module from a batch of observations to each action's logit. Observations other than
+        boxes go in as ``gymnasium.spaces.flatten`` gives them.
+    returns, stderr
+        Each objective's mean total in that batch, and its standard error.
+    objective, violation
+        The criterion's value at those returns, and the most by which they miss a limit.
+    multipliers
+        The last price of each limit, or the opponent's weights.
+    names
+        The objectives' names, if they have any.
+    """
+
+    policy: torch.nn.Module
+    returns: Floats
+    stderr: Floats
+    objective: float
+    violation: float
+    multipliers: Floats
+    names: tuple[str, ...] | None
+    method: GradientMethod
+    history: History
+    _spaces: Spaces = field(repr=False)
+
+    @property
+    def named_returns(self) -> dict[str | int, float]:
+        """The returns by name, or by index if there are no names."""
+        return dict(zip(self.names or range(len(self.returns)), self.returns.tolist(), strict=True))
+
+    def probabilities(self, observation: Any) -> Floats:
+        """Each action's probability, for one observation as the environment gives it."""
+        inputs = torch.from_numpy(self._spaces.encode([observation]))
+        with torch.no_grad():
+            logits = self.policy(inputs.to(next(self.policy.parameters())))
+        chances: Floats = logits[0].to("cpu", torch.float64).softmax(dim=0).numpy()
+        return chances
+
+    def act(self, observation: Any, *, rng: Seed = None) -> Any:
+        """An action drawn from the policy, which may need its randomness to keep to a limit."""
+        chances = self.probabilities(observation)
+        return self._spaces.actions[np.random.default_rng(rng).choice(len(chances), p=chances)]
+
+    def __repr__(self) -> str:
+        returns = ", ".join(
+            f"{name}: {value:.4g} +- {error:.2g}"
+            for (name, value), error in zip(self.named_returns.items(), self.stderr, strict=True)
+        )
+        return f"Training(returns={{{returns}}}, violation={self.violation:.3g}, {self.history!r})"
