@@ -209,7 +209,9 @@ def test_text_and_named_columns_reach_the_learner_as_they_are():
     assert found.test_loss.value == 0
     encoder = make_column_transformer((OneHotEncoder(), ["word"]))
     for frame in (pd.DataFrame, pl.DataFrame):
-        table = frame({"word": words, "noise": X[:, 0]})
+        table = frame(
+            {"word": words, "gaps": np.where(Y, X[:, 0], np.nan), "note": ["a", None] * 40}
+        )
         found = gen.estimate(make_pipeline(encoder, LogisticRegression()), table, Y, runs=20, rng=0)
         assert found.test_loss.value == 0
         assert np.isfinite(found.neighbours.imi.value)

@@ -1,30 +1,13 @@
 """Extreme and malformed arguments get a clear error or an answer without NaN."""
 
-import dataclasses
 import inspect
-from collections.abc import Mapping
 
 import numpy as np
 import pytest
 from itlearn import generalization as gen
 from itlearn import info
+from wild import sweep
 
-NUMBERS = [0, -0.0, 1, -1, 2, 0.5, 5e-324, 1e-300, 1e-140, 1e-17, 1e17, 1e140, 1e308, 10**400]
-JUNK = [
-    np.nan,
-    np.inf,
-    -np.inf,
-    None,
-    True,
-    "1",
-    b"",
-    1j,
-    [],
-    [[]],
-    [[1], [2, 3]],
-    {},
-    object(),
-]
 ROWS = np.linspace(0, 1, 12) ** 2
 TABLE = {"cgf": info.SampleCGF([[0, 1], [0, 3]]), "weights": [1, 2]}
 SGLD = {"n": 3, "step_size": [0.1, 0.2], "noise": 1, "lipschitz": 1e3, "loss_range": (0, 1)}
@@ -85,47 +68,11 @@ CALLS = {
 }
 
 
-def numbers_in(result):
-    if isinstance(result, Mapping):
-        result = list(result.values())
-    elif dataclasses.is_dataclass(result):
-        result = [getattr(result, name) for name in dir(result) if not name.startswith("_")]
-    if isinstance(result, list):
-        return [number for part in result for number in numbers_in(part)]
-    return np.ravel(result).tolist() if isinstance(result, float | np.ndarray) else []
-
-
-def spoiled(value, rng):
-    """Another argument altogether, or the same with one or all of its entries changed."""
-    pool = NUMBERS if rng.random() < 0.7 else JUNK
-    bad = pool[rng.integers(len(pool))]
-    if not isinstance(value, list | tuple | np.ndarray) or rng.random() < 0.3:
-        return bad
-    array = np.array(value, dtype=object)
-    for place in range(array.size) if rng.random() < 0.3 else [rng.integers(array.size)]:
-        array.reshape(-1)[place] = bad
-    return array.tolist()
-
-
 def test_every_public_function_is_covered():
     public = {getattr(gen, name) for name in gen.__all__}
     assert set(filter(inspect.isfunction, public)) <= set(CALLS)
 
 
 @pytest.mark.parametrize("function", CALLS, ids=lambda function: function.__name__)
-def test_extreme_and_malformed_arguments(function, trials=120):
-    rng, valid, answered = np.random.default_rng(0), CALLS[function], 0
-    names = sorted({*valid, *inspect.signature(function).parameters} - {"parameters", "progress"})
-    assert numbers_in(function(**valid))
-    for _ in range(trials):
-        chosen = rng.choice(names, min(rng.integers(1, 3), len(names)), replace=False).tolist()
-        changes = {name: spoiled(valid.get(name), rng) for name in chosen}
-        try:
-            result = function(**valid | changes)
-        except (ValueError, TypeError) as error:
-            # The message names an argument, so it is ours and not NumPy's.
-            assert any(name in str(error) for name in [*names, "cgf", "t is"]), (changes, error)
-        else:
-            assert not np.isnan(numbers_in(result)).any(), changes
-            answered += 1
-    assert 0 < answered < trials
+def test_extreme_and_malformed_arguments(function):
+    sweep(function, CALLS[function], spared=("parameters", "progress"), also_named=("cgf", "t is"))

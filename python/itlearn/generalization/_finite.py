@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 #: The most outcomes of (supersample, selectors, hypothesis) that are enumerated.
 MOST_OUTCOMES = 2**22
+#: Chaining compares every two hypotheses.
+MOST_HYPOTHESES = 2**13
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def finite_problem(
 ) -> FiniteProblem:
     """The true gap and every bound, for Z possible samples and W possible hypotheses.
 
-    Enumeration covers (2 Z^2)^n W outcomes, which may be at most 2^22.
+    Enumeration covers (2 Z^2)^n W outcomes, which may be at most 2^22, with W at most 8,192.
 
     Parameters
     ----------
@@ -89,6 +91,8 @@ def finite_problem(
     hypotheses, samples = table.shape
     if samples != len(law) or hypotheses == 0:
         raise ValueError(f"loss has shape {table.shape}; it must be (hypotheses, {len(law)})")
+    if hypotheses > MOST_HYPOTHESES:
+        raise ValueError(f"loss has {hypotheses} hypotheses; give at most {MOST_HYPOTHESES}")
     learner = _kernel(kernel, n, samples, hypotheses)
     n = learner.ndim - 1
     references = None

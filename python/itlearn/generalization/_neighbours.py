@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from itlearn.generalization._figures import Measured, mean_of
-from itlearn.info._columns import read_column, split_columns
+from itlearn.info._columns import is_missing, read_column, split_columns
 from itlearn.info._mutual import mutual_information
 
 if TYPE_CHECKING:
@@ -95,10 +95,18 @@ class Probes:
             if not parts[-1] or any(len(values) != len(y) for _, values in parts[-1]):
                 raise ValueError(f"features must return a row for each of its {len(y)} rows")
         columns = (
-            read_column(column[0][0], np.concatenate([values for _, values in column]))
+            _numbers(column[0][0], np.concatenate([values for _, values in column]))
             for column in zip(*parts, strict=True)
         )
-        return np.column_stack([column.values for column in columns])
+        return np.column_stack(list(columns))
+
+
+def _numbers(name: str, values: NDArray[Any]) -> Floats:
+    """To a learner that accepts them, missing entries are one more value; here, the least."""
+    missing = np.array([is_missing(item) for item in values.tolist()])
+    numbers = np.full(len(values), -np.finfo(float).max)
+    numbers[~missing] = read_column(name, values[~missing]).values
+    return numbers
 
 
 def _mean(values: list[float], runs: int, k: int) -> Measured:

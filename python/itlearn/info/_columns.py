@@ -86,7 +86,7 @@ def _refuse(name: str, array: NDArray[Any], bad: NDArray[np.bool_]) -> None:
         )
 
 
-def _is_missing(item: Any) -> bool:
+def is_missing(item: Any) -> bool:
     return item is None or type(item).__name__ == "NAType" or bool(item != item)
 
 
@@ -96,8 +96,8 @@ def _from_objects(name: str, array: NDArray[Any]) -> Column:
         distinct = dict.fromkeys(items)
     except TypeError:
         raise TypeError(f"{name} holds lists or arrays; give each entry its own column") from None
-    if any(map(_is_missing, distinct)):
-        _refuse(name, array, np.array([_is_missing(item) for item in items]))
+    if any(map(is_missing, distinct)):
+        _refuse(name, array, np.array([is_missing(item) for item in items]))
     kinds = set(map(type, distinct))
     if all(issubclass(kind, datetime.date | datetime.timedelta) for kind in kinds):
         return Column(name, np.array([_seconds(item, items[0]) for item in items]))
