@@ -1,21 +1,35 @@
-"""What training a neural policy costs beyond Gymnasium's own time for the same steps."""
+"""The Acrobot experiment: its time over Gymnasium's own for the same steps, and its result."""
 
+import os
 import runpy
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 from rows import Gauge, Unavailable, best_times
 
 
-def over_gymnasium(method, updates=8):
-    """Every update of the Acrobot experiment does the same work, so a few stand for its 400."""
+def acrobot(method, updates):
     try:
-        import gymnasium as gym
-
         experiment = runpy.run_path(str(Path(__file__).parents[1] / "examples/papers/acrobot.py"))
     except ImportError as error:
         raise Unavailable(error) from None
+    return partial(experiment["run"], experiment["methods"](updates)[method], 0)
+
+
+@cache
+def last_returns():
+    """ARNPG's mean reward and costs over the last 20 updates of a whole run."""
+    if not os.environ.get("ITLEARN_LONG_ROWS"):
+        raise Unavailable("it takes minutes; set ITLEARN_LONG_ROWS=1")
+    return acrobot("ARNPG", 400)().history.returns[-20:].mean(axis=0)
+
+
+def over_gymnasium(method, updates=8):
+    """Every update of the Acrobot experiment does the same work, so a few stand for its 400."""
+    train = acrobot(method, updates)
+    import gymnasium as gym
+
     env = gym.make("Acrobot-v1", disable_env_checker=True)
     actions = np.random.default_rng(0).integers(3, size=5000 * (updates + 1)).tolist()
 
@@ -26,7 +40,6 @@ def over_gymnasium(method, updates=8):
             if terminated or truncated:
                 env.reset()
 
-    train = partial(experiment["run"], experiment["methods"](updates)[method], 0)
     (ours, _), (theirs, _) = best_times(train, alone)
     return ours / theirs
 
@@ -38,4 +51,15 @@ ROWS = [
         partial(over_gymnasium, method),
     )
     for method in ("ARNPG", "CRPO")
+] + [
+    Gauge(
+        "deep.train, Acrobot, last 20 updates: the larger cost",
+        55,
+        lambda: last_returns()[1:].max(),
+    ),
+    Gauge(
+        "deep.train, Acrobot, last 20 updates: 100 over the reward",
+        1,
+        lambda: 100 / last_returns()[0],
+    ),
 ]

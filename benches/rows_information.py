@@ -1,5 +1,6 @@
 """Mutual information, the inverse conjugate, and what `estimate` adds to a learner's own time."""
 
+import time
 from functools import partial
 
 import numpy as np
@@ -52,7 +53,7 @@ def conjugates():
     )
 
 
-def overhead(kind, rows, frame=False, runs=100):
+def overhead(kind, rows, frame=False, runs=50):
     """Over fitting ready-made learners to ready-made halves, and predicting all the rows."""
     try:
         import pandas as pd
@@ -66,13 +67,18 @@ def overhead(kind, rows, frame=False, runs=100):
     X = rng.standard_normal((rows, 10))
     y = (X[:, 0] + rng.standard_normal(rows) > 0).astype(int)
     X = pd.DataFrame(X).add_prefix("x") if frame else X
-    halves = [rng.permutation(rows)[: rows // 2] for _ in range(runs)]
-    ready = [(clone(learner), X.take(half, axis=0), y[half]) for half in halves]
-    (ours, _), (own, _) = best_times(
-        lambda: generalization.estimate(learner, X, y, runs=runs, rng=0),
-        lambda: [model.fit(*half).predict(X) for model, *half in ready],
-    )
-    return 100 * (ours / own - 1)
+    ratios = []
+    # A few percent is less than the machine's drift, so each ratio is of two adjacent timings.
+    for turn in range(15):
+        halves = [rng.permutation(rows)[: rows // 2] for _ in range(runs)]
+        ready = [(clone(learner), X.take(half, axis=0), y[half]) for half in halves]
+        start = time.perf_counter()
+        for model, *half in ready:
+            model.fit(*half).predict(X)
+        middle = time.perf_counter()
+        generalization.estimate(learner, X, y, runs=runs, rng=turn)
+        ratios.append((time.perf_counter() - middle) / (middle - start))
+    return 100 * (np.median(ratios) - 1)
 
 
 ROWS = [
@@ -87,7 +93,7 @@ ROWS = [
     ),
     Race("inverse_conjugate of a user's function, 2,000 etas", 2, conjugates),
     *(
-        Gauge(f"estimate, {name}: % added to the learner's time", 10, partial(overhead, *case))
+        Gauge(f"estimate, {name}: % over the learner's time", 10, partial(overhead, *case))
         for name, case in {
             "logistic, 200 rows": ("logistic", 200),
             "logistic, 20,000 rows": ("logistic", 20_000),

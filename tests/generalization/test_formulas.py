@@ -40,6 +40,7 @@ def test_each_placing_of_the_infimum():
 def test_infinite_information_bounds_nothing_unless_the_range_is_known():
     # f = [X == Y] for a continuous X = Y is 1, yet it is surely 0 once they are decoupled.
     assert gen.decoupling_bound(SubGaussianCGF(0), np.inf) == np.inf
+    assert gen.decoupling_bound(BoundedCGF(0, 1, mean=0), np.inf) == 1
     assert gen.mi_bound(BoundedCGF(0, 1), np.inf, 10) == 1
     assert gen.decoupling_bound(SubGaussianCGF(), [np.inf, 2], weights=[0, 1]) == approx(2)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from itlearn._inputs import as_flag, as_integer
 from itlearn.info import _checks as check
-from itlearn.info._cgf import CGF, BoundedCGF
+from itlearn.info._cgf import CGF
 from itlearn.info._conjugate import least_ratio
 from itlearn.info._user_cgf import CGFLike, as_cgf
 
@@ -208,8 +208,7 @@ def mean_inverse(
             least = least_ratio(mean_psi, np.nan_to_num(information), precision=1e-10)
             bounds = np.minimum(least, mean(laid_out(cgf._top()), shared))
             bounds = np.where(information > 0, bounds, 0.0)
-        if not isinstance(cgf, BoundedCGF):
-            # The coupled law may then lie wholly where the decoupled one has no mass.
-            bounds = np.where(information < np.inf, bounds, np.inf)
+        # With infinite information the coupled law may lie where the decoupled one has no mass.
+        bounds = np.where(information < np.inf, bounds, mean(laid_out(cgf._ceiling), shared))
         rest = tuple(axis for axis in (-2, -1) if axis not in shared)
         return float(mean(bounds, rest).item())

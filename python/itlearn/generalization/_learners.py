@@ -28,7 +28,7 @@ class Learner:
         self._is_estimator = hasattr(learner, "fit")
         self._seeded: list[Any] = []
         #: Whether it is one of scikit-learn's own models, with no part of the user's in it. Those
-        #: accept read-only arrays, and a generator in place of a seed.
+        #: predict without writing to X, and accept a generator in place of a seed.
         self.standard = False
         if self._is_estimator:
             if not hasattr(learner, "predict"):

@@ -107,7 +107,7 @@ def _round_losses(losses: Floats, study: Study, means: Floats, differences: Inte
 
 
 class _Runner:
-    """The learner never gets to write to the user's data, though it may to its own copy."""
+    """A learner that might overwrite its input gets a copy of the user's data."""
 
     def __init__(self, study: Study, tally: Tally) -> None:
         self.study, self.tally, self.fit = study, tally, study.learner.fitter()
@@ -131,7 +131,7 @@ class _Runner:
         drawn, training_X, training_y = ready or self._draw(rng)
         study, X, y, rows = self.study, drawn.X, drawn.y, drawn.rows
         predictor = self.fit(training_X, training_y, rng)
-        if len(rows) > 0.95 * len(y) and (whole := self._copy(X)) is not None:
+        if len(rows) > 0.95 * len(y) and (whole := self._whole(X)) is not None:
             losses = study.loss(y, predict(predictor, whole)).take(rows)
         else:
             losses = study.loss(take(y, rows), predict(predictor, take(X, rows)))
@@ -141,14 +141,12 @@ class _Runner:
         totals: Floats = np.add.reduceat(losses, drawn.starts, dtype=float)
         return totals / np.diff(drawn.starts, append=len(losses))
 
-    def _copy(self, X: Any) -> Any:
+    def _whole(self, X: Any) -> Any:
         """All the rows, where that is quicker than picking them."""
+        if self.study.learner.standard:
+            return X
         if type(X) is not np.ndarray or isinstance(self.study.source, Sampler):
             return X.copy() if hasattr(X, "shape") and hasattr(X, "copy") else None
-        if self.study.learner.standard:
-            view = X.view()
-            view.flags.writeable = False
-            return view
         # Fresh pages would cost more than the copy.
         self._scratch = np.empty_like(X) if self._scratch is None else self._scratch
         np.copyto(self._scratch, X)

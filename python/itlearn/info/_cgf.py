@@ -29,6 +29,8 @@ class CGF(ABC):
 
     #: The shape of the batch; empty for one function.
     shape: tuple[int, ...] = ()
+    # How far F can exceed its mean under any law at all.
+    _ceiling: Floats = np.array(np.inf)
 
     def __call__(self, t: ArrayLike) -> Any:
         points = check.not_negative("t", t)
@@ -106,11 +108,12 @@ class BoundedCGF(CGF):
         self._own(low=low, high=high)
         self._width: Floats = high - low
         check.require("high", high, self._width >= 0, "at least low")
-        self._ends = None
+        self._ends, self._ceiling = None, self._width
         if mean is not None:
             mean = check.finite("mean", mean)
             self._own(low=low, high=high, mean=mean)
             check.require("mean", mean, (low <= mean) & (mean <= high), "between low and high")
+            self._ceiling = high - mean
             low, high, mean = np.broadcast_arrays(low, high, mean)
             width = np.where(high > low, high - low, 1.0)
             weights = [(high - mean) / width, np.where(high > low, (mean - low) / width, 1.0)]
