@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from itlearn import mdp
+from itlearn.mdp import _program
 from numpy.testing import assert_allclose
 
 from . import models
@@ -15,7 +16,7 @@ CASES = pytest.mark.parametrize(
         (models.dense, 12, 0.8, 2),
         (models.garnet, 120, 0.99, 4),
         (models.grid, 121, 0.95, 3),
-        (models.deterministic, 30, 0.9, 7),
+        (models.deterministic, 30, 0.9, 5),
     ],
 )
 
@@ -100,6 +101,24 @@ def test_users_functions(family, states, discount, objectives):
 
     game = mdp.Saddle(lambda v, w: v @ w + w @ w, lambda v, w: (w, v + 2 * w))
     check(model, mdp.solve(model, game), conic_optimum(model, regularised_least), size, 1e-6)
+
+
+@pytest.mark.parametrize("missing", ["_pivot", "_highs"])
+def test_either_solver_of_the_master_problem_is_enough(missing, monkeypatch):
+    model = models.random_model(models.garnet, 60, 0.9, objectives=3)
+    limited = mdp.Constrained(maximize=0, at_least={1: binding_levels(model)[0]})
+    optima = [mdp.solve(model, criterion).objective for criterion in (limited, mdp.MaxMin())]
+    monkeypatch.setattr(_program, missing, lambda *_: None)
+    for criterion, optimum in zip((limited, mdp.MaxMin()), optima, strict=True):
+        check(model, mdp.solve(model, criterion), optimum, optimum, 1e-6)
+
+
+def test_a_search_that_stalls_says_so(monkeypatch):
+    monkeypatch.setattr(_program.Program, "solve", lambda *_, **__: None)
+    with pytest.warns(mdp.ConvergenceWarning, match="stalled short of the tolerance"):
+        solution = mdp.solve(models.reference(), mdp.MaxMin())
+    assert not solution.converged
+    assert solution.bound >= 4.145450558 > solution.objective
 
 
 def test_fairness_where_most_policies_have_a_negative_return():

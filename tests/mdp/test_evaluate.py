@@ -89,15 +89,17 @@ def test_each_objective_has_its_own_tolerance():
     assert (found.error_bound <= 1e-9 * 5.2 * np.array([1e-40, 1, 1e40])).all()
 
 
-@pytest.mark.parametrize("family", [models.garnet, models.grid])
-def test_a_ruinous_state_that_is_never_reached_spoils_no_other(family):
+@pytest.mark.parametrize("ruin", [-1e12, -1e25])
+@pytest.mark.parametrize("family", [models.garnet, models.grid, models.river])
+def test_a_ruinous_state_that_is_never_reached_spoils_no_other(family, ruin):
     plain = models.random_model(family, 400, 0.99)
     actions, policy = plain.num_actions, random_policy(plain)
     moves = sparse.block_diag([plain.transitions, np.ones((actions, 1))], format="csr")
-    rewards = np.vstack([plain.rewards, np.full(actions, -1e12)])
+    rewards = np.vstack([plain.rewards, np.full(actions, ruin)])
     model = mdp.MDP(moves, rewards, 0.99, initial=np.append(plain.initial, 0))
     found = mdp.evaluate(model, np.vstack([policy, policy[0]]))
     assert_allclose(found.values[:-1], models.true_values(plain, policy), rtol=1e-8)
+    assert_allclose(mdp.solve(model).values[:-1], models.optimal_values(plain), rtol=1e-6)
 
 
 def test_action_values_names_and_shapes():

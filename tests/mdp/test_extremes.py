@@ -190,6 +190,7 @@ def test_ctrl_c_stops_every_long_call():
         signal.signal(signal.SIGINT, signal.default_int_handler)
         small, limited = models.reference(), mdp.Constrained(maximize=0, at_least={{1: 3}})
         slow = models.random_model(models.clusters, 200_000, 0.99999, objectives=6)
+        endless = models.rebuilt(small, discount=1 - 1e-12)
         calls = [
             lambda: mdp.evaluate(slow, np.zeros(200_000), tol=0),
             lambda: mdp.solve(slow, mdp.Minimize(0), tol=0),
@@ -197,7 +198,7 @@ def test_ctrl_c_stops_every_long_call():
             lambda: mdp.pareto_front(slow),
             lambda: mdp.npg_step(small, np.zeros(20), [1, 1], step_size=1, steps=10**12),
             lambda: mdp.solve(small, limited, method=mdp.ARNPG(1, inner_steps=10**12)),
-            lambda: mdp.solve(models.rebuilt(small, discount=1 - 1e-12), limited, method=mdp.CRPO(1, rollouts=50)),
+            lambda: mdp.solve(endless, limited, method=mdp.CRPO(1, rollouts=50)),
         ]
         for call in calls:
             threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()

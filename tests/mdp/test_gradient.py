@@ -1,4 +1,4 @@
-"""The natural policy gradient methods: the printed rules, their theorems and the adaptive defaults."""
+"""The gradient methods: the printed rules, their theorems and the adaptive defaults."""
 
 import itlearn
 import numpy as np

@@ -103,7 +103,7 @@ def test_a_corrupt_sparse_matrix_is_refused(part, value):
 def test_a_model_owns_its_data_and_results_survive_pickling(form):
     moves, rewards = form(ROWS), np.stack([REWARDS, REWARDS**2])
     model = mdp.MDP(
-        moves, dict(zip("ab", rewards, strict=True)), 0.9, allowed=REWARDS != REWARDS.min()
+        moves, dict(zip("ab", rewards, strict=True)), 0.9, allowed=REWARDS > 0.05
     )
     moves *= 0
     rewards *= 0

@@ -139,7 +139,7 @@ def test_categories_dates_and_nullable_columns():
     [
         (",", ";", "check the separator"),
         ("reward", "gain", "no column 'reward'.* with rewards="),
-        ("0.5,6", '"0,5",6', "'0,5' in row 1; if that is a decimal comma"),
+        ("0.5,6", '"0,5",6', "'0,5' in row 1; name the decimal or thousands mark"),
         ("0.5,6", "50%,6", "'50%' in row 1; it must be a plain number"),
         ("0.5,6", "0.5,", "column 'reward' is empty in row 1"),
         ("2,7", ",7", "column 'state' is empty in row 3"),
@@ -152,6 +152,14 @@ def test_categories_dates_and_nullable_columns():
 def test_faults_are_named_in_the_tables_own_terms(read, old, new, message):
     with pytest.raises(ValueError, match=message):
         mdp.MDP.from_table(parsed(CLEAN.replace(old, new), read), 0.95)
+
+
+def test_labels_that_look_alike():
+    table = {"state": ["caf\u00e9", "cafe\u0301"], "action": ["go", "go"], "probability": [0.5, 0.5]}
+    table |= {"next_state": table["state"], "reward": ["\N{MINUS SIGN}1", "-1"]}
+    assert mdp.solve(mdp.MDP.from_table(table, 0.5)).named_values == {"caf\u00e9": -2}
+    with pytest.raises(ValueError, match="Is 'Go' meant to be the same as 'go'"):
+        mdp.MDP.from_table(table | {"action": ["go", "Go"]}, 0.5)
 
 
 def test_headers_that_differ_only_in_spelling_need_a_choice():

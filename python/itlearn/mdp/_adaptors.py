@@ -41,7 +41,7 @@ def from_rows(
     with np.errstate(all="ignore"):
         shares = np.nan_to_num(probabilities / totals[pairs])
         parts = np.where(rewards == -np.inf, np.where(shares > 0, -np.inf, 0), shares * rewards)
-    means = np.stack([np.bincount(pairs, part, size) for part in parts])
+    means = np.array([np.bincount(pairs, part, size) for part in parts], dtype=np.float64)
     allowed = np.bincount(pairs, minlength=size) > 0
     return transitions, means.reshape(-1, *shape), allowed.reshape(shape)
 
@@ -78,7 +78,7 @@ def gymnasium_arrays(env: Any) -> tuple[Any, Floats, Floats | None, NDArray[np.b
     lively = np.bincount(starts, (ends != starts) | (signals != 0).any(axis=0), states) > 0
     resting = ~lively & (np.bincount(starts, minlength=states) > 0)
     if not resting[ends[over]].all():
-        # The added state, and any state without actions where episodes only end, lead to the former.
+        # Any state without actions, where episodes only end, leads to the added one too.
         idle = np.setdiff1d(np.append(ends[over], states), np.append(starts, ends[~over]))
         added = len(idle) * actions
         starts = np.append(starts, idle.repeat(actions))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -90,7 +91,7 @@ class Search:
         best: Bound | None = None,
         settled: Callable[[Mixture, Bound | None], bool] | None = None,
     ) -> tuple[Mixture | None, Bound | None]:
-        """Adds policies until the best bound is within `allowed` of the best mixture, or `settled`."""
+        """Adds policies until the bound is within `allowed` of the mixture, or `settled`."""
         linear = not isinstance(master, ConcaveMaster)
         self._origins = {} if best is None else {0: best.cut}
         mixture, gap, accuracy = None, np.inf, np.inf
@@ -98,7 +99,7 @@ class Search:
         while (found := master(self.table, self._sizes(), accuracy)) is not None:
             mixture, self.shares = found, found.shares
             target = allowed(mixture.cut) / 2
-            size = max(np.abs(mixture.cut.slope) @ self._sizes(), 1e-200)
+            size = max(float(np.abs(mixture.cut.slope) @ self._sizes()), 1e-200)
             latest = np.inf if best is None else best.value - mixture.value
             done = stalled or idle > PATIENCE or latest <= max(target, best.floor if best else 0)
             # Until the end, returns need only be known well beside the gap.
@@ -125,7 +126,7 @@ class Search:
                 best = bound if best is None or bound.value < best.value else best
                 if best.value - mixture.value <= max(target, best.floor):
                     break
-                self._add(bound, error)
+                self._add(bound, error if within > target / 4 else 0.0)
                 if mixture.cut.at(self.columns[-1].returns) > level or (
                     settled and settled(mixture, best)
                 ):
@@ -135,7 +136,7 @@ class Search:
         return mixture, best
 
     def reach(self, *, strictly: bool = False) -> Floats:
-        """Finds a mixture that meets the goal's terms, or proves that none comes within the tolerance.
+        """Finds a mixture that meets the goal's terms, or proves that none comes near.
 
         Returns the levels, lowered to what that mixture reaches where it falls just short.
         """
@@ -190,10 +191,8 @@ class Search:
             self.goal = Goal(
                 goal.kind, goal.handle, len(axes), tuple((i, 1.0, 0.0) for i in range(len(axes)))
             )
-        try:
+        with suppress(InfeasibleError):
             self.reach(strictly=True)
-        except InfeasibleError:
-            pass
         self.goal = goal
         if not inside(self.shares):
             remedy = "raise offset" if goal.terms else "widen its domain"
@@ -266,5 +265,6 @@ def generate_columns(oracle: Oracle, goal: Goal, reporter: Reporter | None) -> S
             occupancy[states, column.actions] += share * column.visits
     # Where the mixture never goes, any action will do; this one is best for the final weights.
     policy = policy_of(occupancy, best.optimum.actions)
-    history = history_of(goal, *map(np.array, zip(*search.rounds, strict=True)))
+    rounds = search.rounds or [(search.table[0], search.table[0], best.cut.multipliers)]
+    history = history_of(goal, *map(np.array, zip(*rounds, strict=True)))
     return oracle.solution(goal, policy, best, search.collected(), ColumnGeneration(), history)

@@ -273,7 +273,7 @@ class Saddle(_Custom):
     def _respond(self, returns: Floats, weights: Floats | None) -> Cut:
         weights = self._best_weights(returns) if weights is None else weights
         slope = self._slopes(returns, weights)[0]
-        return Cut(slope, self._value(returns, weights) - slope @ returns, weights)
+        return Cut(slope, self._value(returns, weights) - float(slope @ returns), weights)
 
     def _bind(self, objectives: Objectives, discount: float | None) -> Goal:
         handle = _core.Goal.custom(self._least, self._slopes, True)

@@ -71,7 +71,7 @@ class Goal:
         slope = self.gradient(returns)
         if self.kind == "linear":
             return Cut(slope, 0.0, np.zeros(len(self.terms)))
-        return Cut(slope, self.value(returns) - slope @ returns)
+        return Cut(slope, self.value(returns) - float(slope @ returns))
 
     def rows(self) -> tuple[Floats, Floats]:
         """The terms as ``matrix @ returns - levels``."""

@@ -24,7 +24,7 @@ MOST_CUTS = 300
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """Each policy's share, the criterion's value, and a cut that no policy so far lifts above it."""
+    """Each policy's share, the criterion's value, and the cut that supports it there."""
 
     shares: Floats
     value: float
@@ -43,12 +43,16 @@ def _unit(size: Any) -> Any:
     return np.where(size > 1e-290, size, 1.0) / MAGNIFY
 
 
-def _highest_least(program: Program, heights: Floats, size: float) -> tuple[Floats, Floats] | None:
+def _highest_least(
+    program: Program, heights: Floats, sizes: Floats
+) -> tuple[Floats, Floats] | None:
     """The shares that maximise the least of ``heights @ shares``, and the weights on those rows."""
-    found = program.solve((heights - heights.min(axis=0).max()) / _unit(size))
+    top = heights.max(axis=1).min()
+    units = _unit(np.maximum(sizes, abs(top)))
+    found = program.solve((heights - top) / units[:, None], lift=units.min() / units)
     if found is None or not found[1].any():
         return None
-    return found[0], _simplex.on_simplex(found[1])
+    return found[0], _simplex.on_simplex(found[1] * (units.min() / units))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +64,12 @@ class MaxMinMaster:
     program: Program = field(default_factory=Program)
 
     def cut(self, weights: Floats) -> Cut:
-        return Cut(weights @ self.matrix, -weights @ self.levels, weights)
+        return Cut(weights @ self.matrix, -float(weights @ self.levels), weights)
 
     def __call__(self, table: Floats, sizes: Floats, accuracy: float) -> Mixture | None:
         heights = self.matrix @ table.T - self.levels[:, None]
         magnitudes = np.maximum(np.abs(self.matrix) @ sizes, np.abs(self.levels))
-        found = _highest_least(self.program, heights, magnitudes.min())
+        found = _highest_least(self.program, heights, magnitudes)
         return found and Mixture(found[0], float((heights @ found[0]).min()), self.cut(found[1]))
 
 
@@ -79,13 +83,13 @@ class LimitedMaster:
     program: Program = field(default_factory=Program)
 
     def cut(self, prices: Floats) -> Cut:
-        return Cut(self.target + prices @ self.matrix, -prices @ self.levels, prices)
+        return Cut(self.target + prices @ self.matrix, -float(prices @ self.levels), prices)
 
     def __call__(self, table: Floats, sizes: Floats, accuracy: float) -> Mixture | None:
         gains, slack = table @ self.target, self.matrix @ table.T - self.levels[:, None]
         unit = _unit(np.abs(self.target) @ sizes)
         units = _unit(np.maximum(np.abs(self.matrix) @ sizes, np.abs(self.levels)))
-        found = self.program.solve(slack / units[:, None], (gains - gains.max()) / unit)
+        found = self.program.solve(slack / units[:, None], gains=(gains - gains.max()) / unit)
         if found is None:
             return None
         shares, prices = found[0], found[1] * unit / units
@@ -111,7 +115,9 @@ class ConcaveMaster:
             if cut.at(table).max() - value <= accuracy:
                 break
             size = np.abs(cut.slope) @ sizes
-            found = _highest_least(Program(), np.array([each.at(table) for each in cuts]), size)
+            found = _highest_least(
+                Program(), np.array([each.at(table) for each in cuts]), np.full(len(cuts), size)
+            )
             if found is None:
                 break
             trial, cut = found[0], Cut.blend(cuts, found[1])
@@ -126,7 +132,7 @@ class ConcaveMaster:
         return Mixture(shares, value, cut)
 
     def _descend(self, table: Floats, shares: Floats) -> Floats:
-        """Optimises over the policies in use and the few most promising, which keeps SLSQP quick."""
+        """Mixes only the policies in use and the most promising, which keeps SLSQP quick."""
         goal = self._goal
         promise = table @ goal.gradient(shares @ table)
         active = np.union1d(
@@ -142,7 +148,7 @@ class ConcaveMaster:
         return found
 
     def _inside(self, table: Floats, best: Floats, trial: Floats) -> Floats:
-        """A point on the way from `best` to `trial`, clear of the edge of the criterion's domain."""
+        """A point on the way from `best` to `trial`, clear of the edge of the domain."""
         for step in 0.5 ** np.arange(60):
             if np.isfinite(self._goal.value((best + step * (trial - best)) @ table)):
                 return best + 0.9 * step * (trial - best)  # type: ignore[no-any-return]

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
-    """`values` and their mean `value` are within half the gap of the optimum and of the policy's own.
+    """`values` and their mean `value` are within half the gap of the optimal and the policy's.
 
     `floor` is the part of the gap that is due to rounding.
     """
@@ -152,9 +152,7 @@ class Oracle:
         values, returns, errors = self.evaluate(policy)
         value = goal.value(returns)
         slope = np.abs(goal.gradient(returns) if goal.kind == "linear" else bound.cut.slope)
-        doubt = (
-            (np.abs(goal.rows()[0]) @ errors).max() if goal.kind == "max-min" else slope @ errors
-        )
+        doubt = value - goal.value(returns - errors) if goal.kind == "max-min" else slope @ errors
         gap = bound.value - value
         if goal.kind == "linear" and not goal.terms:
             shortfall = bound.optimum.values - bound.cut.slope @ values
@@ -184,7 +182,7 @@ class Oracle:
 
 
 def policy_of(occupancy: Floats, otherwise: NDArray[np.uint32]) -> Floats:
-    """The stationary policy with this occupancy, which it overwrites. Unvisited states get `otherwise`."""
+    """Turns an occupancy into its stationary policy, in place. Unvisited states get `otherwise`."""
     visits = occupancy @ np.ones(occupancy.shape[1])
     unvisited = np.flatnonzero(visits < 1e-300)
     occupancy[unvisited] = 0

@@ -88,7 +88,7 @@ class ParetoFront:
 
 
 def _corners(points: Floats) -> tuple[Floats, list[list[int]]]:
-    """The corner weights of ``max(points @ weights)`` on the simplex, and the points best at each."""
+    """The corners of ``max(points @ weights)`` on the simplex, and the points best at each."""
     from scipy.spatial import HalfspaceIntersection
 
     count, size = points.shape
@@ -123,9 +123,9 @@ def _vertices(points: Floats) -> tuple[NDArray[np.intp], Floats]:
         sums[best] += corner
     kept = np.flatnonzero(sums.any(axis=1))
     centres = sums[kept] / sums[kept].sum(axis=1, keepdims=True)
-    alive = np.ones(len(kept), dtype=bool)
+    rivals, alive = points[kept], np.ones(len(kept), dtype=bool)
     for place, weights in enumerate(centres):
-        heights = points[kept] @ weights
+        heights = rivals @ weights
         alive[place] = False
         alive[place] = heights[place] > heights[alive].max(initial=-np.inf) + 1e-12
     return kept[alive], centres[alive]
@@ -239,8 +239,8 @@ def pareto_front(
     gaps = np.zeros(known.count)
     gaps[chosen] = gap
     if not complete and max_points is None:
-        message = f"the front was cut off at {most} points, with the gap {brief(gaps)}; raise tol or max_points"
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        message = f"the front was cut off at {most} points, with the gap {brief(gaps)}"
+        warnings.warn(f"{message}; raise tol or max_points", ConvergenceWarning, stacklevel=2)
     return ParetoFront(
         returns=frozen(explorer.returns[kept[order]]),
         actions=frozen(

@@ -18,7 +18,7 @@ TOLERANCE = 1e-10
 
 
 class Program:
-    """Maximises ``gains @ shares`` with ``rows @ shares >= 0``, or without gains, the least row.
+    """Maximises ``gains @ shares`` with ``rows @ shares >= 0``, or else t with ``>= t * lift``.
 
     SciPy's HiGHS solves it, but cannot resume, and setting it up takes longer than pricing a model
     with thousands of states. So when a column has been added, a few pivots from the last basis are
@@ -28,20 +28,25 @@ class Program:
     def __init__(self) -> None:
         self._basis: NDArray[np.intp] | None = None
 
-    def solve(self, rows: Floats, gains: Floats | None = None) -> tuple[Floats, Floats] | None:
+    def solve(
+        self, rows: Floats, *, gains: Floats | None = None, lift: Floats | None = None
+    ) -> tuple[Floats, Floats] | None:
         """The shares and the rows' duals, or None if there are none or HiGHS fails."""
         count, policies = rows.shape
-        # The variables are each row's surplus, the least row if that is the goal, and the shares.
-        first = count + (gains is None)
+        # The variables are each row's surplus, t if that is the goal, and the shares.
+        first = count + (lift is not None)
         matrix, goal = np.zeros((count + 1, first + policies)), np.zeros(first + policies)
-        matrix[:count, :count], matrix[:count, count:first] = -np.eye(count), -1
+        matrix[:count, :count] = -np.eye(count)
+        if lift is not None:
+            matrix[:count, count] = -lift
         matrix[:count, first:], matrix[count, first:] = rows.clip(-1e14, 1e14), 1
         goal[count:] = np.eye(1, policies + 1)[0] if gains is None else gains.clip(-1e14, 1e14)
         if self._basis is None:
-            best = rows.min(axis=0).argmax()
+            heights = rows if lift is None else rows / np.maximum(lift, 1e-100)[:, None]
+            best = heights.min(axis=0).argmax()
             self._basis = np.append(np.arange(count), first + best)
-            if gains is None:
-                self._basis[rows[:, best].argmin()] = count
+            if lift is not None:
+                self._basis[heights[:, best].argmin()] = count
         found = _pivot(matrix, goal, self._basis, first) if count <= 64 else None
         if found is None:
             found = _highs(matrix[:, count:], goal[count:], first - count)
@@ -88,7 +93,7 @@ def _highs(matrix: Floats, goal: Floats, free: int) -> tuple[Floats, Floats] | N
     """The last row of `matrix` sums the shares, and the first `free` variables have no bounds."""
     from scipy.optimize import linprog
 
-    bounds = np.tile([0, np.inf], (len(goal), 1))
+    bounds: Any = np.tile([0, np.inf], (len(goal), 1))
     bounds[:free, 0] = -np.inf
     for tolerance, presolve in (TOLERANCE, False), (1e-9, True), (1e-7, True):
         options: Any = {
@@ -99,6 +104,6 @@ def _highs(matrix: Floats, goal: Floats, free: int) -> tuple[Floats, Floats] | N
         }
         zeros = np.zeros(len(matrix) - 1)
         found = linprog(-goal, -matrix[:-1], zeros, matrix[-1:], [1], bounds, options=options)
-        if found.status == 0:
+        if found.status == 0 and found.x is not None:
             return found.x, -found.ineqlin.marginals
     return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -37,8 +37,9 @@ def minimize(
     def scaled_gradient(point: Floats) -> Floats:
         point = on_simplex(point)
         here = gradient(point) if np.isfinite(value(point)) else slope
-        return (here - here @ point) / unit  # type: ignore[no-any-return]
+        return (here - here @ point) / unit
 
+    total: Any = {"type": "eq", "fun": lambda x: x.sum() - 1, "jac": np.ones_like}
     with warnings.catch_warnings():
         # SLSQP may pass a bound by one rounding error, and says so.
         warnings.filterwarnings("ignore", "Values in x were outside bounds")
@@ -47,8 +48,8 @@ def minimize(
             start,
             jac=scaled_gradient,
             method="SLSQP",
-            bounds=optimize.Bounds(0, 1),
-            constraints={"type": "eq", "fun": lambda x: x.sum() - 1, "jac": np.ones_like},
+            bounds=optimize.Bounds(0.0, 1.0),
+            constraints=total,
             options={"ftol": 1e-16, "maxiter": 100},
         )
     if not np.isfinite(found.x).all() or not found.x.max() > 0:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -55,8 +56,18 @@ class Table:
 def _with_labels(message: str, states: Sequence[Any], actions: Sequence[Any]) -> str:
     """Puts labels in place of the indices in a message about the model."""
     labels = {"state": states, "action": actions}
-    message = re.sub(r", or be all zero.*", "", message)
-    return re.sub(r"(state|action) (\d+)", lambda m: f"{m[1]} {labels[m[1]][int(m[2])]!r}", message)
+    hints = []
+
+    def name(match: re.Match[str]) -> str:
+        known = labels[match[1]]
+        label = known[int(match[2])]
+        if isinstance(label, str) and _plain(label):
+            twins = [other for other in known if other != label and _plain(other) == _plain(label)]
+            hints.extend(f". Is {label!r} meant to be the same as {twin!r}?" for twin in twins)
+        return f"{match[1]} {label!r}"
+
+    message = re.sub(r"(state|action) (\d+)", name, re.sub(r", or be all zero.*", "", message))
+    return message + "".join(hints[:1])
 
 
 def _plain(header: Any) -> str:
@@ -100,7 +111,7 @@ def _tidy(cell: Any) -> Any:
     if isinstance(cell, np.generic) and not isinstance(cell, np.datetime64 | np.timedelta64):
         cell = cell.item()
     if isinstance(cell, str):
-        return cell.strip() or None
+        return unicodedata.normalize("NFC", cell.strip()) or None
     if isinstance(cell, float) and cell.is_integer():
         return int(cell)
     return None if type(cell).__name__ == "NAType" or cell != cell else cell
@@ -125,7 +136,7 @@ def _distinct(header: Any, column: NDArray[Any]) -> tuple[list[Any], Integers]:
 def _parsed(cell: Any) -> Any:
     """The number that a cell holds, perhaps as text, or None."""
     try:
-        return _tidy(float(cell))
+        return _tidy(float(cell.replace("\N{MINUS SIGN}", "-") if isinstance(cell, str) else cell))
     except (TypeError, ValueError, OverflowError):
         return None
 
@@ -139,8 +150,8 @@ def _numbers(header: Any, column: NDArray[Any]) -> Floats:
     for code, (cell, number) in enumerate(zip(cells, numbers, strict=True)):
         if number is None and cell is not None:
             remedy = "it must be a plain number"
-            if isinstance(cell, str) and re.fullmatch(r"[-+]?\d*,\d+(e[-+]?\d+)?", cell.lower()):
-                remedy = "if that is a decimal comma, say so when reading the table"
+            if isinstance(cell, str) and re.search(r"\d,\d", cell):
+                remedy = "name the decimal or thousands mark when reading the table"
             row = np.argmax(codes == code)
             raise ValueError(f"column {header!r} has {cell!r:.60} in row {row}; {remedy}")
     return np.array(numbers, dtype=np.float64)[codes]
@@ -149,7 +160,7 @@ def _numbers(header: Any, column: NDArray[Any]) -> Floats:
 def _in_order(labels: list[Any]) -> list[Any]:
     """Sorted, by value if all are numbers held as text; as they came if they cannot be compared."""
     if all(isinstance(label, str) and _parsed(label) is not None for label in labels):
-        return sorted(labels, key=lambda label: (float(label), label))
+        return sorted(labels, key=lambda label: (_parsed(label), label))
     try:
         return sorted(labels)
     except TypeError:

@@ -1,19 +1,25 @@
 //! Optimal control for a weighted sum of the rewards: policy iteration whose evaluations are only
 //! as exact as they need to be, helped on slow chains by ordered sweeps.
 
+mod headway;
 mod improve;
 mod sweep;
 
 use super::evaluate::{Evaluation, Summary, evaluate_with, least_collected, summarise};
-use super::linear::residual::Residual;
+use super::linear::residual::{Residual, rounding};
 use super::linear::{FEW_STATES, Policy, Side, System, Tolerance};
 use super::model::{Model, Transitions};
 use super::wide::{accumulate, extremes, inner, largest_magnitude};
 use crate::Result;
 use crate::runtime::{memory, parallel};
+use headway::Headway;
 use improve::Improver;
 use std::sync::Arc;
 use sweep::Sweeper;
+
+/// Policy iteration needs about ten steps. After this many, every evaluation is exact, so that
+/// rounding cannot keep it going for ever.
+const MOST_ROUGH_STEPS: usize = 30;
 
 /// The answer for one weighted reward.
 pub struct Optimum {
@@ -74,9 +80,6 @@ impl Planner {
             Tolerance::Absolute(error) => Tolerance::Absolute(error / unit),
             relative => relative,
         };
-        // The best values that exact evaluations have given, and for how many none has risen.
-        let (mut record, mut idle) = (Vec::new(), 0);
-        let (mut swept, mut unswept, mut exact, mut bold) = (false, 0, false, true);
         if self.system.has_factors() {
             // The last policy is still factorised, so its values for this reward cost one solve.
             let policy = Policy::Actions(&self.improver.policy);
@@ -84,54 +87,7 @@ impl Planner {
             self.system.follow(policy)?;
             self.system.values(&reward, &mut self.values, Tolerance::Relative(1e-9), 0.0)?;
         }
-        let (found, stuck) = loop {
-            self.system.normalise(Side::Values, &mut self.values);
-            let (found, changed) =
-                self.improver.improve(&mut self.system, &self.reward, &self.values)?;
-            let (middle, radius) = (found.middle(), found.radius());
-            let magnitudes: Vec<f64> =
-                self.improver.reward.iter().map(|reward| reward.abs()).collect();
-            let collected =
-                least_collected(&model, &magnitudes).max(horizon * (middle.abs() - 3.0 * radius));
-            let goal = found.goal(&model, depth, tolerance.allows(collected) / 2.0);
-            // With few states, going on to the exact optimum costs next to nothing.
-            let close = radius <= goal && (model.states > FEW_STATES || changed == 0 && exact);
-            if close || idle >= 3 || (exact && changed == 0) {
-                break (found, radius > goal);
-            }
-            let residual = &self.improver.residual;
-            let values = &mut self.values;
-            for_lanes!([values], [residual], |_| *values += residual - middle);
-            // When few actions change, one or two exact steps usually finish sooner than sweeps.
-            let nearly = self.system.has_factors() && changed < model.states / 100 && unswept < 2;
-            if self.slow && !swept && !nearly && self.sweep(&found, goal, bold)? {
-                (swept, exact, unswept) = (true, false, 0);
-                continue;
-            }
-            self.system.follow(Policy::Actions(&self.improver.policy))?;
-            // The fewer actions change, the more of an evaluation will still be of use afterwards.
-            let share = (changed as f64 / model.states as f64).min(0.1);
-            exact = self.slow || model.states <= FEW_STATES || share * radius <= goal / 2.0;
-            let aim = horizon * model.discount * if exact { goal / 2.0 } else { share * radius };
-            let reward = &self.improver.reward;
-            let (solved, finished) = self.system.try_values(
-                reward,
-                &mut self.values,
-                Tolerance::Absolute(aim),
-                0.0,
-                self.slow,
-            )?;
-            (self.slow, exact) = (self.slow || !finished, exact && finished);
-            if exact {
-                let (fell, rose) = raise(&mut record, &self.values, solved.offset);
-                idle = if rose > 2.0 * solved.error { 0 } else { idle + 1 };
-                // Plain sweeps never lose ground, so they take over once bolder ones have.
-                if swept && bold && fell > 2.0 * solved.error {
-                    (bold, idle) = (false, 0);
-                }
-            }
-            (swept, unswept) = (false, unswept + 1);
-        };
+        let (found, stuck) = self.iterate(tolerance, depth)?;
         let offset = model.discount * horizon * found.middle();
         let mut values = self.values.clone();
         accumulate(&mut values, 1.0, &self.improver.residual);
@@ -142,6 +98,50 @@ impl Planner {
         let removable =
             if stuck { 0.0 } else { 2.0 * unit * model.discount * horizon * found.radius() };
         Ok(Optimum { values, value, gap, floor: gap - removable })
+    }
+
+    /// Returns the last greedy step's residual, and whether rounding kept it from the tolerance.
+    fn iterate(&mut self, tolerance: Tolerance, depth: usize) -> Result<(Residual, bool)> {
+        let model = self.model.clone();
+        let (horizon, few) = (1.0 / (1.0 - model.discount), model.states <= FEW_STATES);
+        let (mut headway, mut evaluations) = (Headway::new(), 0);
+        // Whether the values came from sweeps, or from an exact evaluation; and when sweeps last ran.
+        let (mut swept, mut exact, mut last_swept, mut bold) = (false, false, 0, true);
+        loop {
+            self.system.normalise(Side::Values, &mut self.values);
+            let (found, changed) = self.improver.improve(&mut self.system, &self.reward, &self.values)?;
+            let (middle, radius) = (found.middle(), found.radius());
+            let magnitudes: Vec<f64> = self.improver.reward.iter().map(|reward| reward.abs()).collect();
+            let collected = least_collected(&model, &magnitudes).max(horizon * (middle.abs() - 3.0 * radius));
+            let goal = found.goal(&model, depth, tolerance.allows(collected) / 2.0);
+            headway.note_radius(radius);
+            // With few states, going on to the exact optimum costs next to nothing.
+            if (radius <= goal && !few) || (exact && changed == 0) || headway.is_stuck() {
+                return Ok((found, radius > goal));
+            }
+            let (values, residual) = (&mut self.values, &self.improver.residual);
+            for_lanes!([values], [residual], |_| *values += residual - middle);
+            // When few actions change, one or two exact steps usually finish sooner than sweeps.
+            let nearly = self.system.has_factors() && changed < model.states / 100 && evaluations < last_swept + 2;
+            if self.slow && !swept && !nearly && self.sweep(&found, goal, bold)? {
+                (swept, exact, last_swept) = (true, false, evaluations);
+                continue;
+            }
+            // The fewer actions change, the more of an evaluation will still be of use afterwards.
+            let rough = radius * (changed as f64 / model.states as f64).min(0.1);
+            evaluations += 1;
+            exact = self.slow || few || rough <= goal / 2.0 || evaluations > MOST_ROUGH_STEPS;
+            let aim = if headway.is_faltering() { 0.0 } else if exact { goal / 2.0 } else { rough };
+            let aim = Tolerance::Absolute(horizon * model.discount * aim);
+            self.system.follow(Policy::Actions(&self.improver.policy))?;
+            let (solved, finished) = self.system.try_values(&self.improver.reward, &mut self.values, aim, 0.0, self.slow)?;
+            (self.slow, exact) = (self.slow || !finished, exact && finished);
+            let doubt = |value: f64| horizon * (solved.usual_residual + rounding(depth, value.abs()));
+            // Plain sweeps never lose ground, so they take over once bold ones have.
+            let fell = exact && headway.note_values(&self.values, solved.offset, doubt);
+            bold &= !(fell && swept);
+            swept = false;
+        }
     }
 
     /// Sets the reward, and returns what it was divided by: a power of two that keeps it near 1, so
@@ -199,7 +199,7 @@ impl Planner {
         let budget = self.model.states.isqrt() / 2;
         let sweeper = self.sweeper.as_mut().expect("just made");
         // Taking the least residual off the rewards makes the values a lower bound.
-        sweeper.run((&self.reward, found.low), &mut self.values, goal, bold, budget).map(|()| true)
+        sweeper.run((&self.reward, found.inner_low), &mut self.values, goal, bold, budget).map(|()| true)
     }
 
     /// As [`summarise`], using what the planner has learnt of the model.
@@ -213,14 +213,3 @@ impl Planner {
     }
 }
 
-/// Lifts `record` to `values + offset`. Returns the largest fall below it and the largest rise.
-fn raise(record: &mut Vec<f64>, values: &[f64], offset: f64) -> (f64, f64) {
-    record.resize(values.len(), f64::NEG_INFINITY);
-    let (mut fell, mut rose) = (0.0f64, 0.0f64);
-    for (best, value) in record.iter_mut().zip(values) {
-        let change = value + offset - *best;
-        (fell, rose) = (fell.max(-change), rose.max(change));
-        *best = best.max(value + offset);
-    }
-    (fell, rose)
-}

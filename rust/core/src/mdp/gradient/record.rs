@@ -4,6 +4,7 @@ use super::learner::Iterate;
 use super::tables::{Table, Tables};
 use crate::Result;
 use crate::mdp::wide::{accumulate, flat, flat_mut};
+use crate::numeric::reduce;
 use crate::runtime::memory;
 
 /// Each series has an entry, or a row, for the start and for each step.
@@ -68,7 +69,7 @@ impl Recorder {
         run.iterations.push(run.iterations.last().unwrap_or(&0) + inner_steps);
         let half = &mut self.halves[usize::from(step > self.steps / 2)];
         accumulate(flat_mut(half), share, flat(&policy.occupancy));
-        if self.spacing.is_some_and(|spacing| (self.steps - step) % spacing == 0) {
+        if self.spacing.is_some_and(|spacing| (self.steps - step).is_multiple_of(spacing)) {
             tables.unpack_onto(&policy.occupancy, &mut run.occupancies);
         }
         match (rank, &mut self.best) {
@@ -86,7 +87,7 @@ impl Recorder {
         accumulate(flat_mut(&mut whole), 1.0, flat(&second));
         let mixture = |sum: &Table| {
             let mut mixture = tables.unpack(sum)?;
-            let factor = 1.0 / crate::numeric::reduce::sum(&mixture);
+            let factor = 1.0 / reduce::sum(&mixture);
             for_lanes!([mixture], [], |_| *mixture *= factor);
             Ok::<_, crate::Error>(mixture)
         };

@@ -2,6 +2,7 @@
 
 use super::chain::{Chain, Side};
 use super::front::{PANEL, eliminate, panel_size};
+use super::graph::poll_sometimes;
 use super::plan::{Front, Plan};
 use crate::Result;
 use crate::mdp::wide::{WIDTH, Wide, add_scaled, dot, flat, flat_mut};
@@ -36,6 +37,9 @@ impl Factors {
             let stride = states.div_ceil(WIDTH);
             let mut front = memory::filled(states * stride, Wide::ZERO)?;
             for (state, row) in front.chunks_mut(stride).map(flat_mut).enumerate() {
+                if state % 256 == 255 {
+ monitor::poll()?;
+}
                 row[state] = 1.0;
                 chain.for_each_next(state, |next, p| row[next] -= discount * p);
             }
@@ -47,6 +51,7 @@ impl Factors {
         for state in 0..states {
             let (neighbours, slots) = (graph.of(state), &slots[graph.starts[state]..]);
             let slot = |next: usize| slots[neighbours.partition_point(|&x| (x as usize) < next)];
+            poll_sometimes(state)?;
             entries[slot(state)] = 1.0;
             chain.for_each_next(state, |next, p| entries[slot(next)] -= discount * p);
         }

@@ -1,4 +1,4 @@
-//! BiCGStab (van der Vorst, 1992), for slow chains whose factors would be dense.
+//! BiCGStab, for slow chains whose factors would be dense.
 
 use super::chain::{Chain, Side};
 use crate::Result;

@@ -47,6 +47,8 @@ enum Stage {
 pub struct Solved {
     pub offset: f64,
     pub error: f64,
+    /// The size of the residual, leaving out the rounding at states of unusually large value.
+    pub usual_residual: f64,
 }
 
 /// How far a solve has come.
@@ -57,6 +59,8 @@ struct Check {
     level: f64,
     /// Below this size, a lack of progress is put down to rounding.
     noise: f64,
+    /// The same for plain iteration, which can also be held back by a slow chain.
+    usual_noise: f64,
 }
 
 pub struct System {
@@ -128,15 +132,13 @@ impl System {
                 let found = Residual::of(residual, values, reward);
                 let middle = found.middle();
                 for_lanes!([residual], [], |_| *residual -= middle);
-                solved = Solved {
-                    offset: middle / (1.0 - model.discount),
-                    error: found.error(&model, depth),
-                };
+                let (noise, usual_noise) = (found.noise(depth), found.usual_noise(&model, depth, values, reward));
+solved = Solved { offset: middle / (1.0 - model.discount), error: found.error(&model, depth), usual_residual: found.radius() + usual_noise };
                 // The values are centred, so the offset is near the return.
                 let collected = collected
                     .max(solved.offset.abs() - 3.0 * found.radius() / (1.0 - model.discount));
                 let goal = found.goal(&model, depth, tolerance.allows(collected));
-                Check { size: found.radius(), goal, level: middle, noise: found.noise(depth) }
+                Check { size: found.radius(), goal, level: middle, noise, usual_noise }
             })?;
         Ok((solved, finished))
     }
@@ -152,7 +154,7 @@ impl System {
         self.solve(Side::Visits, &source, visits, true, &mut |_, residual| {
             for_lanes!([sizes], [residual], |_| *sizes = residual.abs());
             size = reduce::sum(&sizes);
-            Check { size, goal, level: 0.0, noise }
+            Check { size, goal, level: 0.0, noise, usual_noise: noise }
         })?;
         for_lanes!([visits], [], |_| *visits = visits.max(0.0));
         self.normalise(Side::Visits, visits);
@@ -191,7 +193,7 @@ impl System {
             self.chain.multiply(side, x, residual)?;
             for_lanes!([residual], [right, x], |isa| *residual =
                 isa.fma(discount, *residual, right) - x);
-            let Check { size, goal, level, noise } = check(x, residual);
+            let Check { size, goal, level, noise, usual_noise } = check(x, residual);
             self.passes += 1;
             if self.reports {
                 monitor::report(self.passes, None);
@@ -207,13 +209,14 @@ impl System {
             if !done && since >= window {
                 let stalled = !(size <= 0.7 * mark);
                 let remaining =
-                    window as f64 * (goal.max(noise / 16.0) / size).ln() / (size / mark).ln();
+                    window as f64 * (goal.max(noise.min(1e-6 * size)) / size).ln() / (size / mark).ln();
                 let (warm_up, patience) =
                     if self.chain.is_dense() { (8, states / 8) } else { (16, 200) };
                 let slow = rounds >= warm_up && !(size < mark && remaining <= patience as f64);
                 (mark, since) = (size, 0);
                 match self.stage {
-                    _ if stalled && size <= noise => done = true,
+                    _ if stalled && size <= usual_noise => done = true,
+                    Stage::Krylov { .. } if stalled && size <= noise => done = true,
                     Stage::Iterate if slow && !insist => {
                         accumulate(x, 1.0, &self.residual);
                         return Ok(false);

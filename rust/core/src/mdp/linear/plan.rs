@@ -1,5 +1,5 @@
 //! The symbolic half of a multifrontal factorisation: an order of elimination that keeps the factors
-//! sparse, and the tree of dense fronts that it leads to (Liu, SIAM Review 34, 1992).
+//! sparse, and the tree of dense fronts that it leads to.
 
 use super::front::{PANEL, panel_size};
 use super::graph::{Graph, poll_sometimes};
@@ -7,6 +7,8 @@ use crate::Result;
 use crate::mdp::wide::WIDTH;
 use crate::runtime::{memory, monitor, parallel};
 use std::ops::Range;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 const NONE: u32 = u32::MAX;
 
@@ -66,11 +68,7 @@ impl Plan {
     /// For an undirected `graph`. If factorising would take more than `budget` multiplications,
     /// returns how many instead: infinity if the factors would not fit in memory.
     pub fn sparse(graph: Graph, budget: f64) -> Result<std::result::Result<Plan, f64>> {
-        let neighbours: Vec<usize> = graph.neighbours.iter().map(|&state| state as usize).collect();
-        let ordering = amd::order(graph.states(), &graph.starts, &neighbours, &Default::default());
-        let (order, steps, figures) = ordering.expect("the graph is well formed");
-        drop(neighbours);
-        monitor::poll()?;
+        let (order, steps, figures) = minimum_degree(&graph)?;
         if !fits(3 * figures.lnz, figures.d_max) {
             return Ok(Err(f64::INFINITY));
         }
@@ -206,6 +204,30 @@ impl Plan {
         self.pattern = Some((graph, slots));
         Ok(())
     }
+}
+
+/// The state at each step, the step of each state, and what the elimination will cost.
+fn minimum_degree(graph: &Graph) -> Result<(Vec<usize>, Vec<usize>, amd::Info)> {
+    let neighbours: Vec<usize> = graph.neighbours.iter().map(|&state| state as usize).collect();
+    let pattern = Arc::new((graph.starts.clone(), neighbours));
+    let order = move || {
+        let (starts, neighbours) = &*pattern;
+        amd::order(starts.len() - 1, starts, neighbours, &Default::default()).expect("the graph is well formed")
+    };
+    // The ordering cannot be cancelled, so a long one runs where it can be abandoned.
+    if graph.neighbours.len() > 1 << 17 {
+        let ((sender, receiver), task) = (mpsc::channel(), order.clone());
+        if std::thread::Builder::new().spawn(move || sender.send(task()).ok()).is_ok() {
+            loop {
+                match receiver.recv_timeout(Duration::from_millis(10)) {
+                    Ok(ordering) => return Ok(ordering),
+                    Err(mpsc::RecvTimeoutError::Timeout) => monitor::poll()?,
+                    Err(mpsc::RecvTimeoutError::Disconnected) => break,
+                }
+            }
+        }
+    }
+    Ok(order())
 }
 
 /// For each step, the first later step that it touches.

@@ -24,6 +24,11 @@ impl Tolerance {
 /// Differences below this share of a value may be rounding.
 pub const GRAIN: f64 = 2.0 * f64::EPSILON;
 
+/// The most that rounding changes a state's residual, for values and rewards of this magnitude.
+pub fn rounding(depth: usize, magnitude: f64) -> f64 {
+    (depth + 6) as f64 * (f64::EPSILON * magnitude + f64::MIN_POSITIVE)
+}
+
 /// The extremes of a residual.
 #[derive(Clone, Copy)]
 pub struct Residual {
@@ -101,7 +106,18 @@ impl Residual {
 
     /// The most that rounding can have changed an entry, the rows' own sums included.
     pub fn noise(&self, depth: usize) -> f64 {
-        (depth + 6) as f64 * (f64::EPSILON * self.magnitude + f64::MIN_POSITIVE)
+        rounding(depth, self.magnitude)
+    }
+
+    /// As `noise`, but for the states where the process starts, which a few states of huge value
+    /// that it never reaches do not affect.
+    pub fn usual_noise(&self, model: &Model, depth: usize, values: &[f64], reward: &[f64]) -> f64 {
+        if self.radius() > self.noise(depth) {
+            return 0.0;
+        }
+        let sizes = values.iter().zip(reward).map(|(value, reward)| value.abs() + reward.abs());
+        let mean: f64 = sizes.zip(&model.initial).map(|(size, share)| size * share).sum();
+        rounding(depth, self.magnitude.min(100.0 * (mean + self.middle().abs())))
     }
 
     /// The most by which `v + e + discount / (1 - discount) * middle` misses the true values.
