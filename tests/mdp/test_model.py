@@ -102,9 +102,7 @@ def test_a_corrupt_sparse_matrix_is_refused(part, value):
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 def test_a_model_owns_its_data_and_results_survive_pickling(form):
     moves, rewards = form(ROWS), np.stack([REWARDS, REWARDS**2])
-    model = mdp.MDP(
-        moves, dict(zip("ab", rewards, strict=True)), 0.9, allowed=REWARDS > 0.05
-    )
+    model = mdp.MDP(moves, dict(zip("ab", rewards, strict=True)), 0.9, allowed=REWARDS > 0.05)
     moves *= 0
     rewards *= 0
     solution = mdp.solve(model, mdp.MaxMin())

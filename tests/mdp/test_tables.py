@@ -155,7 +155,11 @@ def test_faults_are_named_in_the_tables_own_terms(read, old, new, message):
 
 
 def test_labels_that_look_alike():
-    table = {"state": ["caf\u00e9", "cafe\u0301"], "action": ["go", "go"], "probability": [0.5, 0.5]}
+    table = {
+        "state": ["caf\u00e9", "cafe\u0301"],
+        "action": ["go", "go"],
+        "probability": [0.5, 0.5],
+    }
     table |= {"next_state": table["state"], "reward": ["\N{MINUS SIGN}1", "-1"]}
     assert mdp.solve(mdp.MDP.from_table(table, 0.5)).named_values == {"caf\u00e9": -2}
     with pytest.raises(ValueError, match="Is 'Go' meant to be the same as 'go'"):

@@ -73,7 +73,9 @@ class MDP:
         if self._sparse:
             matrix = transitions.tocsr()
             kind = np.int32 if matrix.indptr.dtype == matrix.indices.dtype == np.int32 else np.int64
-            starts, columns = (np.require(x, kind, ("C", "A")) for x in (matrix.indptr, matrix.indices))
+            starts, columns = (
+                np.require(x, kind, ("C", "A")) for x in (matrix.indptr, matrix.indices)
+            )
             values = as_floats("transitions.data", matrix.data)
             self._handle = _core.Model.sparse(outline, (starts, columns), values)
         else:

@@ -152,13 +152,17 @@ class Oracle:
         values, returns, errors = self.evaluate(policy)
         value = goal.value(returns)
         slope = np.abs(goal.gradient(returns) if goal.kind == "linear" else bound.cut.slope)
-        doubt = value - goal.value(returns - errors) if goal.kind == "max-min" else slope @ errors
+        doubt, size = slope @ errors, slope @ collected
+        if goal.kind == "max-min":
+            matrix = goal.rows()[0]
+            doubt = value - goal.value(returns - errors)
+            size = max(size, matrix[(matrix @ returns).argmin()] @ collected)
         gap = bound.value - value
         if goal.kind == "linear" and not goal.terms:
             shortfall = bound.optimum.values - bound.cut.slope @ values
             gap = shortfall.max() + bound.optimum.gap / 2
         gap = max(float(gap + doubt), 0.0)
-        converged = gap <= max(self.allowed(slope @ collected), 2 * bound.floor + 4 * doubt)
+        converged = gap <= max(self.allowed(size), 2 * bound.floor + 4 * doubt)
         if goal.constrained:
             limited, levels = np.abs(goal.rows()[0]), np.abs(goal.rows()[1])
             allowed = self.allowed(np.maximum(limited @ collected, levels))

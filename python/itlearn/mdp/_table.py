@@ -56,7 +56,7 @@ class Table:
 def _with_labels(message: str, states: Sequence[Any], actions: Sequence[Any]) -> str:
     """Puts labels in place of the indices in a message about the model."""
     labels = {"state": states, "action": actions}
-    hints = []
+    hints: list[str] = []
 
     def name(match: re.Match[str]) -> str:
         known = labels[match[1]]

@@ -109,10 +109,13 @@ impl Planner {
         let (mut swept, mut exact, mut last_swept, mut bold) = (false, false, 0, true);
         loop {
             self.system.normalise(Side::Values, &mut self.values);
-            let (found, changed) = self.improver.improve(&mut self.system, &self.reward, &self.values)?;
+            let (found, changed) =
+                self.improver.improve(&mut self.system, &self.reward, &self.values)?;
             let (middle, radius) = (found.middle(), found.radius());
-            let magnitudes: Vec<f64> = self.improver.reward.iter().map(|reward| reward.abs()).collect();
-            let collected = least_collected(&model, &magnitudes).max(horizon * (middle.abs() - 3.0 * radius));
+            let magnitudes: Vec<f64> =
+                self.improver.reward.iter().map(|reward| reward.abs()).collect();
+            let collected =
+                least_collected(&model, &magnitudes).max(horizon * (middle.abs() - 3.0 * radius));
             let goal = found.goal(&model, depth, tolerance.allows(collected) / 2.0);
             headway.note_radius(radius);
             // With few states, going on to the exact optimum costs next to nothing.
@@ -122,7 +125,9 @@ impl Planner {
             let (values, residual) = (&mut self.values, &self.improver.residual);
             for_lanes!([values], [residual], |_| *values += residual - middle);
             // When few actions change, one or two exact steps usually finish sooner than sweeps.
-            let nearly = self.system.has_factors() && changed < model.states / 100 && evaluations < last_swept + 2;
+            let nearly = self.system.has_factors()
+                && changed < model.states / 100
+                && evaluations < last_swept + 2;
             if self.slow && !swept && !nearly && self.sweep(&found, goal, bold)? {
                 (swept, exact, last_swept) = (true, false, evaluations);
                 continue;
@@ -131,12 +136,25 @@ impl Planner {
             let rough = radius * (changed as f64 / model.states as f64).min(0.1);
             evaluations += 1;
             exact = self.slow || few || rough <= goal / 2.0 || evaluations > MOST_ROUGH_STEPS;
-            let aim = if headway.is_faltering() { 0.0 } else if exact { goal / 2.0 } else { rough };
+            let aim = if headway.is_faltering() {
+                0.0
+            } else if exact {
+                goal / 2.0
+            } else {
+                rough
+            };
             let aim = Tolerance::Absolute(horizon * model.discount * aim);
             self.system.follow(Policy::Actions(&self.improver.policy))?;
-            let (solved, finished) = self.system.try_values(&self.improver.reward, &mut self.values, aim, 0.0, self.slow)?;
+            let (solved, finished) = self.system.try_values(
+                &self.improver.reward,
+                &mut self.values,
+                aim,
+                0.0,
+                self.slow,
+            )?;
             (self.slow, exact) = (self.slow || !finished, exact && finished);
-            let doubt = |value: f64| horizon * (solved.usual_residual + rounding(depth, value.abs()));
+            let doubt =
+                |value: f64| horizon * (solved.usual_residual + rounding(depth, value.abs()));
             // Plain sweeps never lose ground, so they take over once bold ones have.
             let fell = exact && headway.note_values(&self.values, solved.offset, doubt);
             bold &= !(fell && swept);
@@ -199,7 +217,9 @@ impl Planner {
         let budget = self.model.states.isqrt() / 2;
         let sweeper = self.sweeper.as_mut().expect("just made");
         // Taking the least residual off the rewards makes the values a lower bound.
-        sweeper.run((&self.reward, found.inner_low), &mut self.values, goal, bold, budget).map(|()| true)
+        sweeper
+            .run((&self.reward, found.inner_low), &mut self.values, goal, bold, budget)
+            .map(|()| true)
     }
 
     /// As [`summarise`], using what the planner has learnt of the model.
@@ -212,4 +232,3 @@ impl Planner {
         evaluate_with(&mut self.system, policy, tolerance)
     }
 }
-

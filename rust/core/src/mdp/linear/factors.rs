@@ -38,8 +38,8 @@ impl Factors {
             let mut front = memory::filled(states * stride, Wide::ZERO)?;
             for (state, row) in front.chunks_mut(stride).map(flat_mut).enumerate() {
                 if state % 256 == 255 {
- monitor::poll()?;
-}
+                    monitor::poll()?;
+                }
                 row[state] = 1.0;
                 chain.for_each_next(state, |next, p| row[next] -= discount * p);
             }

@@ -132,8 +132,13 @@ impl System {
                 let found = Residual::of(residual, values, reward);
                 let middle = found.middle();
                 for_lanes!([residual], [], |_| *residual -= middle);
-                let (noise, usual_noise) = (found.noise(depth), found.usual_noise(&model, depth, values, reward));
-solved = Solved { offset: middle / (1.0 - model.discount), error: found.error(&model, depth), usual_residual: found.radius() + usual_noise };
+                let (noise, usual_noise) =
+                    (found.noise(depth), found.usual_noise(&model, depth, values, reward));
+                solved = Solved {
+                    offset: middle / (1.0 - model.discount),
+                    error: found.error(&model, depth),
+                    usual_residual: found.radius() + usual_noise,
+                };
                 // The values are centred, so the offset is near the return.
                 let collected = collected
                     .max(solved.offset.abs() - 3.0 * found.radius() / (1.0 - model.discount));
@@ -208,8 +213,8 @@ solved = Solved { offset: middle / (1.0 - model.discount), error: found.error(&m
             let mut done = size <= goal && (rounds > 1 || states > FEW_STATES);
             if !done && since >= window {
                 let stalled = !(size <= 0.7 * mark);
-                let remaining =
-                    window as f64 * (goal.max(noise.min(1e-6 * size)) / size).ln() / (size / mark).ln();
+                let remaining = window as f64 * (goal.max(noise.min(1e-6 * size)) / size).ln()
+                    / (size / mark).ln();
                 let (warm_up, patience) =
                     if self.chain.is_dense() { (8, states / 8) } else { (16, 200) };
                 let slow = rounds >= warm_up && !(size < mark && remaining <= patience as f64);

@@ -212,7 +212,8 @@ fn minimum_degree(graph: &Graph) -> Result<(Vec<usize>, Vec<usize>, amd::Info)> 
     let pattern = Arc::new((graph.starts.clone(), neighbours));
     let order = move || {
         let (starts, neighbours) = &*pattern;
-        amd::order(starts.len() - 1, starts, neighbours, &Default::default()).expect("the graph is well formed")
+        amd::order(starts.len() - 1, starts, neighbours, &Default::default())
+            .expect("the graph is well formed")
     };
     // The ordering cannot be cancelled, so a long one runs where it can be abandoned.
     if graph.neighbours.len() > 1 << 17 {
