@@ -11,9 +11,9 @@ from itlearn.bandits._noise import BernoulliNoise, ExponentialNoise, SubGaussian
 from itlearn.bandits._sequential import LUCB, Racing, TopTwo, TrackAndStop, UGapE
 
 if TYPE_CHECKING:
-    from itlearn import _core
     from itlearn.bandits._arms import Arms
     from itlearn.bandits._goal import Goal
+    from itlearn.bandits._methods import CoreMethod
 
 
 def default_method(arms: Arms, goal: Goal) -> Method:
@@ -40,7 +40,7 @@ def chosen_method(method: object, arms: Arms | None, goal: Goal, name: str = "me
     return method
 
 
-def method_from_core(described: _core._Method) -> Method:
+def method_from_core(described: CoreMethod) -> Method:
     known: list[Method]
     if isinstance(described, str):
         known = [Ladder(False), Ladder(True), WNElim(), MedElim(), VMedElim(), AdaptedMedElim()]

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TypeAlias
 
 from itlearn._inputs import as_flag
 
-if TYPE_CHECKING:
-    from itlearn import _core
+# As the core takes it: a name, or sampling, stopping, threshold, bounds and growth.
+CoreMethod: TypeAlias = str | tuple[str, str, str, str, float]
 
 
 @dataclass(frozen=True)
 class Method:
     """The base of all methods."""
 
-    def _to_core(self) -> _core._Method:
+    def _to_core(self) -> CoreMethod:
         raise NotImplementedError
 
 
 class _Schedule(Method):
-    def _to_core(self) -> _core._Method:
+    def _to_core(self) -> CoreMethod:
         return type(self).__name__
 
 
@@ -44,7 +44,7 @@ class Ladder(Method):
         if self.independent is not None:
             object.__setattr__(self, "independent", as_flag("independent", self.independent))
 
-    def _to_core(self) -> _core._Method:
+    def _to_core(self) -> CoreMethod:
         return "Ladder, independent" if self.independent else "Ladder"
 
 

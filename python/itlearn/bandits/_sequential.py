@@ -9,7 +9,7 @@ from itlearn._inputs import as_number
 from itlearn.bandits._methods import Method
 
 if TYPE_CHECKING:
-    from itlearn import _core
+    from itlearn.bandits._methods import CoreMethod
 
 _CHOICES = {
     "threshold": ("proved", "heuristic"),
@@ -58,7 +58,7 @@ class SequentialMethod(Method):
         shown = [f"{field.name}={value!r}" for field, value in settings if value != field.default]
         return f"{type(self).__name__}({', '.join(shown)})"
 
-    def _with_rules(self, sampling: str, stopping: str = "likelihood-ratio") -> _core._Method:
+    def _with_rules(self, sampling: str, stopping: str = "likelihood-ratio") -> CoreMethod:
         return sampling, stopping, self.threshold, self.bounds, self.growth
 
 
@@ -78,7 +78,7 @@ class Racing(SequentialMethod):
 
     stopping: Literal["intervals", "likelihood-ratio"] = "intervals"
 
-    def _to_core(self) -> _core._Method:
+    def _to_core(self) -> CoreMethod:
         return self._with_rules("Racing", self.stopping)
 
 
@@ -89,7 +89,7 @@ class LUCB(SequentialMethod):
     It serves any m. Its settings are those of `SequentialMethod`.
     """
 
-    def _to_core(self) -> _core._Method:
+    def _to_core(self) -> CoreMethod:
         return self._with_rules("LUCB", "intervals")
 
 
@@ -100,7 +100,7 @@ class UGapE(SequentialMethod):
     It serves any m. Its settings are those of `SequentialMethod`.
     """
 
-    def _to_core(self) -> _core._Method:
+    def _to_core(self) -> CoreMethod:
         return self._with_rules("UGapE", "intervals")
 
 
@@ -121,7 +121,7 @@ class TrackAndStop(SequentialMethod):
 
     tracking: Literal["C", "D"] = "D"
 
-    def _to_core(self) -> _core._Method:
+    def _to_core(self) -> CoreMethod:
         return self._with_rules(self.tracking)
 
 
@@ -134,5 +134,5 @@ class TopTwo(SequentialMethod):
     Its settings are those of `SequentialMethod`.
     """
 
-    def _to_core(self) -> _core._Method:
+    def _to_core(self) -> CoreMethod:
         return self._with_rules("TopTwo")

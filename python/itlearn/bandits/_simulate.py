@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from itlearn._inputs import Seed
+    from itlearn.bandits._methods import CoreMethod
 
 # The core's codes for how a run ended.
 _PROVED, _HEURISTIC, _CAP = range(3)
@@ -35,7 +36,7 @@ _PROVED, _HEURISTIC, _CAP = range(3)
 class _Design(NamedTuple):
     arms: Arms
     goal: Goal
-    methods: list[_core._Method]
+    methods: list[CoreMethod]
     max_pulls: int | None
     key: int
 

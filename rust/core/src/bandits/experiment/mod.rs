@@ -12,6 +12,7 @@ use super::batch::{Order, Request};
 use super::identify::{Evidence, Identification};
 use super::machine::{Machine, Method};
 use super::problem::Problem;
+use super::sequential::BYTES_AN_ARM;
 use super::tally::Tally;
 use super::verdict::{Ending, Verdict};
 use crate::Result;
@@ -61,7 +62,9 @@ pub struct Batch {
 
 impl Experiment {
     pub fn new(problem: Problem, method: Method) -> Result<Experiment> {
-        memory::require_room(problem.arms as u128 * 200, "an experiment with so many arms")?;
+        // A sequential method plans large batches on a second copy of itself.
+        let bytes = 240 + if matches!(method, Method::Sequential(_)) { BYTES_AN_ARM } else { 0 };
+        memory::require_room(problem.arms as u128 * bytes, "an experiment with so many arms")?;
         let mut experiment = Experiment {
             state: State::Running(Box::new(Machine::new(method, &problem)?)),
             accounts: Accounts::new(problem.arms)?,

@@ -2,11 +2,11 @@
 
 use super::leaders::{Bounded, Leaders, keep_largest};
 use super::rules::Judge;
+use super::slots::union;
 use super::sweep::scores;
 use crate::Result;
 use crate::numeric::block::BLOCK;
 use crate::numeric::picks::{Slot, index};
-use crate::numeric::sorted::union;
 use crate::runtime::parallel;
 
 /// Some arms of one tile, in rising order, each with a number of pulls or a weight.
@@ -59,15 +59,27 @@ pub fn rank(
 }
 
 /// Turns weights into whole pulls that add up to about `pulls`, by rounding their running sum.
-pub fn apportion(tiles: &mut [Portions], pulls: f64) {
-    let (total, mut owed) = (tiles.iter().flatten().map(|&(_, weight)| weight).sum::<f64>(), 0.0);
-    for portions in tiles {
-        portions.retain_mut(|(_, portion)| {
-            owed += if *portion > 0.0 { pulls * (*portion / total) } else { 0.0 };
+pub fn apportion(tiles: &mut [Portions], pulls: f64) -> Result<()> {
+    let work = tiles.iter().map(Vec::len).sum();
+    let totals = parallel::map(&*tiles, work, |portions| {
+        Ok(portions.iter().map(|each| each.1).sum::<f64>())
+    })?;
+    let total: f64 = totals.iter().sum();
+    let share = |weight: f64| if weight > 0.0 { pulls * (weight / total) } else { 0.0 };
+    let carried = totals.iter().scan(0.0, |owed: &mut f64, &weight| {
+        Some(std::mem::replace(owed, (*owed + share(weight)).fract()))
+    });
+    parallel::map(tiles.iter_mut().zip(carried), work, |(portions, mut owed)| {
+        let mut kept = 0;
+        for at in 0..portions.len() {
+            owed += share(portions[at].1);
             // A cast, because `floor` is a library call at the baseline instruction set.
-            *portion = owed as i64 as f64;
-            owed -= *portion;
-            *portion >= 1.0
-        });
-    }
+            let whole = owed as i64 as f64;
+            (owed, portions[kept]) = (owed - whole, (portions[at].0, whole));
+            kept += usize::from(whole >= 1.0);
+        }
+        portions.truncate(kept);
+        Ok(())
+    })?;
+    Ok(())
 }

@@ -1,13 +1,15 @@
 //! The m arms with the best lower bounds, and what the data prove about them.
 
 use super::rules::Judge;
+use super::slots::{locate, union};
 use crate::Result;
 use crate::bandits::verdict::{Ending, Verdict};
 use crate::numeric::block::BLOCK;
 use crate::numeric::compress::compress;
+use crate::numeric::elementary::at_least;
 use crate::numeric::picks::{Picks, Slot, every_slot, first_slots};
 use crate::numeric::select::{self, Cut};
-use crate::numeric::sorted::{from_tiles, locate};
+use crate::numeric::sorted::from_tiles;
 use crate::runtime::memory;
 use crate::runtime::parallel::{self, TILE};
 
@@ -36,18 +38,15 @@ impl Bounded {
         if other.slots.is_empty() {
             return;
         }
-        let (own, mut from, mut bounds) = (std::mem::take(self), 0, other.bounds.into_iter());
-        locate(&own.slots, &other.slots, |slot, place, found| {
-            self.slots.extend_from_slice(&own.slots[from..place]);
-            self.bounds.extend_from_slice(&own.bounds[from..place]);
-            self.slots.push(slot);
-            self.bounds.extend(
-                bounds.next().map(|bound| if found { bound.max(own.bounds[place]) } else { bound }),
-            );
-            from = place + usize::from(found);
-        });
-        self.slots.extend_from_slice(&own.slots[from..]);
-        self.bounds.extend_from_slice(&own.bounds[from..]);
+        let slots = union(&self.slots, &other.slots);
+        let mut bounds = vec![f64::NEG_INFINITY; slots.len()];
+        for part in [&*self, &other] {
+            let mut theirs = part.bounds.iter();
+            locate(&slots, &part.slots, |_, place, _| {
+                bounds[place] = at_least(*theirs.next().expect("a bound for each"), bounds[place]);
+            });
+        }
+        *self = Bounded { slots, bounds };
     }
 
     /// Of `slots`, those whose bound at `level` is among the `k` largest and reaches `floor`, and

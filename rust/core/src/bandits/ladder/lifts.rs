@@ -3,11 +3,11 @@
 use super::hopefuls::{Portions, apportion};
 use super::leaders::Leaders;
 use super::rules::Judge;
+use super::slots::{locate, union};
 use crate::Result;
 use crate::numeric::block::BLOCK;
 use crate::numeric::picks::Slot;
 use crate::numeric::select;
-use crate::numeric::sorted::{locate, union};
 use crate::runtime::parallel;
 
 const BISECTIONS: usize = 12;
@@ -80,7 +80,7 @@ pub fn lifts(
         })?;
     // Outside the sample, costs can be beyond what the search saw.
     let total: f64 = cheapest.iter().flatten().map(|&(_, cost)| cost).sum();
-    apportion(&mut cheapest, total.min(budget));
+    apportion(&mut cheapest, total.min(budget))?;
     Ok(cheapest)
 }
 

@@ -8,6 +8,7 @@ mod plan;
 mod rivals;
 mod rules;
 mod saved;
+mod slots;
 mod sweep;
 
 pub use saved::SavedLadder;
@@ -21,12 +22,12 @@ use crate::Result;
 use crate::numeric::block::BLOCK;
 use crate::numeric::compress::compress;
 use crate::numeric::picks::Slot;
-use crate::numeric::sorted::{difference, locate};
-use crate::runtime::parallel;
+use crate::runtime::{memory, parallel};
 use leaders::{Leaders, proved_epsilon};
 use plan::{Challenge, Plan};
 use rivals::{Census, Rivals};
 use rules::{Judge, Rules};
+use slots::{difference, locate};
 
 pub struct Ladder {
     rules: Rules,
@@ -40,6 +41,8 @@ pub struct Ladder {
 impl Ladder {
     pub fn new(problem: &Problem, independent: bool) -> Result<Ladder> {
         problem.check_interval_pulls()?;
+        let bytes = 64 * problem.arms as u128 + 192 * problem.goal.m as u128;
+        memory::require_room(bytes, "the ladder on so many arms")?;
         let rules = Rules::new(problem, independent)?;
         Ok(Ladder {
             leaders: Leaders::none(problem.arms),

@@ -5,12 +5,12 @@ use super::leaders::{Bounded, Leaders};
 use super::lifts::lifts;
 use super::rivals::Rivals;
 use super::rules::Judge;
+use super::slots::{locate, union};
 use super::sweep::{Load, Sheet, Sweep};
 use crate::Result;
 use crate::bandits::batch::Part;
 use crate::bandits::problem::Problem;
 use crate::numeric::picks::{Slot, every_slot, index};
-use crate::numeric::sorted::{locate, union};
 use crate::runtime::parallel;
 
 /// The usual share by which a challenger's pulls grow in a round. An arm overshoots what it needs
@@ -115,11 +115,11 @@ impl Plan {
         };
         let mut outsiders: Vec<Portions> =
             challenge.outsiders.iter().enumerate().map(weigh).collect();
-        apportion(&mut outsiders, load.planned / 4.0);
+        apportion(&mut outsiders, load.planned / 4.0)?;
         self.add(judge, outsiders)?;
 
         let mut promising = rank(judge, leaders, &mut self.hopefuls, best, count)?;
-        apportion(&mut promising, load.planned / 4.0);
+        apportion(&mut promising, load.planned / 4.0)?;
         self.add(judge, promising)?;
 
         let leading: f64 = leaders.arms().map(|arm| variances.get(arm)).sum();

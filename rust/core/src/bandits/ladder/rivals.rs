@@ -3,13 +3,13 @@
 
 use super::leaders::{Bounded, Leaders};
 use super::rules::Judge;
+use super::slots::{difference, intersection_len};
 use crate::Result;
 use crate::bandits::bounds::Stats;
 use crate::numeric::block::{BLOCK, Block};
 use crate::numeric::compress::compress;
 use crate::numeric::picks::{Slot, every_slot};
 use crate::numeric::reduce;
-use crate::numeric::sorted::{difference, intersection_len};
 use crate::runtime::parallel;
 
 pub struct Rivals {

@@ -31,7 +31,7 @@ use settings::Stride;
 use stopping::Test;
 
 /// Enough for any of the rules.
-pub const BYTES_AN_ARM: u128 = 160;
+pub const BYTES_AN_ARM: u128 = 192;
 
 pub struct Sequential {
     settings: Settings,

@@ -1,7 +1,7 @@
 //! w* for Bernoulli, Poisson and exponential arms.
 //!
-//! At the optimum every rival's alternative holds the same information, and their shares add up to
-//! 1. One Newton iteration solves for all of that at once. For Gaussian arms 1/information would be
+//! At the optimum every rival's alternative holds the same information, and their shares add up
+//! to 1. One Newton iteration solves for all of that at once. For Gaussian arms 1/information would be
 //! linear in a rival's odds, and a lone share^(-1/2) too, so those are the functions linearised.
 
 use super::rival::{Ends, Geometry, Leader};
