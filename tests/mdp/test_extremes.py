@@ -1,5 +1,7 @@
 """Extreme and malformed arguments, random hard problems, Ctrl-C and progress."""
 
+import sys
+
 import numpy as np
 import pytest
 from itlearn import mdp
@@ -231,6 +233,31 @@ def test_a_progress_function_hears_rising_counts_and_may_cancel(call):
     assert heard[-1] > 0
     with pytest.raises(ZeroDivisionError):
         call(progress=lambda *_: 1 / 0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_short_of_memory_a_solve_is_refused_or_does_without_factors():
+    code = f"""
+        import resource, sys
+        sys.path.insert(0, {str(ROOT / "tests" / "mdp")!r})
+        import models, numpy as np
+        from itlearn import mdp
+        model = models.random_model(models.grid, 62_500, 0.97)
+        policy = np.full((62_500, 4), 0.25)
+        for call in lambda: mdp.evaluate(model, policy), lambda: mdp.solve(model):
+            expected, answers = call().returns, []
+            for megabytes in 5, 10, 20, 30, 45, 70:
+                used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+                resource.setrlimit(resource.RLIMIT_AS, (used + (megabytes << 20), -1))
+                try:
+                    answers.append(call().returns)
+                except MemoryError:
+                    pass
+                resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
+            print(0 < len(answers) < 6, np.allclose(answers, expected), end=" ")
+    """
+    tight = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": "65536"}
+    assert run_python(code, OMP_NUM_THREADS="2", **tight) == "True True True True"
 
 
 def test_dense_models_need_no_scipy():

@@ -222,7 +222,7 @@ class MDP:
             return values.reshape(states, actions, states)
         from scipy.sparse import csr_array
 
-        matrix = csr_array((values.copy(), *pattern[::-1]), shape=(states * actions, states))
+        matrix = csr_array((values, *pattern[::-1]), shape=(states * actions, states), copy=True)
         return matrix if self._sparse else frozen(matrix.toarray().reshape(states, actions, states))
 
     def __repr__(self) -> str:

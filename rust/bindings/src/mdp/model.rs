@@ -5,6 +5,7 @@ use crate::runtime::job::{self, Reporter};
 use itlearn_core::mdp::evaluate::{self, Evaluation};
 use itlearn_core::mdp::model::{self, Outline, Transitions};
 use itlearn_core::mdp::{Policy, Tolerance};
+use itlearn_core::runtime::memory;
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use std::sync::Arc;
@@ -109,10 +110,16 @@ impl Model {
         })
     }
 
-    /// Copies of the row starts and the columns, unless the model is held dense.
-    fn pattern<'py>(&self, py: Python<'py>) -> Option<(Array<'py, usize>, Array<'py, u32>)> {
-        let Transitions::Sparse(rows) = &self.0.transitions else { return None };
-        Some((PyArray1::from_slice(py, rows.parts().0), PyArray1::from_slice(py, rows.parts().1)))
+    /// The row starts and the columns, unless the model is held dense.
+    fn pattern<'py>(this: &Bound<'py, Self>) -> Option<(Array<'py, usize>, Array<'py, u32>)> {
+        fn parts(model: &Model) -> (&[usize], &[u32]) {
+            match &model.0.transitions {
+                Transitions::Dense(_) => (&[], &[]),
+                Transitions::Sparse(rows) => (rows.parts().0, rows.parts().1),
+            }
+        }
+        let sparse = matches!(this.get().0.transitions, Transitions::Sparse(_));
+        sparse.then(|| (view(this, |model| parts(model).0), view(this, |model| parts(model).1)))
     }
 
     fn checked_policy<'py>(&self, name: &str, policy: Reals<'py>) -> PyResult<Array<'py>> {
@@ -145,7 +152,11 @@ impl Model {
     }
 
     fn look_ahead<'py>(&self, values: Reals<'py>) -> PyResult<Array<'py>> {
-        let (py, values, mut out) = (values.py(), values.as_slice()?, vec![0.0; self.0.pairs()]);
+        let (py, values, mut out) = (
+            values.py(),
+            values.as_slice()?,
+            memory::filled(self.0.pairs(), 0.0).map_err(job::raise)?,
+        );
         job::run(py, None, || self.0.look_ahead(values, &mut out))?;
         Ok(read_only(py, out))
     }

@@ -60,7 +60,7 @@ pub(super) fn least_collected(model: &Model, magnitudes: &[f64]) -> f64 {
 }
 
 pub fn evaluate(model: &Arc<Model>, policy: Policy, tolerance: Tolerance) -> Result<Evaluation> {
-    let mut system = System::new(model.clone(), false);
+    let mut system = System::new(model.clone(), false)?;
     system.reports = true;
     evaluate_with(&mut system, policy, tolerance)
 }
@@ -92,9 +92,9 @@ pub(super) fn evaluate_with(
 
 /// The discounted share of time that the policy spends in each state, within `tolerance` in total.
 pub fn visits(model: &Arc<Model>, policy: Policy, tolerance: f64) -> Result<Vec<f64>> {
-    let mut system = System::new(model.clone(), false);
+    let mut system = System::new(model.clone(), false)?;
     system.follow(policy)?;
-    let mut visits = model.initial.clone();
+    let mut visits = memory::copied(&model.initial)?;
     system.visits(&mut visits, tolerance)?;
     Ok(visits)
 }
@@ -132,7 +132,8 @@ pub(super) fn summarise(
         });
         each.fold(1.0, f64::max)
     };
-    let mut visits = start.to_vec();
+    let mut visits = memory::copied(start)?;
+    model.require_scratch()?;
     let mut error = system.visits(&mut visits, tolerance)?;
     let leverage = leverage(&visits);
     if error * leverage > tolerance {

@@ -93,6 +93,7 @@ impl Model {
         let (states, pairs) = (model.states, model.pairs());
         assert_eq!(transitions.len(), pairs * states);
         let row = |pair: usize| &transitions[pair * states..][..states];
+        memory::require_room(64 * pairs as u128, "this model")?;
         let piece = piece_rows(pairs, transitions.len());
         let checks = parallel::map(parallel::spans(pairs, piece), pairs * states / 8, |pairs| {
             pairs.map(|pair| model.check_row(pair, row(pair), |place| place)).collect()
@@ -278,6 +279,12 @@ impl Model {
 
     pub fn pairs(&self) -> usize {
         self.states * self.actions
+    }
+
+    /// Fails unless a dozen more vectors over the states fit, which is the most that any solver
+    /// allocates between these checks.
+    pub(super) fn require_scratch(&self) -> Result<()> {
+        memory::require_room(12 * 8 * self.states as u128, "solving this model")
     }
 
     /// One objective's rewards.

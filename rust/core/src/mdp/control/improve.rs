@@ -42,14 +42,14 @@ impl Improver {
             model.allowed[state * model.actions..].iter().position(|&allowed| allowed).unwrap_or(0)
                 as u32
         };
-        let zeros = || vec![0.0; model.states];
+        let zeros = || memory::filled(model.states, 0.0);
         Ok(Improver {
             policy: memory::tabulate(model.states, first_allowed)?,
-            reward: zeros(),
-            residual: zeros(),
+            reward: zeros()?,
+            residual: zeros()?,
             bounds: memory::filled(model.pairs(), 0.0)?,
             drift: 0.0,
-            seen: zeros(),
+            seen: zeros()?,
         })
     }
 

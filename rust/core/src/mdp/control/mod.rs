@@ -53,7 +53,7 @@ impl Planner {
     pub fn new(model: Arc<Model>) -> Result<Planner> {
         let sample = |objective| model.reward(objective).iter().step_by(model.pairs() / 1000 + 1);
         let size = |objective| sample(objective).map(|reward| reward.abs()).sum::<f64>() / 1000.0;
-        let mut system = System::new(model.clone(), true);
+        let mut system = System::new(model.clone(), true)?;
         system.reports = true;
         Ok(Planner {
             system,
@@ -62,7 +62,7 @@ impl Planner {
             slow: false,
             reward: memory::filled(model.pairs(), 0.0)?,
             sizes: (0..model.objectives).map(size).collect(),
-            values: vec![0.0; model.states],
+            values: memory::filled(model.states, 0.0)?,
             model,
         })
     }
@@ -75,6 +75,7 @@ impl Planner {
     pub fn optimize(&mut self, weights: &[f64], tolerance: Tolerance) -> Result<Optimum> {
         let model = self.model.clone();
         let (horizon, depth) = (1.0 / (1.0 - model.discount), model.depth + model.objectives);
+        model.require_scratch()?;
         let unit = self.weigh(weights)?;
         let tolerance = match tolerance {
             Tolerance::Absolute(error) => Tolerance::Absolute(error / unit),
@@ -89,7 +90,7 @@ impl Planner {
         }
         let (found, stuck) = self.iterate(tolerance, depth)?;
         let offset = model.discount * horizon * found.middle();
-        let mut values = self.values.clone();
+        let mut values = memory::copied(&self.values)?;
         accumulate(&mut values, 1.0, &self.improver.residual);
         let value = unit * (inner(&model.initial, &values) + offset);
         for_lanes!([values], [], |_| *values = unit * (*values + offset));
@@ -215,6 +216,7 @@ impl Planner {
         }
         // On a grid, this many sweeps cost about as much as the exact steps that they save.
         let budget = self.model.states.isqrt() / 2;
+        self.model.require_scratch()?;
         let sweeper = self.sweeper.as_mut().expect("just made");
         // Taking the least residual off the rewards makes the values a lower bound.
         sweeper

@@ -37,7 +37,9 @@ fn outward_order(model: &Model, rows: &Rows, values: &[f64]) -> Result<Vec<u32>>
     let successors = |state: usize| {
         rows.columns(state * actions..(state + 1) * actions).iter().map(|&next| next as usize)
     };
-    let predecessors = Graph::reversed(states, |state, visit| successors(state).for_each(visit))?;
+    let predecessors =
+        Graph::reversed(states, rows.entries(), |state, visit| successors(state).for_each(visit))?;
+    model.require_scratch()?;
     let (mut seen, mut order) = (vec![false; states], Vec::with_capacity(states));
     let by_value = |a: &usize, b: &usize| values[*b].total_cmp(&values[*a]);
     predecessors.search((0..states).min_by(by_value).unwrap_or(0), &mut seen, &mut order)?;

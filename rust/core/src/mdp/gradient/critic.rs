@@ -33,7 +33,7 @@ impl Critic {
             return Ok(Critic::Small(zeros(model.states * tables.blocks), zeros(tables.blocks)));
         }
         Ok(Critic::Large(Box::new(Large {
-            system: System::new(model.clone(), true),
+            system: System::new(model.clone(), true)?,
             values: vec![0.0; model.states],
             visits: model.initial.clone(),
             scratch: memory::filled(model.pairs(), 0.0)?,

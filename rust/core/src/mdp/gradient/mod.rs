@@ -11,7 +11,7 @@ pub use record::Run;
 use super::model::Model;
 use super::rule::{Kind, Rule};
 use crate::Result;
-use crate::runtime::{memory, monitor};
+use crate::runtime::monitor;
 use learner::{IMPOSSIBLE, Iterate, Learner, Stride};
 use record::Recorder;
 use rollouts::Sampler;
@@ -141,8 +141,6 @@ impl Trainer<'_> {
 
 /// Runs a rule from the uniform policy.
 pub fn train(model: &Arc<Model>, mut rule: Rule, settings: &Settings) -> Result<Run> {
-    let tables = 8 * model.pairs() as u128 * (24 + model.objectives as u128);
-    memory::require_room(tables, "a gradient method on this model")?;
     let mut learner = Learner::new(Tables::new(model.clone())?)?;
     let (kind, mut pace) = (rule.kind(), settings.pace);
     let dual_step = |pace| settings.dual_step_size.unwrap_or(pace);

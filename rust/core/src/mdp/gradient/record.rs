@@ -32,7 +32,8 @@ pub struct Recorder {
     halves: [Table; 2],
     /// Steps between the iterates that are kept as candidates, if any are.
     spacing: Option<usize>,
-    best: Option<(f64, Table)>,
+    /// The highest rank so far, if iterates are ranked, and the policy that has it.
+    best: (Option<f64>, Table),
 }
 
 impl Recorder {
@@ -41,16 +42,26 @@ impl Recorder {
         let bytes = 8 * (steps as u128 + 1) * (6 * objectives + 3 * duals + 8) as u128;
         memory::require_room(bytes, &format!("the history of {steps} steps"))?;
         let series = |width: usize| memory::reserved((steps + 1) * width);
+        let spacing = candidates.then(|| steps.div_ceil(((1 << 23) / pairs).clamp(1, 500)));
+        let mut occupancies =
+            memory::reserved(pairs * spacing.map_or(1, |spacing| steps / spacing + 3))?;
+        occupancies.resize(pairs, 0.0);
         let run = Run {
             returns: series(objectives)?,
             observed: series(objectives)?,
             multipliers: series(duals)?,
             shares: series(1)?,
-            occupancies: memory::filled(pairs, 0.0)?,
+            iterations: memory::reserved(steps + 1)?,
+            occupancies,
             ..Run::default()
         };
-        let spacing = candidates.then(|| steps.div_ceil(((1 << 23) / pairs).clamp(1, 500)));
-        Ok(Recorder { run, steps, halves: [tables.zeros()?, tables.zeros()?], spacing, best: None })
+        Ok(Recorder {
+            run,
+            steps,
+            halves: [tables.zeros()?, tables.zeros()?],
+            spacing,
+            best: (None, tables.zeros()?),
+        })
     }
 
     /// `rank` is the criterion's value, if the best iterate is wanted.
@@ -72,13 +83,9 @@ impl Recorder {
         if self.spacing.is_some_and(|spacing| (self.steps - step).is_multiple_of(spacing)) {
             tables.unpack_onto(&policy.occupancy, &mut run.occupancies);
         }
-        match (rank, &mut self.best) {
-            (Some(rank), Some((best, shares))) if rank >= *best => {
-                *best = rank;
-                shares.copy_from_slice(&policy.shares);
-            }
-            (Some(rank), None) => self.best = Some((rank, policy.shares.clone())),
-            _ => {}
+        if rank.is_some() && rank >= self.best.0 {
+            self.best.0 = rank;
+            self.best.1.copy_from_slice(&policy.shares);
         }
     }
 
@@ -95,7 +102,7 @@ impl Recorder {
         if spacing.is_some() {
             run.occupancies.extend(mixture(&second)?);
         }
-        run.policy = tables.unpack(best.as_ref().map_or(&last.shares, |(_, shares)| shares))?;
+        run.policy = tables.unpack(if best.0.is_some() { &best.1 } else { &last.shares })?;
         Ok(run)
     }
 }

@@ -18,13 +18,16 @@ struct Cell {
 }
 
 /// Walker's alias tables, a row for each law: one draw costs one random word and one cell.
-#[derive(Default)]
 struct Laws {
     starts: Vec<usize>,
     cells: Vec<Cell>,
 }
 
 impl Laws {
+    fn with_room(rows: usize, outcomes: usize) -> Result<Laws> {
+        Ok(Laws { starts: memory::reserved(rows + 1)?, cells: memory::reserved(outcomes)? })
+    }
+
     /// `law(row, add)` calls `add(outcome, probability)` for each outcome.
     fn rebuild(
         &mut self,
@@ -90,9 +93,16 @@ pub struct Sampler {
 impl Sampler {
     pub fn new(model: &Model, rollouts: usize, key: u64) -> Result<Sampler> {
         memory::require_room(16 * model.entries() as u128, "sampling this model")?;
-        let mut moves = Laws { starts: Vec::new(), cells: memory::reserved(model.entries())? };
+        let mut moves = Laws::with_room(model.pairs(), model.entries())?;
         moves.rebuild(model.pairs(), |pair, add| model.for_each_next(pair, add))?;
-        Ok(Sampler { moves, choices: Laws::default(), rollouts, key, round: 0, transitions: 0 })
+        Ok(Sampler {
+            moves,
+            choices: Laws::with_room(model.states, model.pairs())?,
+            rollouts,
+            key,
+            round: 0,
+            transitions: 0,
+        })
     }
 
     /// For each pair, the mean over its paths of the sum of `signals` after the first step. There

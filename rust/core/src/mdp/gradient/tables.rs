@@ -27,6 +27,9 @@ impl Tables {
     pub fn new(model: Arc<Model>) -> Result<Tables> {
         let (states, actions) = (model.states, model.actions);
         let blocks = states.div_ceil(WIDTH);
+        let words =
+            (WIDTH * blocks) as u128 * (actions as u128 * (20 + model.objectives as u128) + 16);
+        memory::require_room(8 * words, "a gradient method on this model")?;
         let mut initial = vec![Wide::ZERO; blocks];
         flat_mut(&mut initial)[..states].copy_from_slice(&model.initial);
         let largest = (0..model.objectives).map(|i| largest_magnitude(model.reward(i))).collect();
@@ -43,7 +46,7 @@ impl Tables {
         }
         if states <= 64 && states * states * actions <= 1 << 20 {
             let size = tables.len() * WIDTH;
-            let mut moves = vec![Wide::ZERO; states * tables.len()];
+            let mut moves = memory::filled(states * tables.len(), Wide::ZERO)?;
             for pair in 0..model.pairs() {
                 let place = tables.place(pair / actions, pair % actions);
                 model.for_each_next(pair, |next, p| {

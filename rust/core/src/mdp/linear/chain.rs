@@ -126,7 +126,7 @@ impl Chain {
             }
             _ => unreachable!("a dense model has a dense chain"),
         }
-        self.chosen = new.to_vec();
+        self.chosen = memory::copied(new)?;
         Ok(true)
     }
 
@@ -219,7 +219,9 @@ impl Chain {
         let (states, actions, entries) = (self.model.states, self.model.actions, self.entries());
         // Each part sums into a vector of its own. Their number does not depend on the threads.
         let parts = 1 << (entries >> 16).min(entries / (4 * states)).clamp(1, 16).ilog2();
-        self.partial.resize((parts - 1) * states, 0.0);
+        if self.partial.len() != (parts - 1) * states {
+            self.partial = memory::filled((parts - 1) * states, 0.0)?;
+        }
         let sums = std::iter::once(&mut *out).chain(self.partial.chunks_mut(states));
         let (form, model, size) = (&self.form, &self.model, states.div_ceil(parts));
         parallel::map(sums.enumerate(), product_work(entries), |(part, sum)| {

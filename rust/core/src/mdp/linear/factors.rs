@@ -33,6 +33,11 @@ impl Factors {
     /// The plan must cover the chain's pattern.
     pub fn refresh(&mut self, chain: &Chain) -> Result<()> {
         let (plan, states, discount) = (&self.plan, chain.model.states, chain.model.discount);
+        let largest = plan.fronts.iter().map(Front::size).max().unwrap_or(0);
+        let working = plan.cells.len()
+            + 4 * states
+            + if plan.runs.is_empty() { 0 } else { 12 * largest.pow(2) };
+        memory::require_room(8 * working as u128, "factorising this model")?;
         let Some((graph, slots)) = &plan.pattern else {
             let stride = states.div_ceil(WIDTH);
             let mut front = memory::filled(states * stride, Wide::ZERO)?;

@@ -19,16 +19,16 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// Each state's predecessors, in order. `successors(state, visit)` may repeat a state.
-    pub fn reversed(states: usize, successors: impl Successors) -> Result<Graph> {
-        Graph::distinct(states, successors)?.transposed()
+    /// Each state's predecessors, in order. `successors` may repeat a state, and gives `edges` in all.
+    pub fn reversed(states: usize, edges: usize, successors: impl Successors) -> Result<Graph> {
+        Graph::distinct(states, edges, successors)?.transposed()
     }
 
     /// Each state's successors and predecessors, and itself, in order.
-    pub fn undirected(states: usize, successors: impl Successors) -> Result<Graph> {
-        let forward = Graph::distinct(states, successors)?;
+    pub fn undirected(states: usize, edges: usize, successors: impl Successors) -> Result<Graph> {
+        let forward = Graph::distinct(states, edges, successors)?;
         let backward = forward.transposed()?;
-        Graph::reversed(states, |state, visit| {
+        Graph::reversed(states, 2 * forward.neighbours.len() + states, |state, visit| {
             visit(state);
             for &other in forward.of(state).iter().chain(backward.of(state)) {
                 visit(other as usize);
@@ -36,9 +36,10 @@ impl Graph {
         })
     }
 
-    fn distinct(states: usize, successors: impl Successors) -> Result<Graph> {
-        let mut graph = Graph { starts: memory::reserved(states + 1)?, neighbours: Vec::new() };
-        let mut last_seen = vec![u32::MAX; states];
+    fn distinct(states: usize, edges: usize, successors: impl Successors) -> Result<Graph> {
+        let mut graph =
+            Graph { starts: memory::reserved(states + 1)?, neighbours: memory::reserved(edges)? };
+        let mut last_seen = memory::filled(states, u32::MAX)?;
         graph.starts.push(0);
         for state in 0..states {
             successors(state, &mut |next| {
@@ -54,7 +55,7 @@ impl Graph {
 
     fn transposed(&self) -> Result<Graph> {
         // Shifted by one, so that filling the lists leaves each entry at the start of the next.
-        let mut starts = vec![0; self.states() + 2];
+        let mut starts = memory::filled(self.states() + 2, 0)?;
         for state in 0..self.states() {
             self.of(state).iter().for_each(|&next| starts[next as usize + 2] += 1);
             poll_sometimes(state)?;
@@ -106,6 +107,7 @@ impl Graph {
     /// a search separates the graph, and eliminating a separator costs the cube of its size.
     pub fn is_narrow(&self) -> Result<bool> {
         let states = self.states();
+        memory::require_room(8 * states as u128, "solving this model")?;
         // The ordering leaves such hubs to the end, so they need not be searched through.
         let hub = (10.0 * (states as f64).sqrt()) as usize;
         let mut seen: Vec<bool> = (0..states).map(|state| self.of(state).len() > hub).collect();

@@ -77,9 +77,10 @@ pub struct System {
 }
 
 impl System {
-    pub fn new(model: Arc<Model>, reused: bool) -> System {
+    pub fn new(model: Arc<Model>, reused: bool) -> Result<System> {
+        model.require_scratch()?;
         let residual = vec![0.0; model.states];
-        System {
+        Ok(System {
             chain: Chain::new(model),
             stage: Stage::Iterate,
             reused,
@@ -87,7 +88,7 @@ impl System {
             residual,
             passes: 0,
             reports: false,
-        }
+        })
     }
 
     pub fn has_factors(&self) -> bool {
@@ -101,7 +102,7 @@ impl System {
                 stage => *stage = Stage::Iterate,
             }
         }
-        Ok(())
+        self.chain.model.require_scratch()
     }
 
     /// Moves `values` to the values of each state's `reward`, less a constant. `collected` is a lower
@@ -187,6 +188,7 @@ impl System {
         check: &mut dyn FnMut(&[f64], &mut [f64]) -> Check,
     ) -> Result<bool> {
         let (states, discount) = (self.chain.model.states, self.chain.model.discount);
+        self.chain.model.require_scratch()?;
         if states <= FEW_STATES && matches!(self.stage, Stage::Iterate) {
             self.escalate()?;
         }
@@ -286,7 +288,7 @@ impl System {
             }
         };
         if self.reused {
-            let graph = Graph::undirected(model.states, |state, visit| {
+            let graph = Graph::undirected(model.states, model.entries(), |state, visit| {
                 let pairs = state * model.actions..(state + 1) * model.actions;
                 rows.columns(pairs).iter().for_each(|&next| visit(next as usize));
             })?;
@@ -298,7 +300,7 @@ impl System {
             }
             self.reused = false;
         }
-        let graph = Graph::undirected(model.states, |state, visit| {
+        let graph = Graph::undirected(model.states, chain.entries(), |state, visit| {
             chain.for_each_next(state, |next, _| visit(next));
         })?;
         let granted = if let Stage::Krylov { granted, .. } = self.stage { granted } else { 0 };

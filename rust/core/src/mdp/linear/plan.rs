@@ -69,7 +69,8 @@ impl Plan {
     /// returns how many instead: infinity if the factors would not fit in memory.
     pub fn sparse(graph: Graph, budget: f64) -> Result<std::result::Result<Plan, f64>> {
         let (order, steps, figures) = minimum_degree(&graph)?;
-        if !fits(3 * figures.lnz, figures.d_max) {
+        if !fits(3 * figures.lnz + 2 * graph.neighbours.len() + 16 * graph.states(), figures.d_max)
+        {
             return Ok(Err(f64::INFINITY));
         }
         if figures.n_mult_subs_lu as f64 > budget {
@@ -208,6 +209,8 @@ impl Plan {
 
 /// The state at each step, the step of each state, and what the elimination will cost.
 fn minimum_degree(graph: &Graph) -> Result<(Vec<usize>, Vec<usize>, amd::Info)> {
+    let words = 6 * graph.neighbours.len() + 16 * graph.states();
+    memory::require_room(8 * words as u128, "ordering the states of this model")?;
     let neighbours: Vec<usize> = graph.neighbours.iter().map(|&state| state as usize).collect();
     let pattern = Arc::new((graph.starts.clone(), neighbours));
     let order = move || {
