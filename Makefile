@@ -24,7 +24,7 @@ lint: install .venv/lint.installed .venv/test.installed .venv/deep.installed
 	cargo fmt --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 
-docs: install .venv/test.installed .venv/docs.installed
+docs: install .venv/test.installed .venv/deep.installed .venv/docs.installed
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
 
 figures: install .venv/test.installed
