@@ -115,6 +115,13 @@ def test_each_kind_of_total(ending, totals, expected):
     assert result.returns[0] == expected
 
 
+def test_a_discounted_return_uses_the_later_episodes_of_a_rollout_too():
+    rng = np.random.default_rng(0)
+    settings = {"rewards": lambda _: rng.standard_normal(), "horizon": 300, "rng": 0}
+    result = deep.train(Clock(3), method=mdp.ARNPG(1, rollouts=3), **settings)
+    assert result.stderr[0] == approx(np.sqrt(3 / 300), rel=0.2)
+
+
 def test_an_endless_episode_is_refused(monkeypatch):
     monkeypatch.setattr("itlearn.deep._rollouts.LONGEST_EPISODE", 50)
     with pytest.raises(ValueError, match="TimeLimit"):

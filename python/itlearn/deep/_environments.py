@@ -103,7 +103,8 @@ class Vector:
 
     def step(self, actions: list[Any], wanted: list[bool]) -> list[Step | None]:
         space = self._env.single_action_space
-        batch = concatenate(space, actions, create_empty_array(space, self.count))
+        empty: Any = create_empty_array(space, self.count)
+        batch = concatenate(space, actions, empty)
         shown, rewards, terminated, truncated, infos = self._env.step(batch)
         before, self.observations = self.observations, self._split(shown)
         # In this mode the step after an episode's end only resets, and is no transition.
@@ -120,7 +121,7 @@ class Vector:
             steps[i] = Step(before[i], actions[i], _kept(rewards[i]), after, *ends, info)
         if self._mode == AutoresetMode.DISABLED and self._ended.any():
             fresh = self._split(self._env.reset(options={"reset_mask": self._ended.copy()})[0])
-            for i in np.flatnonzero(self._ended):
+            for i in np.flatnonzero(self._ended).tolist():
                 self.observations[i] = fresh[i]
         return steps
 

@@ -66,9 +66,7 @@ class Learner:
             values, final_values = self._critic.values(batch)
             gains = advantages(batch, values, final_values, discount)
             self._critic.fit(batch, values + gains, self._rng)
-        totals = stretch_totals(
-            batch, values, final_values, collector.totals, discount, collector.horizon
-        )
+        totals = stretch_totals(batch, values, final_values, collector.totals, discount)
         return Experience(batch, gains, *totals)
 
     def drop_anchor(self) -> None:

@@ -105,8 +105,8 @@ class Network:
                 torch.from_numpy(v.ravel()).to(self.device) for v in (self._shift, self._scale)
             )
             with torch.no_grad():
-                first.weight /= scale
-                first.bias -= first.weight @ shift
+                first.weight.div_(scale)
+                first.bias.sub_(first.weight @ shift)
         return module
 
 

@@ -44,7 +44,6 @@ def stretch_totals(
     final_values: Floats,
     totals: Totals,
     discount: float,
-    horizon: int,
 ) -> tuple[Floats, Floats]:
     """Samples of the return, shape (stretches, objectives), and of the same total of ones."""
     lengths = np.diff(batch.stops, prepend=0)
@@ -58,9 +57,11 @@ def stretch_totals(
     final_values = final_values + level
     rest = np.where(batch.terminal, 0.0, discount**lengths)
     sums = np.add.reduceat(weights[:, None] * batch.rewards, starts) + rest[:, None] * final_values
-    # A late start would lean on the critic. Choosing by the start, unlike by whether an episode
-    # ended, does not favour short ones.
-    timely = (batch.delays == 0) | (discount ** (horizon - batch.delays) <= 0.05)
+    # The horizon cuts late starts short, so stop where the critic would supply 2% for that reason.
+    # Choosing by the start, unlike by whether an episode ended, hardly favours short ones.
+    cut_short = np.roll(batch.delays, -1) == 0
+    leaning = np.bincount(batch.delays, cut_short * rest - 0.02).cumsum()
+    timely = batch.delays <= np.flatnonzero(leaning <= 0).max(initial=0)
     return sums[timely], np.add.reduceat(weights, starts)[timely]
 
 

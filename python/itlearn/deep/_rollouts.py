@@ -61,7 +61,8 @@ class Collector:
     ) -> Batch:
         envs, spaces, horizon = self.envs, self.envs.spaces, self.horizon
         envs.reset(int(rng.integers(2**31 - envs.count)))
-        wanted, seen = [True] * envs.count, []
+        wanted = [True] * envs.count
+        seen: list[NDArray[np.float32]] = []
         # By environment: (tick, action, reward) for each step, and how each stretch ended.
         paths: list[list[tuple[int, int, Any]]] = [[] for _ in wanted]
         ends: list[list[tuple[int, Any, bool]]] = [[] for _ in wanted]
