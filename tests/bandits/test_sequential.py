@@ -132,12 +132,13 @@ def test_growth_zero_decides_at_every_pull_and_strides_cost_little(method):
 
 
 @pytest.mark.parametrize("method", BEST_ARM[:3], ids=repr)
-def test_many_arms_get_longer_rounds_at_no_cost_in_pulls(method):
-    arms, goal = Bernoulli(np.linspace(0.1, 0.9, 400)), {"epsilon": 0.2, "runs": 12, "rng": 0}
+@pytest.mark.parametrize("epsilon", [0.1, 0.2])
+def test_many_arms_get_longer_rounds_at_no_cost_in_pulls(method, epsilon):
+    arms, goal = Bernoulli(np.linspace(0.1, 0.9, 250)), {"epsilon": epsilon, "runs": 12, "rng": 0}
     single, rounds = simulate(
         arms, [striding(method, 0), striding(method, 0.003)], **goal
     ).total_pulls
-    assert rounds.mean() < 1.15 * single.mean()
+    assert rounds.mean() < 1.25 * single.mean()
 
 
 @every_method

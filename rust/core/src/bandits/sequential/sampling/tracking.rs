@@ -118,7 +118,9 @@ fn deal(record: &Record, size: u64, need: impl Fn(usize) -> f64, turn: &mut Turn
     let limited = |arm: usize, count: u64| (arm as u32, count.min(most(record, stride, arm)));
     if size > 1 {
         let total: f64 = noisy(record).map(|arm| at_least(need(arm), 0.0)).sum();
-        let (scale, mut owed) = (size as f64 / total, 0.5);
+        // From a fixed start, the same small needs would be rounded away in every round.
+        let turned = (record.total as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let (scale, mut owed) = (size as f64 / total, (turned >> 11) as f64 / (1u64 << 53) as f64);
         for arm in noisy(record).filter(|&arm| need(arm) > 0.0) {
             owed += scale * need(arm);
             if owed >= 1.0 {
