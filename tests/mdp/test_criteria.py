@@ -121,6 +121,14 @@ def test_a_search_that_stalls_says_so(monkeypatch):
     assert solution.bound >= 4.145450558 > solution.objective
 
 
+def test_a_target_inside_the_reachable_returns_is_hit():
+    solution = mdp.solve(
+        models.reference(), mdp.Concave(lambda v: -((v - 3) ** 2).sum(), lambda v: 6 - 2 * v)
+    )
+    assert solution.converged
+    assert_allclose(solution.returns, 3, rtol=1e-6)
+
+
 def test_fairness_where_most_policies_have_a_negative_return():
     plain = models.reference()
     model = models.rebuilt(plain, plain.rewards - 0.82)

@@ -157,16 +157,19 @@ def hard_problem(rng):
     return models.rebuilt(model, rewards, allowed=allowed, initial=initial)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 117, 583, 1210, 1232, 1487])
 def test_no_known_policy_beats_a_certificate_on_hard_problems(seed):
     rng = np.random.default_rng(seed)
     model = hard_problem(rng)
     sizes = np.abs(model.rewards).max(axis=(1, 2)) / (1 - model.discount) + 1e-30
     rivals = [
-        mdp.solve(model, mdp.Weighted(w / sizes)).returns for w in rng.random((3, len(sizes))) ** 3
+        mdp.solve(model, mdp.Weighted(w / sizes), tol=1e-10).returns
+        for w in rng.random((3, len(sizes))) ** 3
     ]
     rival = rng.dirichlet([0.3] * 3) @ rivals
     limited = mdp.Constrained(maximize=0, at_least=dict(enumerate(rival[1:], 1)))
+    edge = mdp.Constrained(maximize=0, at_least=dict(enumerate(rivals[0][1:], 1)))
+    assert mdp.solve(model, edge).converged
     for criterion in (
         limited,
         mdp.MaxMin(sizes),

@@ -44,16 +44,20 @@ class Search:
     def table(self) -> Floats:
         return np.array([column.returns for column in self.columns])
 
+    def mixed(self) -> Floats:
+        """The latest mixture's returns."""
+        return self.shares @ self.table[: len(self.shares)]
+
     def collected(self) -> Floats:
         """By the latest mixture."""
         columns = self.columns[: len(self.shares)]
         return self.shares @ np.array([column.collected for column in columns])  # type: ignore[no-any-return]
 
-    def _sizes(self) -> Floats:
-        """As `collected`, but where that is next to nothing, what other policies collect."""
-        own, every = self.collected(), np.array([column.collected for column in self.columns])
-        least = np.where(every > 1e-12 * every.max(axis=0), every, every.max(axis=0)).min(axis=0)
-        return np.where(own > 1e-14 * every.max(axis=0), own, least)
+    def sizes(self) -> Floats:
+        """As `collected`, but where that is nothing, the least that another policy collects."""
+        every = np.array([column.collected for column in self.columns])
+        own = np.where(self.shares > 1e-9, self.shares, 0) @ every[: len(self.shares)]
+        return np.where(own > 0, own, np.where(every > 0, every, every.max(axis=0)).min(axis=0))
 
     def _add(self, bound: Bound, error: float = 0.0) -> None:
         self._origins[len(self.columns)] = bound.cut
@@ -96,10 +100,10 @@ class Search:
         self._origins = {} if best is None else {0: best.cut}
         mixture, gap, accuracy = None, np.inf, np.inf
         idle, misses, secant, stalled = 0, 0, None, False
-        while (found := master(self.table, self._sizes(), accuracy)) is not None:
+        while (found := master(self.table, self.sizes(), accuracy)) is not None:
             mixture, self.shares = found, found.shares
             target = allowed(mixture.cut) / 2
-            size = max(float(np.abs(mixture.cut.slope) @ self._sizes()), 1e-200)
+            size = max(float(np.abs(mixture.cut.slope) @ self.sizes()), 1e-200)
             latest = np.inf if best is None else best.value - mixture.value
             done = stalled or idle > PATIENCE or latest <= max(target, best.floor if best else 0)
             # Until the end, returns need only be known well beside the gap.
@@ -107,8 +111,7 @@ class Search:
             if self._sharpen(error):
                 stalled = False
                 continue
-            mixed = mixture.shares @ self.table
-            self.rounds.append((self.columns[-1].returns, mixed, mixture.cut.multipliers))
+            self.rounds.append((self.columns[-1].returns, self.mixed(), mixture.cut.multipliers))
             if done or (settled and settled(mixture, best)):
                 break
             missed = secant is not None and latest > gap / 3
@@ -141,7 +144,7 @@ class Search:
         Returns the levels, lowered to what that mixture reaches where it falls just short.
         """
         (matrix, levels), oracle = self.goal.rows(), self.oracle
-        collected = np.abs(matrix) @ self._sizes()
+        collected = np.abs(matrix) @ self.sizes()
         units = np.where(levels == 0, collected, np.maximum(np.abs(levels), 1e-9 * collected))
         units = np.where(units > 1e-100, units, 1.0)
 
@@ -156,7 +159,7 @@ class Search:
             return mixture.value > 0 or (mixture.value == 0 and not strictly) or disproved(bound)
 
         first = len(self.rounds)
-        master = MaxMinMaster(matrix / units[:, None], levels / units)
+        master = MaxMinMaster(matrix / units[:, None], levels / units, normalised=True)
         _, bound = self.run(master, lambda cut: margin(cut) / 100, None, settled)
         if bound is not None and disproved(bound):
             prices = bound.cut.multipliers / units
@@ -169,7 +172,7 @@ class Search:
         # These rounds' weights are no prices of the limits.
         count = len(levels) if self.goal.constrained else 0
         self.rounds[first:] = [(*each[:2], np.zeros(count)) for each in self.rounds[first:]]
-        return np.minimum(levels, matrix @ (self.shares @ self.table[: len(self.shares)]))
+        return np.minimum(levels, matrix @ self.mixed())
 
     def enter_domain(self) -> None:
         """Finds a mixture at which a concave criterion is finite."""
@@ -177,7 +180,7 @@ class Search:
 
         def inside(shares: Floats) -> bool:
             self.shares = shares
-            return bool(np.isfinite(goal.value(shares @ self.table[: len(shares)])))
+            return bool(np.isfinite(goal.value(self.mixed())))
 
         for directions in [axes] if goal.terms else [axes, -axes]:
             for weights in directions:
@@ -242,20 +245,26 @@ def generate_columns(oracle: Oracle, goal: Goal, reporter: Reporter | None) -> S
         return (_optimal_control if plain else _weighted_control)(oracle, goal, reporter)
     search, (matrix, levels) = Search(oracle, goal, reporter), goal.rows()
     master: Master
-    best = None
+    # The tolerance vanishes with the slope, as at a peak, so it needs a floor of its own.
+    best, floor = None, 0.0
     if target is not None:
         best = search.seed(Cut(target, 0.0, np.zeros(len(levels))))
         master = LimitedMaster(target, matrix, search.reach())
     elif goal.kind == "max-min":
         master = MaxMinMaster(matrix, levels)
         best = search.seed(master.cut(np.full(len(levels), 1 / len(levels))))
+        floor = 1e-15 * (np.abs(matrix) @ search.collected()).max()
     else:
         search.enter_domain()
-        master = ConcaveMaster(goal, search.shares)
+        master, start = ConcaveMaster(goal, search.shares), search.mixed()
+        floor = 1e-13 * float(np.abs(goal.cut(start).slope) @ search.collected())
+
+    def rounding(cut: Cut) -> float:
+        return max(floor, 2e-12 * float(np.abs(cut.slope) @ search.sizes()))
 
     def allowed(cut: Cut) -> float:
         slope = cut.slope if target is None else target
-        return float(oracle.allowed(np.abs(slope) @ search.collected()))
+        return max(float(oracle.allowed(np.abs(slope) @ search.collected())), rounding(cut))
 
     _, best = search.run(master, allowed, best)
     assert best is not None, "a concave master never fails, and its first cut gives a bound"
@@ -267,4 +276,6 @@ def generate_columns(oracle: Oracle, goal: Goal, reporter: Reporter | None) -> S
     policy = policy_of(occupancy, best.optimum.actions)
     rounds = search.rounds or [(search.table[0], search.table[0], best.cut.multipliers)]
     history = history_of(goal, *map(np.array, zip(*rounds, strict=True)))
-    return oracle.solution(goal, policy, best, search.collected(), ColumnGeneration(), history)
+    return oracle.solution(
+        goal, policy, best, search.collected(), ColumnGeneration(), history, rounding(best.cut)
+    )

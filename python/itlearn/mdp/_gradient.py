@@ -100,7 +100,9 @@ def _best_mixture(oracle: Oracle, goal: Goal, table: Floats, sizes: Floats) -> M
         # No mixture meets the limits, so take the one that comes nearest.
         matrix, levels = goal.rows()
         units = np.maximum(np.maximum(np.abs(matrix) @ sizes, np.abs(levels)), 1e-100)
-        nearest = MaxMinMaster(matrix / units[:, None], levels / units)(table, sizes, 0.0)
+        nearest = MaxMinMaster(matrix / units[:, None], levels / units, normalised=True)(
+            table, sizes, 0.0
+        )
         return nearest and Mixture(nearest.shares, 0.0, _linear_master(goal).cut(0 * levels))
     return found
 

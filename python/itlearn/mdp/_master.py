@@ -48,7 +48,8 @@ def _highest_least(
 ) -> tuple[Floats, Floats] | None:
     """The shares that maximise the least of ``heights @ shares``, and the weights on those rows."""
     top = heights.max(axis=1).min()
-    units = _unit(np.maximum(sizes, abs(top)))
+    # Rows may differ vastly in size, but the least of them must stay within the solver's range.
+    units = _unit(np.maximum(sizes, max(abs(top), 1e-4 * (top - heights.min(axis=0).max()))))
     found = program.solve((heights - top) / units[:, None], lift=units.min() / units)
     if found is None or not found[1].any():
         return None
@@ -61,6 +62,8 @@ class MaxMinMaster:
 
     matrix: Floats
     levels: Floats
+    # Whether the rows are already in units of their sizes.
+    normalised: bool = False
     program: Program = field(default_factory=Program)
 
     def cut(self, weights: Floats) -> Cut:
@@ -69,7 +72,9 @@ class MaxMinMaster:
     def __call__(self, table: Floats, sizes: Floats, accuracy: float) -> Mixture | None:
         heights = self.matrix @ table.T - self.levels[:, None]
         magnitudes = np.maximum(np.abs(self.matrix) @ sizes, np.abs(self.levels))
-        found = _highest_least(self.program, heights, magnitudes)
+        found = _highest_least(
+            self.program, heights, np.ones(len(heights)) if self.normalised else magnitudes
+        )
         return found and Mixture(found[0], float((heights @ found[0]).min()), self.cut(found[1]))
 
 

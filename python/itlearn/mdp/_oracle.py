@@ -147,8 +147,9 @@ class Oracle:
         collected: Floats,
         method: Method,
         history: History,
+        floor: float = 0.0,
     ) -> Solution:
-        """Evaluates `policy` afresh, and sets it against the bound."""
+        """Evaluates `policy` afresh and sets it against the bound. A gap of `floor` is rounding."""
         values, returns, errors = self.evaluate(policy)
         value = goal.value(returns)
         slope = np.abs(goal.gradient(returns) if goal.kind == "linear" else bound.cut.slope)
@@ -162,7 +163,7 @@ class Oracle:
             shortfall = bound.optimum.values - bound.cut.slope @ values
             gap = shortfall.max() + bound.optimum.gap / 2
         gap = max(float(gap + doubt), 0.0)
-        converged = gap <= max(self.allowed(size), 2 * bound.floor + 4 * doubt)
+        converged = gap <= max(self.allowed(size), 2 * bound.floor + 4 * doubt, floor)
         if goal.constrained:
             limited, levels = np.abs(goal.rows()[0]), np.abs(goal.rows()[1])
             allowed = self.allowed(np.maximum(limited @ collected, levels))
