@@ -46,7 +46,7 @@ class Search:
 
     def mixed(self) -> Floats:
         """The latest mixture's returns."""
-        return self.shares @ self.table[: len(self.shares)]
+        return np.asarray(self.shares @ self.table[: len(self.shares)])
 
     def collected(self) -> Floats:
         """By the latest mixture."""

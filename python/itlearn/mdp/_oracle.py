@@ -153,11 +153,11 @@ class Oracle:
         values, returns, errors = self.evaluate(policy)
         value = goal.value(returns)
         slope = np.abs(goal.gradient(returns) if goal.kind == "linear" else bound.cut.slope)
-        doubt, size = slope @ errors, slope @ collected
+        doubt, size = float(slope @ errors), float(slope @ collected)
         if goal.kind == "max-min":
             matrix = goal.rows()[0]
             doubt = value - goal.value(returns - errors)
-            size = max(size, matrix[(matrix @ returns).argmin()] @ collected)
+            size = max(size, float(matrix[(matrix @ returns).argmin()] @ collected))
         gap = bound.value - value
         if goal.kind == "linear" and not goal.terms:
             shortfall = bound.optimum.values - bound.cut.slope @ values
