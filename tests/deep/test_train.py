@@ -293,7 +293,7 @@ def test_without_the_extra_the_error_says_what_to_install():
         except ImportError as error:
             print(error)
     """
-    assert 'pip install "itlearn[deep]"' in run_python(code)
+    assert "pip install torch gymnasium" in run_python(code)
 
 
 def test_the_acrobot_experiment_starts_from_the_uniform_policys_totals():

@@ -8,7 +8,8 @@ try:
     import torch  # noqa: F401
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        f'itlearn.deep needs PyTorch and Gymnasium; run: pip install "itlearn[deep]" ({error})',
+        "itlearn.deep needs the deep extra; run `pip install torch gymnasium`, or "
+        f'`pip install ".[deep]"` in a clone of itlearn ({error})',
         name=error.name,
     ) from error
 
