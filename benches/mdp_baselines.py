@@ -69,12 +69,13 @@ def policy_matrix(problem, policy, in_place=True):
     states, actions = policy.shape
     used = np.flatnonzero(policy)
     starts = np.searchsorted(used, np.arange(states + 1) * actions)
-    weights = -problem.discount * policy.ravel()[used]
+    in_place |= sparse.issparse(problem.moves)
+    weights = policy.ravel()[used] * (-problem.discount if in_place else 1)
     matrix = sparse.csr_matrix((weights, used, starts), (states, policy.size)) @ problem.moves
+    if not in_place:
+        return np.eye(states) - problem.discount * matrix
     if sparse.issparse(matrix):
         return matrix + sparse.identity(states, format="csr")
-    if not in_place:
-        return np.eye(states) + matrix
     matrix.flat[:: states + 1] += 1
     return matrix
 
