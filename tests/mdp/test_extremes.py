@@ -157,7 +157,7 @@ def hard_problem(rng):
     return models.rebuilt(model, rewards, allowed=allowed, initial=initial)
 
 
-@pytest.mark.parametrize("seed", [*range(40), 117, 583, 1210, 1232, 1487])
+@pytest.mark.parametrize("seed", [*range(40), 117, 583, 1210, 1232, 1487, 2402])
 def test_no_known_policy_beats_a_certificate_on_hard_problems(seed):
     rng = np.random.default_rng(seed)
     model = hard_problem(rng)

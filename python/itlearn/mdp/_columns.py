@@ -46,7 +46,7 @@ class Search:
 
     def mixed(self) -> Floats:
         """The latest mixture's returns."""
-        return np.asarray(self.shares @ self.table[: len(self.shares)])
+        return self.shares @ self.table[: len(self.shares)]
 
     def collected(self) -> Floats:
         """By the latest mixture."""
@@ -56,7 +56,7 @@ class Search:
     def sizes(self) -> Floats:
         """As `collected`, but where that is nothing, the least that another policy collects."""
         every = np.array([column.collected for column in self.columns])
-        own = np.where(self.shares > 1e-9, self.shares, 0) @ every[: len(self.shares)]
+        own: Floats = np.where(self.shares > 1e-9, self.shares, 0) @ every[: len(self.shares)]
         return np.where(own > 0, own, np.where(every > 0, every, every.max(axis=0)).min(axis=0))
 
     def _add(self, bound: Bound, error: float = 0.0) -> None:

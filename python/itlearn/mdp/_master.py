@@ -94,7 +94,10 @@ class LimitedMaster:
         gains, slack = table @ self.target, self.matrix @ table.T - self.levels[:, None]
         unit = _unit(np.abs(self.target) @ sizes)
         units = _unit(np.maximum(np.abs(self.matrix) @ sizes, np.abs(self.levels)))
-        found = self.program.solve(slack / units[:, None], gains=(gains - gains.max()) / unit)
+        rows = slack / units[:, None]
+        # A limit that a policy misses only by rounding would get an absurd price.
+        rows[np.abs(rows) < 1e-12 * MAGNIFY] = 0
+        found = self.program.solve(rows, gains=(gains - gains.max()) / unit)
         if found is None:
             return None
         shares, prices = found[0], found[1] * unit / units
