@@ -138,7 +138,8 @@ def test_many_arms_get_longer_rounds_at_no_cost_in_pulls(method, epsilon):
     single, rounds = simulate(
         arms, [striding(method, 0), striding(method, 0.003)], **goal
     ).total_pulls
-    assert rounds.mean() < 1.25 * single.mean()
+    stderr = np.sqrt((single.var(ddof=1) + rounds.var(ddof=1)) / 12)
+    assert rounds.mean() < 1.1 * single.mean() + 2 * stderr
 
 
 @every_method
