@@ -20,7 +20,7 @@ lint: install .venv/lint.installed .venv/test.installed .venv/deep.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest itlearn._core --allowlist .ci/stubtest-allowlist
+	$(BIN)/python -m mypy.stubtest itlearn._core
 	cargo fmt --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 

@@ -64,19 +64,18 @@ def as_integers(name: str, value: ArrayLike, *, ndim: int | tuple[int, ...] | No
         raise TypeError(f"{name} holds booleans; give whole numbers, as from np.flatnonzero(mask)")
     if array.dtype.kind == "f" or array.dtype == np.uint64:
         whole = (array == np.floor(array)) & (np.abs(array) < np.float64(2**63))
-        if not whole.all():
-            place = np.unravel_index(np.argmin(whole), array.shape)
-            raise ValueError(
-                f"{entry(name, place)} is {array[place]}; it must be a whole number below 2**63"
-            )
+        require(name, array, whole, "a whole number below 2**63")
     return _laid_out(name, array, np.int64)
 
 
-def check_range(name: str, array: Floats, low: float, high: float, rule: str) -> None:
-    """Names the first entry outside ``[low, high]``, which `rule` describes in words."""
-    if array.size and not low <= array.min() <= array.max() <= high:
-        place = np.unravel_index(np.argmin((array >= low) & (array <= high)), array.shape)
-        raise ValueError(f"{entry(name, place)} is {array[place]}; {rule}")
+def require(
+    name: str, values: NDArray[Any], holds: NDArray[np.bool_] | np.bool_, rule: str
+) -> None:
+    """Refuses the first entry of `values` for which `holds` is false."""
+    if not holds.all():
+        place = np.unravel_index(np.argmin(holds), np.shape(holds))
+        value = np.broadcast_to(values, np.shape(holds))[place]
+        raise ValueError(f"{entry(name, place)} is {value}; it must be {rule}")
 
 
 def entry(name: str, place: tuple[Any, ...]) -> str:

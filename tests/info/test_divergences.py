@@ -64,7 +64,7 @@ def test_arguments_broadcast_like_numpy():
         (lambda: info.kl_poisson(-1, 1), "p is -1.0"),
         (lambda: info.kl_exponential(1, np.inf), "q is inf"),
         (lambda: info.kl_gaussian(0, 1, variance=-1), "variance is -1.0"),
-        (lambda: info.kl_bernoulli([0, 1], [0, 1, 1]), r"p \(2,\), q \(3,\)"),
+        (lambda: info.kl_bernoulli([0, 1], [0, 1, 1]), r"p has shape \(2,\), q has"),
         (lambda: info.kl_bernoulli(np.zeros((10**6, 1)), np.zeros(10**6)), "GiB of memory"),
         (lambda: info.entropy([1, -1]), r"weights\[1\] is -1.0"),
         (lambda: info.entropy([[1, 1], [0, 0]]), r"weights\[1, :\] has no positive weight"),

@@ -4,7 +4,6 @@ An answer is *correct* when each of its m arms has a mean of at least the m-th l
 epsilon. By default every method here is correct with probability at least 1 - delta.
 """
 
-from itlearn.bandits import _limits
 from itlearn.bandits._arms import (
     Arms,
     Bernoulli,
@@ -17,7 +16,21 @@ from itlearn.bandits._arms import (
 from itlearn.bandits._certify import certify
 from itlearn.bandits._experiment import Batch, Experiment
 from itlearn.bandits._identify import identify, shortlist
-from itlearn.bandits._limits import *  # noqa: F403
+from itlearn.bandits._limits._assignments import dual_value, product_assignment, uniform_assignment
+from itlearn.bandits._limits._complexity import Complexity, worst_case_complexity
+from itlearn.bandits._limits._instance import (
+    Allocation,
+    arm_by_arm_lower_bound,
+    instance_lower_bound,
+    optimal_allocation,
+)
+from itlearn.bandits._limits._threshold_test import SequentialTest, SequentialTestRuns
+from itlearn.bandits._limits._worst_case import (
+    DualOptimum,
+    WorstCaseBound,
+    dual_optimum,
+    worst_case_lower_bound,
+)
 from itlearn.bandits._methods import AdaptedMedElim, Ladder, MedElim, Method, VMedElim, WNElim
 from itlearn.bandits._noise import (
     BernoulliNoise,
@@ -35,12 +48,15 @@ from itlearn.bandits._study import MethodSummary, Study, Summary
 __all__ = [
     "LUCB",
     "AdaptedMedElim",
+    "Allocation",
     "Arms",
     "Batch",
     "Bernoulli",
     "BernoulliNoise",
     "Bounded",
     "Categorical",
+    "Complexity",
+    "DualOptimum",
     "Empirical",
     "Experiment",
     "Exponential",
@@ -56,6 +72,8 @@ __all__ = [
     "PoissonNoise",
     "Racing",
     "SequentialMethod",
+    "SequentialTest",
+    "SequentialTestRuns",
     "Study",
     "SubGaussian",
     "Summary",
@@ -65,9 +83,18 @@ __all__ = [
     "UncertifiedWarning",
     "VMedElim",
     "WNElim",
+    "WorstCaseBound",
+    "arm_by_arm_lower_bound",
     "certify",
+    "dual_optimum",
+    "dual_value",
     "identify",
+    "instance_lower_bound",
+    "optimal_allocation",
+    "product_assignment",
     "shortlist",
     "simulate",
+    "uniform_assignment",
+    "worst_case_complexity",
+    "worst_case_lower_bound",
 ]
-__all__ += _limits.__all__

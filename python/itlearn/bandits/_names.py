@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from itlearn import _core
+from itlearn._frozen import frozen
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -21,8 +22,7 @@ def name_array(names: list[Any]) -> NDArray[Any]:
     """The names as they were given: NumPy would cut or convert some of them."""
     small_integers = all(type(name) is int and abs(name) < 2**63 for name in names)
     array = np.fromiter(names, np.int64 if small_integers else object, len(names))
-    array.flags.writeable = False
-    return array
+    return frozen(array)
 
 
 class Names:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from itlearn import _core
+from itlearn._frozen import frozen
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -36,7 +37,7 @@ class _Evidence:
         source = self._source
         if isinstance(source, _core.Rounds):
             source = self._source = source.pool()
-        return _frozen(source[0]), _frozen(source[1])
+        return frozen(source[0]), frozen(source[1])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Evidence, (self.columns(),)
@@ -114,7 +115,7 @@ class Identification:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, selected=_frozen(state["selected"]))
+        vars(self).update(state, selected=frozen(state["selected"]))
 
     def __repr__(self) -> str:
         shown = [f"{arm!r:.40}" for arm in self.selected[:10].tolist()]
@@ -149,7 +150,7 @@ def identification(
             stacklevel=stacklevel,
         )
     return Identification(
-        selected if names is None else _frozen(names[selected]),
+        selected if names is None else frozen(names[selected]),
         epsilon,
         unfinished if ending == "unfinished" else ending,
         total_pulls,
@@ -160,8 +161,3 @@ def identification(
         _goal=goal,
         _evidence=_Evidence(evidence),
     )
-
-
-def _frozen(array: NDArray[Any]) -> NDArray[Any]:
-    array.flags.writeable = False
-    return array

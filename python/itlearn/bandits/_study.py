@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from itlearn._frozen import FrozenArrays, frozen
 from itlearn._inputs import as_number
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ def _pulls(count: float) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Study:
+class Study(FrozenArrays):
     """What `simulate` found. Each array has a row for each method and a column for each run.
 
     Attributes
@@ -147,11 +148,7 @@ class Study:
 
     def __post_init__(self) -> None:
         for array in (self.total_pulls, self.correct, self.certified, self.cut_short):
-            array.flags.writeable = False
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.__post_init__()
+            frozen(array)
 
     @property
     def runs(self) -> int:

@@ -13,6 +13,8 @@ import torch
 from torch import nn
 
 from itlearn import _core
+from itlearn._checks import function, one_of
+from itlearn._frozen import frozen
 from itlearn._inputs import as_flag, as_integer, seed_key
 from itlearn._progress import Progress, Reporter, Reporting
 from itlearn.deep._environments import Step, open_environments
@@ -20,9 +22,8 @@ from itlearn.deep._learner import Experience, Learner
 from itlearn.deep._results import History, Training
 from itlearn.deep._returns import guess_ranges, mean_and_error
 from itlearn.deep._rollouts import Collector, Totals
-from itlearn.info._checks import function, one_of
 from itlearn.mdp import ARNPG, Criterion, WeightRule
-from itlearn.mdp._checks import as_discount, frozen, positive
+from itlearn.mdp._checks import as_discount, positive
 from itlearn.mdp._methods import GradientMethod
 
 if TYPE_CHECKING:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from itlearn import _checks as check
 from itlearn import _core
 from itlearn._executors import checked_executor, map_runs
 from itlearn._inputs import as_integer, seed_key
@@ -21,7 +22,6 @@ from itlearn.generalization._losses import Loss, LossLike
 from itlearn.generalization._neighbours import LEAST_RUNS, K, NeighbourEstimates, Probes
 from itlearn.generalization._runs import Study, Tally, is_wide, run_all
 from itlearn.generalization._supersamples import DataSet, Sampler, take
-from itlearn.info import _checks as check
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

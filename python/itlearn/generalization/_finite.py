@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from itlearn import _checks as check
 from itlearn._inputs import as_integer
 from itlearn._progress import Progress, Reporting
 from itlearn.generalization._enumeration import Problem
 from itlearn.generalization._figures import Named
-from itlearn.info import _checks as check
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

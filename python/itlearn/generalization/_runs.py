@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from itlearn import _checks as check
 from itlearn.generalization._learners import MOST_COLUMNS, Learner, exposed_parameters, predict
 from itlearn.generalization._supersamples import DataSet, Sampler, Supersample, take
-from itlearn.info import _checks as check
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

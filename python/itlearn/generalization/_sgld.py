@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from itlearn import _checks as check
 from itlearn import _core
 from itlearn._inputs import as_integer, as_integers
 from itlearn.generalization._decoupling import decoupling_bound
 from itlearn.generalization._figures import as_range
-from itlearn.info import _checks as check
 from itlearn.info._cgf import CGF, SubGaussianCGF
 from itlearn.info._user_cgf import CGFLike, as_cgf
 

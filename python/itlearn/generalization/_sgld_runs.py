@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from itlearn import _checks as check
 from itlearn import _core
 from itlearn._inputs import as_flag, as_floats, as_integer, seed_key
 from itlearn._progress import Progress, Reporting
 from itlearn.generalization._figures import Measured, Named, as_range, jackknife, mean_of
 from itlearn.generalization._sgld import Schedule, difference_cgf
-from itlearn.info import _checks as check
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

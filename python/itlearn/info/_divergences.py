@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from itlearn._inputs import Floats
 
-_WEIGHT = Range(0.0, float(np.finfo(float).max), "it must be finite and not negative")
+_WEIGHT = Range(0.0, float(np.finfo(float).max), "finite and not negative")
 
 
 def kl_bernoulli(p: ArrayLike, q: ArrayLike) -> Floats:

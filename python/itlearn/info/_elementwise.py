@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from itlearn import _core
-from itlearn._inputs import as_floats, check_range
+from itlearn._checks import common_shape, one_of
+from itlearn._inputs import as_floats, require
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -24,23 +25,22 @@ class Range(NamedTuple):
     rule: str
 
 
-PROBABILITY = Range(0.0, 1.0, "it must be from 0 to 1")
-RISK = Range(1e-300, math.nextafter(1.0, 0.0), "it must be between 0 and 1, and at least 1e-300")
-INFORMATION = Range(0.0, math.inf, "it must be a number that is not negative")
-SAMPLES = Range(1.0, 1e100, "it must be a number of samples, from 1 to 1e100")
-VARIANCE = Range(0.0, 1e200, "it must be from 0 to 1e200")
-_POSITIVE_MEAN = Range(0.0, 1e100, "it must be from 0 to 1e100")
+PROBABILITY = Range(0.0, 1.0, "from 0 to 1")
+RISK = Range(1e-300, math.nextafter(1.0, 0.0), "between 0 and 1, and at least 1e-300")
+INFORMATION = Range(0.0, math.inf, "a number that is not negative")
+SAMPLES = Range(1.0, 1e100, "a number of samples, from 1 to 1e100")
+VARIANCE = Range(0.0, 1e200, "from 0 to 1e200")
+_POSITIVE_MEAN = Range(0.0, 1e100, "from 0 to 1e100")
 _MEANS = {
     "bernoulli": PROBABILITY,
-    "gaussian": Range(-1e100, 1e100, "it must be finite and at most 1e100 in magnitude"),
+    "gaussian": Range(-1e100, 1e100, "finite and at most 1e100 in magnitude"),
     "poisson": _POSITIVE_MEAN,
     "exponential": _POSITIVE_MEAN,
 }
 
 
-def mean_range(family: object) -> Range:
-    if not isinstance(family, str) or family not in _MEANS:
-        raise ValueError(f"family is {family!r}; it must be one of {', '.join(map(repr, _MEANS))}")
+def mean_range(family: str) -> Range:
+    one_of("family", family, *_MEANS)
     return _MEANS[family]
 
 
@@ -48,7 +48,7 @@ def checked(**arguments: tuple[ArrayLike, Range]) -> list[Floats]:
     """The arguments as arrays that broadcast together, each within its range."""
     arrays, _ = _converted(arguments)
     for (name, (_, allowed)), array in zip(arguments.items(), arrays, strict=True):
-        check_range(name, array, *allowed)
+        require(name, array, (array >= allowed.low) & (array <= allowed.high), allowed.rule)
     return arrays
 
 
@@ -75,10 +75,6 @@ def _converted(
     shapes = {array.shape for array in arrays} - {()}
     if len(shapes) <= 1:
         return arrays, next(iter(shapes), ())
-    try:
-        shape = np.broadcast_shapes(*shapes)
-    except ValueError:
-        listed = ", ".join(f"{name} {a.shape}" for name, a in zip(arguments, arrays, strict=True))
-        raise ValueError(f"the shapes do not broadcast together: {listed}") from None
+    shape = common_shape(**{name: a.shape for name, a in zip(arguments, arrays, strict=True)})
     _core.require_room(8 * (len(arrays) + 1) * math.prod(shape), f"a result of shape {shape}")
     return arrays, shape

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itlearn._inputs import as_floats, as_number, entry
+from itlearn._inputs import as_floats, as_number, require
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -20,12 +20,7 @@ LARGEST = 1e100
 
 def finite(name: str, value: ArrayLike, *, ndim: int | tuple[int, ...] = 1) -> Floats:
     array = as_floats(name, value, ndim=ndim)
-    fine = np.abs(array) <= LARGEST
-    if not fine.all():
-        place = np.unravel_index(np.argmin(fine), array.shape)
-        raise ValueError(
-            f"{entry(name, place)} is {array[place]}; it must be a number within {LARGEST} of zero"
-        )
+    require(name, array, np.abs(array) <= LARGEST, f"a number within {LARGEST} of zero")
     return array
 
 
@@ -42,11 +37,6 @@ def as_discount(value: Any) -> float:
     if not 0 <= discount <= 1 - 1e-12:
         raise ValueError(f"discount is {discount}; it must be from 0 to 1 - 1e-12")
     return discount
-
-
-def frozen(array: Any) -> Any:
-    array.flags.writeable = False
-    return array
 
 
 def as_tolerance(tol: Any, atol: Any) -> tuple[float, float | None]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from itlearn.mdp._checks import frozen
+from itlearn._frozen import frozen
 from itlearn.mdp._goal import Cut, Goal
 from itlearn.mdp._master import ConcaveMaster, LimitedMaster, Master, MaxMinMaster, Mixture
 from itlearn.mdp._methods import ColumnGeneration

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from itlearn import _core
+from itlearn._frozen import frozen
 from itlearn._inputs import as_floats, as_integer, as_integers
 from itlearn._progress import Progress, Reporting
-from itlearn.mdp._checks import as_tolerance, frozen, positive
+from itlearn.mdp._checks import as_tolerance, positive
 from itlearn.mdp._layout import Labelled, Layout, brief
 from itlearn.mdp._model import MDP, checked_model
 from itlearn.mdp._objectives import per_objective
@@ -58,7 +59,7 @@ class Evaluation(Labelled):
         """The discounted share of time spent on each state and action: (S, A), summing to 1."""
         visits = self._model._handle.visits(self._policy, 1e-12)
         shares = _as_shares(self._layout, self._policy).reshape(self._layout.shape)
-        return frozen(visits[:, None] * shares)  # type: ignore[no-any-return]
+        return frozen(visits[:, None] * shares)
 
     def __repr__(self) -> str:
         return (

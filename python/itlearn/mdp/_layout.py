@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itlearn.mdp._checks import frozen
+from itlearn._frozen import FrozenArrays, frozen
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -52,15 +52,12 @@ class Layout:
         return policy.reshape(*actions.shape, self.actions)
 
 
-class Labelled:
+class Labelled(FrozenArrays):
     """What the results of one policy share."""
 
     _layout: Layout
     returns: Any
     values: Floats
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        restore_frozen(self, state)
 
     @property
     def state_labels(self) -> Sequence[Any]:
@@ -82,12 +79,6 @@ class Labelled:
     def named_values(self) -> dict[Any, Any]:
         """By each state's label, its value, or a list of one for each objective."""
         return dict(zip(self.state_labels, self.values.T.tolist(), strict=True))
-
-
-def restore_frozen(result: object, state: dict[str, Any]) -> None:
-    """Unpickled arrays are writeable again."""
-    for name, value in state.items():
-        vars(result)[name] = frozen(value) if isinstance(value, np.ndarray) else value
 
 
 def brief(figures: Any) -> str:

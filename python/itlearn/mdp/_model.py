@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from itlearn import _core
+from itlearn._frozen import frozen
 from itlearn._inputs import as_floats
 from itlearn.mdp._adaptors import gymnasium_arrays, toolbox_arrays
-from itlearn.mdp._checks import as_discount, frozen, is_sparse
+from itlearn.mdp._checks import as_discount, is_sparse
 from itlearn.mdp._layout import Layout
 from itlearn.mdp._objectives import Objectives
 from itlearn.mdp._table import read_table

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from itlearn import _core
-from itlearn.mdp._checks import frozen
+from itlearn._frozen import frozen
 from itlearn.mdp._solution import History, Solution
 
 if TYPE_CHECKING:

@@ -15,10 +15,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from itlearn import _core
+from itlearn._frozen import FrozenArrays, frozen
 from itlearn._inputs import as_integer
 from itlearn._progress import Progress, Reporter, Reporting
-from itlearn.mdp._checks import as_tolerance, frozen
-from itlearn.mdp._layout import Layout, brief, restore_frozen
+from itlearn.mdp._checks import as_tolerance
+from itlearn.mdp._layout import Layout, brief
 from itlearn.mdp._model import MDP, checked_model
 from itlearn.mdp._objectives import Objective, Objectives, as_objective
 from itlearn.mdp._oracle import Oracle
@@ -36,7 +37,7 @@ POINTS = {1: 1, 2: 10_000, 3: 10_000, 4: 2_000, 5: 500, 6: 200}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ParetoFront:
+class ParetoFront(FrozenArrays):
     """The vertices of the Pareto front, in rising order of the first objective traded off.
 
     Mixtures of neighbouring vertices fill in the rest; `solve` finds the policy for any of them.
@@ -70,7 +71,7 @@ class ParetoFront:
     def policies(self) -> Floats:
         """The policies as probabilities, with shape (points, S, A)."""
         _core.require_room(8 * self.actions.size * self._layout.actions, "ParetoFront.policies")
-        return frozen(self._layout.one_hot(self.actions))  # type: ignore[no-any-return]
+        return frozen(self._layout.one_hot(self.actions))
 
     @property
     def named_returns(self) -> dict[Objective, Floats]:
@@ -79,9 +80,6 @@ class ParetoFront:
 
     def __len__(self) -> int:
         return len(self.returns)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        restore_frozen(self, state)
 
     def __repr__(self) -> str:
         return f"ParetoFront(points={len(self)}, gap={brief(self.gap)}, converged={self.converged})"

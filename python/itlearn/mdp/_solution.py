@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itlearn.mdp._checks import frozen
-from itlearn.mdp._layout import Labelled, Layout, brief, restore_frozen
+from itlearn._frozen import FrozenArrays, frozen
+from itlearn.mdp._layout import Labelled, Layout, brief
 
 if TYPE_CHECKING:
     from itlearn._inputs import Floats, Integers
@@ -54,7 +54,7 @@ class InfeasibleError(ValueError):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class History:
+class History(FrozenArrays):
     """The course of a run. Each array has a row for the start and one for each step.
 
     A step of `ColumnGeneration` finds one more policy, and its mixture is the best so far. For the
@@ -94,9 +94,6 @@ class History:
     iterations: Integers
     transitions: int
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        restore_frozen(self, state)
-
     def __repr__(self) -> str:
         return f"History(steps={len(self.returns) - 1}, objective={self.mixture_objective[-1]:.9g})"
 
@@ -105,7 +102,7 @@ def history_of(
     goal: Goal, returns: Floats, mixtures: Floats, multipliers: Floats, run: Any = None
 ) -> History:
     """`run` is the core's record of a gradient method."""
-    series = [
+    series: list[Any] = [
         frozen(figures)
         for points in (returns, mixtures)
         for figures in (

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itlearn._inputs import as_floats, check_range
+from itlearn._inputs import as_floats, require
 from itlearn.generalization import GapEstimate, GaussianMean, Measured
 from itlearn.plot._canvas import canvas, legend
 
@@ -47,7 +47,7 @@ def bounds(
         raise TypeError("give n with a dict of series, and only then: results know their own n")
     given, series = (n, results) if isinstance(results, Mapping) else _series_of(results)
     sizes = as_floats("n", () if given is None else given)
-    check_range("n", sizes, 1e-300, 1e300, "it must be positive and finite")
+    require("n", sizes, (sizes > 0) & (sizes < np.inf), "positive and finite")
     curves = {name: _curve(name, figures, len(sizes)) for name, figures in series.items()}
     if not (curves and len(sizes)):
         raise ValueError("results is empty; give at least one size and one series")

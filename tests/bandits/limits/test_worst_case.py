@@ -175,8 +175,8 @@ def test_lemmas_11_and_12():
 @pytest.mark.parametrize(
     ("assignment", "message"),
     [
-        ({(0, 1): 0.5}, "add up to 0.5"),
-        ({}, "add up to 0"),
+        ({(0, 1): 0.5}, "sum of assignment.* is 0.5"),
+        ({}, "sum of assignment.* is 0"),
         ({(0, 1): 2, (0, 2): -1}, r"key \(0, 2\) has a weight that is negative"),
         ({(0,): 1}, "not a set of m - 1 = 2"),
         ({(0, 9): 1}, "outside 0 to 4"),

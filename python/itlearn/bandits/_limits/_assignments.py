@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from itlearn import _core
+from itlearn._checks import probabilities
 from itlearn._inputs import as_floats, as_integers
 from itlearn.bandits._goal import as_goal
 from itlearn.bandits._limits._complexity import complexity
@@ -39,11 +40,9 @@ def dual_value(
     keys = list(assignment)
     weights = as_floats("assignment's weights", list(assignment.values()))
     _require_all(weights >= 0, keys, "has a weight that is negative or NaN")
-    total = float(weights.sum())
-    if not abs(total - 1) <= min(5e-5 * np.count_nonzero(weights), 1e-3):
-        raise ValueError(f"assignment's weights add up to {total}; make them add up to 1")
+    law = probabilities("assignment's weights", weights)
     sets = _as_sets(keys, goal.m - 1, len(given))
-    return _core.dual_value(given, goal, sets.reshape(-1), weights / total)
+    return _core.dual_value(given, goal, sets.reshape(-1), law)
 
 
 def product_assignment(variances: ArrayLike, m: int) -> dict[tuple[int, ...], float]:

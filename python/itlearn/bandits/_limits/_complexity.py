@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from itlearn import _core
+from itlearn._frozen import FrozenArrays, frozen
 from itlearn._inputs import as_floats
 from itlearn.bandits._goal import Goal, as_goal
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Complexity:
+class Complexity(FrozenArrays):
     """The worst-case sample complexity up to a constant factor (Zhou 2023, Theorem 10).
 
     Attributes
@@ -102,6 +103,4 @@ def complexity(variances: Floats, goal: Goal) -> Complexity:
 
 
 def _rising(parts: Iterable[Integers]) -> Integers:
-    arms = np.sort(np.concatenate([np.empty(0, np.int64), *parts]))
-    arms.flags.writeable = False
-    return arms
+    return frozen(np.sort(np.concatenate([np.empty(0, np.int64), *parts])))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from itlearn import _core
+from itlearn._frozen import FrozenArrays, frozen
 from itlearn.bandits._arms import Arms, Bernoulli, Exponential, Gaussian, Poisson
 from itlearn.bandits._goal import Goal, as_goal
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Allocation:
+class Allocation(FrozenArrays):
     """Where the fastest possible method spends its pulls, as delta goes to 0.
 
     Attributes
@@ -49,8 +50,7 @@ def optimal_allocation(
     handle = _family_handle(arms)
     weights = np.empty(len(arms))
     time = _core.optimal_allocation(handle, as_goal(m, epsilon, 0.5, minimize), weights)
-    weights.flags.writeable = False
-    return Allocation(weights, time)
+    return Allocation(frozen(weights), time)
 
 
 def instance_lower_bound(

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from itlearn import _core
-from itlearn._inputs import as_floats, as_integer, as_number, entry, seed_key
+from itlearn._frozen import FrozenArrays, frozen
+from itlearn._inputs import as_floats, as_integer, as_number, require, seed_key
 from itlearn._progress import Progress, Reporting
 from itlearn.bandits._limits._instance import needed_information
 from itlearn.bandits._result import UncertifiedWarning
@@ -25,7 +26,7 @@ DEFAULT_CAP = 10**8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SequentialTestRuns:
+class SequentialTestRuns(FrozenArrays):
     """Simulated runs of a `SequentialTest`.
 
     Attributes
@@ -93,10 +94,7 @@ class SequentialTest:
     def tell(self, rewards: ArrayLike) -> None:
         """Reads one outcome, or several in order, each 0 or 1."""
         given = as_floats("rewards", rewards, ndim=(0, 1))
-        is_outcome = (given == 0) | (given == 1)
-        if not is_outcome.all():
-            place = np.unravel_index(np.argmin(is_outcome), given.shape)
-            raise ValueError(f"{entry('rewards', place)} is {given[place]}; it must be 0 or 1")
+        require("rewards", given, (given == 0) | (given == 1), "0 or 1")
         with self._lock:
             if given.size and not self.done:
                 counts = self._state[:2]
@@ -138,8 +136,7 @@ class SequentialTest:
                 UncertifiedWarning,
                 stacklevel=2,
             )
-        pulls.flags.writeable = answers.flags.writeable = False
-        return SequentialTestRuns(pulls, answers, self.lower_bound(mean))
+        return SequentialTestRuns(frozen(pulls), frozen(answers), self.lower_bound(mean))
 
     def _test(self) -> tuple[float, float]:
         return self._threshold, -math.log(self._delta)

@@ -1,7 +1,8 @@
 //! Sparse rows of probabilities.
 
-use super::wide::{AHEAD, prefetch};
+use super::wide::AHEAD;
 use crate::Result;
+use crate::numeric::picks::prefetch;
 use crate::runtime::{memory, parallel};
 use std::mem::MaybeUninit;
 use std::ops::Range;

@@ -2,6 +2,7 @@
 //! width. Functions that take an [`Isa`] must be called inside `vectorized!`.
 
 use crate::numeric::elementary::{at_least, at_most};
+use crate::numeric::picks::prefetch;
 use crate::runtime::simd::Isa;
 use bytemuck::{Pod, Zeroable, cast};
 
@@ -96,16 +97,6 @@ pub fn dot(isa: Isa, left: &[f64], right: &[f64]) -> f64 {
         sum = Wide(x).mul_add(isa, Wide(y), sum);
     }
     sum.sum() + rest
-}
-
-/// Asks for memory to be loaded ahead of its use.
-#[inline(always)]
-pub fn prefetch<T>(_address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: SSE is part of x86-64, and a prefetch of any address has no effect but on the cache.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T0);
-    }
 }
 
 /// Sets `sum` to a combination of rows, each given as where it starts in `all` and its factor.

@@ -36,7 +36,9 @@ impl<'a> Picks<'a> {
     pub fn of<T: Pod>(self, source: &[T]) -> View<'_, T> {
         match self {
             Picks::Run { start, len } => View::Borrowed(&source[start..start + len]),
-            Picks::InTile { tile, slots } => View::Owned(gather(&source[tile * TILE..], slots)),
+            Picks::InTile { tile, slots } => {
+                View::Owned(gather_rising(&source[tile * TILE..], slots))
+            }
             Picks::Anywhere(indices) => View::Owned(gather(source, indices)),
         }
     }
@@ -109,6 +111,35 @@ pub fn gather<T: Pod, I: Copy + Into<u32>>(source: &[T], indices: &[I]) -> Block
     gathered
 }
 
+/// As [`gather`], for slots that mostly rise through a tile. Where they are dense, it asks for the
+/// next block's lines as it goes, since a block is too short for the processor to learn its stride.
+fn gather_rising<T: Pod>(source: &[T], slots: &[Slot]) -> Block<T> {
+    let span = slots
+        .last()
+        .zip(slots.first())
+        .map_or(0, |(last, first)| usize::from(last.wrapping_sub(*first)));
+    let Some(tile) = source.first_chunk::<TILE>().filter(|_| span <= 8 * slots.len()) else {
+        return gather(source, slots);
+    };
+    let mut gathered = Block::stale(slots.len());
+    let ((whole, rest), (whole_slots, rest_slots)) =
+        (gathered.as_chunks_mut::<4>(), slots.as_chunks::<4>());
+    let (mut ahead, stride) = (
+        tile.as_ptr().wrapping_add(span + slots.first().map_or(0, |&slot| usize::from(slot))),
+        (2 * span).div_ceil(slots.len().max(1)),
+    );
+    for (values, slots) in whole.iter_mut().zip(whole_slots) {
+        prefetch(ahead);
+        prefetch(ahead.wrapping_add(stride));
+        ahead = ahead.wrapping_add(2 * stride);
+        *values = slots.map(|slot| tile[usize::from(slot) % TILE]);
+    }
+    for (value, &slot) in rest.iter_mut().zip(rest_slots) {
+        *value = tile[usize::from(slot)];
+    }
+    gathered
+}
+
 pub fn scatter<T: Copy, I: Copy + Into<u32>>(values: &[T], indices: &[I], target: &mut [T]) {
     for (&value, &index) in values.iter().zip(indices) {
         target[index.into() as usize] = value;
@@ -121,5 +152,15 @@ pub fn preload(source: &[f64], tile: usize, slots: &[Slot]) {
     if slots.len() >= TILE / 12 {
         let lines = source[tile * TILE..].iter().take(TILE).step_by(8);
         std::hint::black_box(lines.fold(0, |bits, value| bits ^ value.to_bits()));
+    }
+}
+
+/// Asks for memory to be loaded ahead of its use.
+#[inline(always)]
+pub fn prefetch<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch of any address has no effect but on the cache.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T0);
     }
 }

@@ -8,7 +8,8 @@ use crate::mdp::linear::residual::{GRAIN, Residual};
 use crate::mdp::linear::{Policy, Side, System};
 use crate::mdp::model::{Model, Transitions};
 use crate::mdp::rows::{piece_rows, product_work};
-use crate::mdp::wide::{AHEAD, extremes, largest_magnitude, prefetch};
+use crate::mdp::wide::{AHEAD, extremes, largest_magnitude};
+use crate::numeric::picks::prefetch;
 use crate::runtime::{memory, parallel};
 use std::hint::select_unpredictable;
 

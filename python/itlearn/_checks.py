@@ -1,4 +1,4 @@
-"""Range checks for the arguments of bounds."""
+"""Range checks for small arrays and other arguments, which never reach the core."""
 
 from __future__ import annotations
 
@@ -6,24 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itlearn._inputs import as_floats, entry
+from itlearn._inputs import as_floats
+from itlearn._inputs import require as require
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, NDArray
+    from numpy.typing import ArrayLike
 
     from itlearn._inputs import Floats
 
     Dimensions = int | tuple[int, ...] | None
-
-
-def require(
-    name: str, values: NDArray[Any], holds: NDArray[np.bool_] | np.bool_, rule: str
-) -> None:
-    """Refuses the first entry of `values` for which `holds` is false."""
-    if not holds.all():
-        place = np.unravel_index(np.argmin(holds), np.shape(holds))
-        value = np.broadcast_to(values, np.shape(holds))[place]
-        raise ValueError(f"{entry(name, place)} is {value}; it must be {rule}")
 
 
 def finite(name: str, value: ArrayLike, *, ndim: Dimensions = None) -> Floats:
