@@ -154,3 +154,12 @@ def test_importing_loads_no_dependency_but_numpy():
         print({"scipy", "narwhals", "tqdm", "pandas"} & set(sys.modules))
     """
     assert run_python(code) == "set()"
+
+
+def test_names_that_load_late_are_listed_and_found():
+    code = """
+        from itlearn import bandits
+        print(set(bandits.__all__) <= set(dir(bandits)), hasattr(bandits, "frozen"))
+        print(all(getattr(bandits, name).__name__ == name for name in bandits.__all__))
+    """
+    assert run_python(code).split() == ["True", "False", "True"]

@@ -4,6 +4,9 @@ An answer is *correct* when each of its m arms has a mean of at least the m-th l
 epsilon. By default every method here is correct with probability at least 1 - delta.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from itlearn.bandits._arms import (
     Arms,
     Bernoulli,
@@ -16,21 +19,6 @@ from itlearn.bandits._arms import (
 from itlearn.bandits._certify import certify
 from itlearn.bandits._experiment import Batch, Experiment
 from itlearn.bandits._identify import identify, shortlist
-from itlearn.bandits._limits._assignments import dual_value, product_assignment, uniform_assignment
-from itlearn.bandits._limits._complexity import Complexity, worst_case_complexity
-from itlearn.bandits._limits._instance import (
-    Allocation,
-    arm_by_arm_lower_bound,
-    instance_lower_bound,
-    optimal_allocation,
-)
-from itlearn.bandits._limits._threshold_test import SequentialTest, SequentialTestRuns
-from itlearn.bandits._limits._worst_case import (
-    DualOptimum,
-    WorstCaseBound,
-    dual_optimum,
-    worst_case_lower_bound,
-)
 from itlearn.bandits._methods import AdaptedMedElim, Ladder, MedElim, Method, VMedElim, WNElim
 from itlearn.bandits._noise import (
     BernoulliNoise,
@@ -42,8 +30,29 @@ from itlearn.bandits._noise import (
 )
 from itlearn.bandits._result import Identification, UncertifiedWarning
 from itlearn.bandits._sequential import LUCB, Racing, SequentialMethod, TopTwo, TrackAndStop, UGapE
-from itlearn.bandits._simulate import simulate
-from itlearn.bandits._study import MethodSummary, Study, Summary
+
+if TYPE_CHECKING:
+    from itlearn.bandits._limits._assignments import (
+        dual_value,
+        product_assignment,
+        uniform_assignment,
+    )
+    from itlearn.bandits._limits._complexity import Complexity, worst_case_complexity
+    from itlearn.bandits._limits._instance import (
+        Allocation,
+        arm_by_arm_lower_bound,
+        instance_lower_bound,
+        optimal_allocation,
+    )
+    from itlearn.bandits._limits._threshold_test import SequentialTest, SequentialTestRuns
+    from itlearn.bandits._limits._worst_case import (
+        DualOptimum,
+        WorstCaseBound,
+        dual_optimum,
+        worst_case_lower_bound,
+    )
+    from itlearn.bandits._simulate import simulate
+    from itlearn.bandits._study import MethodSummary, Study, Summary
 
 __all__ = [
     "LUCB",
@@ -98,3 +107,26 @@ __all__ = [
     "worst_case_complexity",
     "worst_case_lower_bound",
 ]
+
+# Imported on first use, which takes a third off the time to import this package.
+_LATER = (
+    "_simulate",
+    "_study",
+    "_limits._assignments",
+    "_limits._complexity",
+    "_limits._instance",
+    "_limits._threshold_test",
+    "_limits._worst_case",
+)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module in _LATER if name in __all__ else ():
+            if (found := getattr(import_module(f"{__name__}.{module}"), name, None)) is not None:
+                globals()[name] = found
+                return found
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -5,6 +5,7 @@ use super::ledger::RELEASED;
 use crate::Result;
 use crate::bandits::MAX_PULLS;
 use crate::bandits::limits::MAX_MAGNITUDE;
+use crate::numeric::picks::prefetch;
 use crate::numeric::reduce::first_failure;
 use crate::runtime::parallel::TILE;
 use std::collections::HashMap;
@@ -36,7 +37,13 @@ impl Experiment {
         // A tile's accounts and tickets fit in cache, so it pays to deal the rewards out first.
         let mut tiles = vec![Vec::new(); self.problem.arms.div_ceil(TILE)];
         entries.for_each(|entry| tiles[entry.0 as usize / TILE].push(entry));
-        tiles.into_iter().flatten().for_each(|(arm, reward)| self.take(arm, 1, reward));
+        for entries in tiles {
+            for (place, &(arm, reward)) in entries.iter().enumerate() {
+                let (later, _) = entries[(place + 16).min(entries.len() - 1)];
+                prefetch(&self.accounts.arms[later as usize]);
+                self.take(arm, 1, reward);
+            }
+        }
         Ok(())
     }
 
