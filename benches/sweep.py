@@ -265,6 +265,62 @@ def control():
     )
 
 
+def table(states):
+    matrix = arrays(states, 2)[0].tocoo()
+    names = np.array([f"state {state}" for state in range(states)])
+    return {
+        "state": names[matrix.row // 2],
+        "action": matrix.row % 2,
+        "next_state": names[matrix.col],
+        "probability": matrix.data,
+        "reward": uniform(matrix.nnz),
+    }
+
+
+def by_action(states):
+    transitions, rewards, discount = arrays(states, 2)
+    return [transitions[::2], transitions[1::2]], rewards[0], discount
+
+
+def picture(arms):
+    from itlearn import plot
+    from matplotlib.figure import Figure
+
+    result = bandits.identify(bandits.Gaussian(uniform(arms)), epsilon=0.5, rng=0)
+    return lambda: plot.arms(result, ax=Figure().subplots()).figure.draw_without_rendering()
+
+
+def others():
+    yield "MDP.from_table, text labels", STATES, lambda n: call(mdp.MDP.from_table, table(n), 0.9)
+    yield "MDP.from_toolbox, sparse", STATES, lambda n: call(mdp.MDP.from_toolbox, *by_action(n))
+    yield (
+        "finite_problem, by n",
+        (1, 3, 6),
+        lambda n: call(
+            generalization.finite_problem,
+            [0.3, 0.7],
+            lambda data: [np.mean(data), 1 - np.mean(data)],
+            np.eye(2),
+            n=n,
+        ),
+    )
+    descent = {"n": 20, "step_size": 0.1, "noise": 1, "steps": 50, "loss_range": (0, 1)}
+    yield (
+        "estimate_sgld, runs",
+        (2, 200, 20_000),
+        lambda n: call(
+            generalization.estimate_sgld,
+            np.subtract,
+            lambda size, rng: rng.random(size),
+            0.0,
+            **descent,
+            runs=n,
+            vectorized=True,
+        ),
+    )
+    yield "plot.arms", ARMS, picture
+
+
 def least_time(job):
     """Of up to three runs, or of one that is long."""
     times = []
@@ -277,7 +333,7 @@ def least_time(job):
 
 def main(filters):
     warnings.simplefilter("ignore")
-    for topic in (identification, limits, information, bounds, control):
+    for topic in (identification, limits, information, bounds, control, others):
         for name, sizes, prepare in topic():
             if not filters or any(word in f"{topic.__name__}: {name}" for word in filters):
                 times = [least_time(prepare(size)) for size in sizes]

@@ -4,7 +4,9 @@
 use crate::numeric::elementary::{at_least, at_most};
 use crate::numeric::picks::prefetch;
 use crate::runtime::simd::Isa;
-use bytemuck::{Pod, Zeroable, cast};
+#[cfg(target_arch = "x86_64")]
+use bytemuck::cast;
+use bytemuck::{Pod, Zeroable};
 
 pub const WIDTH: usize = 8;
 
