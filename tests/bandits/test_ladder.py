@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from itlearn import bandits
@@ -129,3 +131,25 @@ def test_the_top_ten_of_five_thousand_captions():
     arms = bandits.Categorical([0, 0.5, 1], np.random.default_rng(0).permutation(counts))
     assert mean_pulls(arms, 10, 0.05, seeds=20) <= 330_000
     assert max(identify(arms, 10, epsilon=0.05, rng=seed).rounds for seed in range(20)) <= 100
+
+
+def wide_arms(scale):
+    rng = np.random.default_rng(0)
+    return Gaussian(rng.random(70_000), variances=scale * 10 ** rng.uniform(-1, 1, 70_000))
+
+
+@pytest.mark.parametrize(("scale", "least", "most"), [(1, 2.5, 5), (1e-4, 1, 1.5)])
+def test_a_wide_second_round_leaps_only_if_the_first_decided_little(scale, least, most):
+    arms = wide_arms(scale)
+    live = bandits.Experiment(len(arms), arms.noise, 10, epsilon=0.01, rng=0)
+    live.tell(live.ask().arms, arms.pull(np.arange(len(arms)), rng=0))
+    resumed = pickle.loads(pickle.dumps(live))
+    batch = live.ask()
+    assert least < batch.counts.mean() < most
+    np.testing.assert_array_equal(resumed.ask().counts, batch.counts)
+
+
+def test_a_wide_run_costs_what_the_reference_version_does():
+    """The reference version spends 99 pulls for each unit of variance on 100,000 such arms."""
+    arms = wide_arms(1)
+    assert mean_pulls(arms, 10, 0.1, seeds=3) < 1.1 * 99 * arms.variances.sum()

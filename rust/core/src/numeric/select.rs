@@ -159,15 +159,6 @@ struct Band {
 }
 
 impl Band {
-    fn place(&mut self, score: f64, low: f64, high: f64) {
-        self.above += usize::from(score > high);
-        self.at_high += usize::from(score == high);
-        self.at_low += usize::from(score == low);
-        if (low < score) & (score < high) {
-            self.between.push(score);
-        }
-    }
-
     fn of(run: &[f64], low: f64, high: f64) -> Band {
         let mut band =
             Band { between: Vec::with_capacity(run.len().min(BLOCK)), ..Band::default() };
@@ -175,10 +166,10 @@ impl Band {
             band.above += count(scores, move |x| x > high);
             let within = lanes!([scores], |_| u8::from((scores >= low) & (scores <= high)));
             let within = compress(scores, &within);
-            match (count(&within, move |x| x == high), count(&within, move |x| x == low)) {
-                (0, 0) => band.between.extend_from_slice(&within),
-                _ => within.iter().for_each(|&score| band.place(score, low, high)),
-            }
+            band.at_high += count(&within, move |x| x == high);
+            band.at_low += count(&within, move |x| x == low);
+            let between = lanes!([within], |_| u8::from((within > low) & (within < high)));
+            band.between.extend_from_slice(&compress(&within, &between));
         }
         band
     }

@@ -29,6 +29,11 @@ use rivals::{Census, Rivals};
 use rules::{Judge, Rules};
 use slots::{difference, locate};
 
+/// A level with more rivals than this stays in play early on, even if it cannot be won yet.
+const CROWD: usize = 4096;
+/// Early means that the challengers' pulls per unit of variance are below this over epsilon squared.
+const EARLY: f64 = 5.0;
+
 pub struct Ladder {
     rules: Rules,
     leaders: Leaders,
@@ -70,8 +75,7 @@ impl Ladder {
     ) -> Result<()> {
         let judge = Judge { problem, tally, rules: &self.rules };
         self.leaders.promote(judge, heard.unwrap_or(&self.plan.contenders(problem.goal.m)))?;
-        let last_round = self.plan.last_round;
-        self.ending = match challenge(judge, &self.leaders, &mut self.rivals, last_round)? {
+        self.ending = match challenge(judge, &self.leaders, &mut self.rivals, &self.plan)? {
             None => Some(Ending::Proved),
             Some(challenge) => {
                 let rivals = &mut self.rivals[challenge.level];
@@ -114,14 +118,14 @@ fn challenge(
     judge: Judge,
     leaders: &Leaders,
     rivals: &mut [Rivals],
-    last_round: f64,
+    plan: &Plan,
 ) -> Result<Option<Challenge>> {
     let (levels, m) = (&judge.rules.levels, judge.problem.goal.m);
     let top = levels.len() - 1;
     // No stop is near while the loosest bounds leave many rivals. Otherwise count as many as the
     // round could afford to pull.
     let narrow = rivals[0].prune(judge, 0, leaders, 5 * m)?;
-    let affordable = 16 * m + (4.0 * last_round).min(judge.problem.arms as f64) as usize;
+    let affordable = 16 * m + (4.0 * plan.last_round).min(judge.problem.arms as f64) as usize;
     let mut counted = vec![narrow];
     for (level, rivals) in rivals.iter_mut().enumerate().skip(1) {
         let enough = if level == top { affordable } else { 5 * m };
@@ -145,7 +149,11 @@ fn challenge(
             return Ok(None);
         }
         let settled = settled_leaders(judge, level, leaders, &rivals[level], ceiling)?;
-        if settled.iter().map(Vec::len).sum::<usize>() < levels[level].rank {
+        // While the bar is still climbing it soon passes the settled leaders. A crowded level's
+        // rivals are rivals above it too, so staying with them meanwhile wastes no pulls.
+        let early = plan.precision * judge.problem.goal.epsilon.powi(2) < EARLY;
+        let stay = early && level < top && rivals[level].len() > CROWD.max(32 * m);
+        if stay || settled.iter().map(Vec::len).sum::<usize>() < levels[level].rank {
             // With only leaders to pull, the second stop may be the nearer one.
             let only_leaders =
                 counted[top].and(counted[level]).is_some_and(|census| census.outside == 0);

@@ -23,6 +23,9 @@ const WIDE_GROWTH: f64 = 0.25;
 const LEAST_PULLS_EACH: f64 = 3.0;
 /// or less than this share of all pulls so far.
 const LEAST_SHARE: f64 = 0.01;
+/// The most growth in the second round.
+const LONGEST_LEAP: f64 = 9.0;
+
 /// What stands between the leaders and a stop.
 pub struct Challenge {
     pub level: usize,
@@ -62,7 +65,6 @@ impl Plan {
             growth: 1.0,
             last_round: problem.arms as f64,
             spent: problem.arms as f64,
-
             hopefuls: vec![Vec::new(); sheets.len()],
             sheets,
             cap: cap as f64,
@@ -93,17 +95,21 @@ impl Plan {
         rivals: &mut Rivals,
         challenge: &Challenge,
     ) -> Result<bool> {
-        let (mut load, mut best) = self.sweep(judge, leaders, rivals, challenge)?;
-        if load.least_precision[0] > self.precision * (1.0 + self.growth / 2.0) {
+        let mut growth = self.growth;
+        if self.spent == self.last_round && rivals.len() > WIDE {
+            growth = second_growth(judge, leaders, rivals, challenge.level)?;
+        }
+        let (mut load, mut best) = self.sweep(judge, leaders, rivals, challenge, growth)?;
+        if load.least_precision[0] > self.precision * (1.0 + growth / 2.0) {
             // The least precise arms have left, or got more pulls than were asked for.
-            self.precision = load.least_precision[0];
-            (load, best) = self.sweep(judge, leaders, rivals, challenge)?;
+            (self.precision, growth) = (load.least_precision[0], self.growth);
+            (load, best) = self.sweep(judge, leaders, rivals, challenge, growth)?;
         }
         let count = self.hopeful_count(load.arms, judge.problem.goal.m);
         if load.most_pulled >= self.cap || load.planned == 0.0 {
             return Ok(false);
         }
-        self.precision = load.least_precision[1].max(self.precision * (1.0 + self.growth));
+        self.precision = load.least_precision[1].max(self.precision * (1.0 + growth));
         (self.last_round, self.spent) = (load.planned, self.spent + load.planned);
         let least_round = (LEAST_SHARE * self.spent).max(LEAST_PULLS_EACH * load.arms as f64);
         let usual = if load.arms > WIDE { WIDE_GROWTH } else { GROWTH };
@@ -141,8 +147,9 @@ impl Plan {
         leaders: &Leaders,
         rivals: &mut Rivals,
         challenge: &Challenge,
+        growth: f64,
     ) -> Result<(Load, Vec<Bounded>)> {
-        let Plan { precision, growth, cap, .. } = *self;
+        let Plan { precision, cap, .. } = *self;
         // Each tile keeps twice its share of the best, which misses few unless arms come sorted.
         let (m, count) =
             (judge.problem.goal.m, self.hopeful_count(rivals.len(), judge.problem.goal.m));
@@ -191,6 +198,15 @@ impl Plan {
         )?;
         Ok(())
     }
+}
+
+/// Where variances differ, doubling from the noisiest arm's precision spends several wide rounds on
+/// few pulls. If the first pulls decided little, leap to two for an arm of average variance.
+fn second_growth(judge: Judge, leaders: &Leaders, rivals: &Rivals, level: usize) -> Result<f64> {
+    let (arms, variances) = (judge.problem.arms, &judge.problem.variances);
+    let spread = variances.largest / variances.total(arms) * arms as f64;
+    let leaps = spread >= 2.0 && rivals.sampled_share(judge, level, leaders)? > 0.9;
+    Ok(if leaps { (2.0 * spread - 1.0).min(LONGEST_LEAP) } else { 1.0 })
 }
 
 /// Inserts each item before the old element at its place, moving every element once. Places rise.

@@ -67,6 +67,19 @@ impl Rivals {
         Ok((census.alive < enough).then_some(census))
     }
 
+    /// About what share would survive pruning, judging by the start of each tile.
+    pub fn sampled_share(&self, judge: Judge, level: usize, leaders: &Leaders) -> Result<f64> {
+        let counts = parallel::map(self.tiles.iter().enumerate(), self.len() / 128, |tile| {
+            let mut sample = tile.1[..tile.1.len().min(128)].to_vec();
+            let seen = sample.len();
+            sift(judge, level, leaders.bar, (tile.0, &mut sample), seen, |_, _, _| {});
+            Ok((sample.len(), seen))
+        })?;
+        let (alive, seen) =
+            counts.iter().fold((0, 0), |sum, tile| (sum.0 + tile.0, sum.1 + tile.1));
+        Ok(alive as f64 / seen as f64)
+    }
+
     /// The largest upper bound of a rival that is not a leader, or the cut if that is more.
     pub fn ceiling(&self, judge: Judge, level: usize, leaders: &Leaders) -> Result<f64> {
         let cut = leaders.bar + judge.problem.goal.epsilon;
