@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 
 DATA = Path(os.environ.get("ITLEARN_DATA", Path(__file__).parents[2] / "shared" / "data"))
+# Seconds. OpenBLAS keeps a core spinning for about 0.1 s after a call, and a turn must outlast that.
+TURN = 0.2
 
 
 class Unavailable(Exception):
@@ -54,10 +56,13 @@ def best_times(*calls, budget=2.0):
     best, started, turns = [(np.inf, None)] * len(calls), time.perf_counter(), 0
     while turns < 3 or time.perf_counter() - started < budget:
         for place, call in enumerate(calls):
-            best[place] = best[place][0], None
-            start = time.perf_counter()
-            answer = call()
-            best[place] = min(best[place][0], time.perf_counter() - start), answer
+            turn_ends = time.perf_counter() + TURN
+            while time.perf_counter() < turn_ends:
+                # The last answer is freed first, outside the timing.
+                best[place], answer = (best[place][0], None), None
+                start = time.perf_counter()
+                answer = call()
+                best[place] = min(best[place][0], time.perf_counter() - start), answer
         turns += 1
     return best
 
