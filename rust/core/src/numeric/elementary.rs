@@ -29,6 +29,23 @@ pub fn to_integer(whole: f64) -> u64 {
     (high.to_bits() << 32).wrapping_add(low.to_bits().wrapping_sub((1.5 * TWO_TO_52).to_bits()))
 }
 
+/// An integer that sorts as `value` does, with both zeros equal.
+#[inline(always)]
+pub fn ordered(value: f64) -> i64 {
+    flip_negative((value + 0.0).to_bits() as i64)
+}
+
+/// The inverse of [`ordered`].
+#[inline(always)]
+pub fn from_ordered(key: i64) -> f64 {
+    f64::from_bits(flip_negative(key) as u64)
+}
+
+#[inline(always)]
+fn flip_negative(bits: i64) -> i64 {
+    bits ^ ((bits >> 63) as u64 >> 1) as i64
+}
+
 /// At most `ln(x)` and within 0.06 of it: the bits of a float are a chord of its logarithm.
 #[inline(always)]
 pub fn ln_from_below(x: f64) -> f64 {

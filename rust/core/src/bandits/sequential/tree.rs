@@ -2,25 +2,16 @@
 
 use super::record::{Lanes, WIDTH};
 use crate::Result;
+use crate::numeric::elementary::from_ordered;
+pub use crate::numeric::elementary::ordered as key;
 use crate::runtime::memory;
 
 /// The key of an item that is not taking part.
 pub const ABSENT: i64 = i64::MAX;
 
-/// An integer with the order of the float. It is its own inverse on the bits.
-#[inline(always)]
-pub fn key(value: f64) -> i64 {
-    flip((value + 0.0).to_bits() as i64)
-}
-
 #[inline(always)]
 pub fn value(key: i64) -> f64 {
-    if key == ABSENT { f64::INFINITY } else { f64::from_bits(flip(key) as u64) }
-}
-
-#[inline(always)]
-fn flip(bits: i64) -> i64 {
-    bits ^ ((bits >> 63) as u64 >> 1) as i64
+    if key == ABSENT { f64::INFINITY } else { from_ordered(key) }
 }
 
 #[inline(always)]

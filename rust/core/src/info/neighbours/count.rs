@@ -5,6 +5,7 @@ use super::Meter;
 use super::lanes::{self, Lanes, Mask, WIDTH};
 use super::tree::{Effort, Node, Tree};
 use crate::Result;
+use crate::numeric::elementary::ordered;
 use crate::numeric::select;
 use crate::runtime::memory;
 use crate::runtime::simd::Isa;
@@ -116,12 +117,6 @@ pub fn on_line(
         Ok(sum)
     })?;
     Ok(sums.iter().sum())
-}
-
-/// An integer that sorts as `value` does.
-fn ordered(value: f64) -> i64 {
-    let bits = value.to_bits() as i64;
-    bits ^ ((bits >> 63) as u64 >> 1) as i64
 }
 
 /// Binary searches in step, so that their loads overlap.
