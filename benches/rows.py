@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 DATA = Path(os.environ.get("ITLEARN_DATA", Path(__file__).parents[2] / "shared" / "data"))
-# Seconds. OpenBLAS keeps a core spinning for about 0.1 s after a call, and a turn must outlast that.
+# Seconds. OpenBLAS keeps a core spinning for about 0.1 s after a call. A turn must outlast that.
 TURN = 0.2
 
 
