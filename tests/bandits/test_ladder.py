@@ -153,3 +153,9 @@ def test_a_wide_run_costs_what_the_reference_version_does():
     """The reference version spends 99 pulls for each unit of variance on 100,000 such arms."""
     arms = wide_arms(1)
     assert mean_pulls(arms, 10, 0.1, seeds=3) < 1.1 * 99 * arms.variances.sum()
+
+
+def test_staying_on_a_crowded_level_saves_pulls():
+    """Changing level as soon as its leaders settle costs about 121 for each unit of variance."""
+    arms = wide_arms(1)
+    assert mean_pulls(arms, 100, 0.1) < 112 * arms.variances.sum()
