@@ -7,6 +7,7 @@ lines whose names contain one.
 import sys
 import time
 import warnings
+from importlib.util import find_spec
 
 import numpy as np
 import scipy.sparse as sp
@@ -139,6 +140,16 @@ def limits():
         ),
     )
     yield (
+        "dual_optimum, 12 orders, m = n/3",
+        ARMS,
+        lambda n: call(bandits.dual_optimum, wide(n), n // 3, delta=0.05),
+    )
+    yield (
+        "uniform_assignment, m = 4",
+        ARMS,
+        lambda n: call(bandits.uniform_assignment, np.ones(n), 4),
+    )
+    yield (
         "SequentialTest.simulate",
         ARMS,
         lambda n: call(bandits.SequentialTest(0.1).simulate, 0.15, runs=n, rng=0),
@@ -151,6 +162,7 @@ def information():
         info.kl_poisson,
         info.kl_exponential,
         info.kl_gaussian,
+        info.kl_lower_bound,
         info.kl_upper_bound,
         info.change_of_measure_bound,
     ):
@@ -189,8 +201,22 @@ def information():
 
 def bounds():
     cgf = info.BoundedCGF(0, 1)
-    yield "imi_bound", ROWS, lambda n: call(generalization.imi_bound, cgf, uniform(n))
-    yield "icimi_bound", ROWS, lambda n: call(generalization.icimi_bound, cgf, uniform(n, 2))
+    informations = {
+        generalization.decoupling_bound: lambda n: [uniform(n)],
+        generalization.mi_bound: lambda n: [1.0, n],
+        generalization.cmi_bound: lambda n: [uniform(n), 10],
+        generalization.imi_bound: lambda n: [uniform(n)],
+        generalization.cimi_bound: lambda n: [uniform(n, 2)],
+        generalization.icimi_bound: lambda n: [uniform(n, 2)],
+        generalization.individual_kl_bound: lambda n: [uniform(n, 2)],
+    }
+    for bound, build in informations.items():
+        yield bound.__name__, ROWS, lambda n, bound=bound, build=build: call(bound, cgf, *build(n))
+    yield (
+        "partition_chaining_bound",
+        (3, 30, 300),
+        lambda n: call(generalization.partition_chaining_bound, np.arange(n)),
+    )
     yield (
         "chaining_bound",
         (3, 30, 300),
@@ -218,6 +244,12 @@ def bounds():
             generalization.estimate, learner, uniform(n, 2), uniform(n) > 0.5, runs=20, rng=0
         ),
     )
+    sample = lambda size, rng: (rng.random((size, 2)), rng.random(size) > 0.5)  # noqa: E731
+    yield (
+        "estimate_sampled, the same",
+        ROWS,
+        lambda n: call(generalization.estimate_sampled, learner, sample, n=n, runs=20, rng=0),
+    )
 
 
 def arrays(states, actions, discount=0.95):
@@ -238,6 +270,7 @@ def control():
             "solve, ProportionalFair": lambda model, _: mdp.solve(model, mdp.ProportionalFair()),
             "solve, Constrained": lambda model, _: mdp.solve(model, limit),
             "ARNPG(20)": lambda model, _: mdp.solve(model, limit, method=mdp.ARNPG(20)),
+            "guarantee": lambda model, _: mdp.guarantee(model, limit, 100),
             "pareto_front, tol 1e-3": lambda model, _: mdp.pareto_front(model, tol=1e-3),
         }
         yield (
@@ -282,12 +315,45 @@ def by_action(states):
     return [transitions[::2], transitions[1::2]], rewards[0], discount
 
 
-def picture(arms):
+def picture(name, result):
     from itlearn import plot
     from matplotlib.figure import Figure
 
-    result = bandits.identify(bandits.Gaussian(uniform(arms)), epsilon=0.5, rng=0)
-    return lambda: plot.arms(result, ax=Figure().subplots()).figure.draw_without_rendering()
+    draw = getattr(plot, name)
+    return lambda: draw(result, ax=Figure().subplots()).figure.draw_without_rendering()
+
+
+def pictures():
+    few, model = bandits.Gaussian([1, 0, 0]), lambda states: mdp.MDP(*arrays(states, 2))
+    results = {
+        "arms": (
+            ARMS,
+            lambda n: bandits.identify(bandits.Gaussian(uniform(n)), epsilon=0.5, rng=0),
+        ),
+        "stopping_times": (
+            ROWS,
+            lambda n: bandits.simulate(few, [bandits.Ladder()], **GOAL, runs=n, rng=0),
+        ),
+        "convergence": (ROWS, lambda n: mdp.solve(model(5), mdp.MaxMin(), method=mdp.ARNPG(n))),
+        "pareto_front": ((5, 100, 2000), lambda n: mdp.pareto_front(model(n))),
+        "bounds": ((3, 30, 300), lambda n: [*map(generalization.gaussian_mean, range(2, n + 2))]),
+    }
+    for name, (sizes, build) in results.items():
+        yield f"plot.{name}", sizes, lambda n, name=name, build=build: picture(name, build(n))
+
+
+def lake(side):
+    import gymnasium
+
+    return gymnasium.make(
+        "FrozenLake-v1", desc=["S" + "F" * (side - 1)] * (side - 1) + ["G" * side]
+    )
+
+
+def training(horizon):
+    from itlearn import deep
+
+    return call(deep.train, "CartPole-v1", method=mdp.ARNPG(2), horizon=horizon, rng=0)
 
 
 def others():
@@ -318,7 +384,13 @@ def others():
             vectorized=True,
         ),
     )
-    yield "plot.arms", ARMS, picture
+    yield (
+        "MDP.from_gymnasium, by side",
+        (2, 20, 200),
+        lambda n: call(mdp.MDP.from_gymnasium, lake(n), 0.9),
+    )
+    if find_spec("torch"):
+        yield "deep.train, two updates, by horizon", (10, 300, 10_000), training
 
 
 def least_time(job):
@@ -333,7 +405,7 @@ def least_time(job):
 
 def main(filters):
     warnings.simplefilter("ignore")
-    for topic in (identification, limits, information, bounds, control, others):
+    for topic in (identification, limits, information, bounds, control, pictures, others):
         for name, sizes, prepare in topic():
             if not filters or any(word in f"{topic.__name__}: {name}" for word in filters):
                 times = [least_time(prepare(size)) for size in sizes]
