@@ -14,7 +14,7 @@ test: install .venv/test.installed
 	$(BIN)/python -m pytest
 
 test-deep: install .venv/test.installed .venv/deep.installed
-	$(BIN)/python -m pytest tests/deep
+	$(BIN)/python -m pytest tests/deep python/itlearn/deep
 
 lint: install .venv/lint.installed .venv/test.installed .venv/deep.installed
 	$(BIN)/ruff check

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from itlearn import _core
-from itlearn._inputs import as_floats, as_integers, seed_key
+from itlearn._inputs import as_floats, as_integers, named_columns, seed_key
 from itlearn._progress import Progress, Reporting
-from itlearn._tables import named_columns
 from itlearn.bandits._noise import (
     BernoulliNoise,
     Bounded,

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from itlearn import _core
-from itlearn._inputs import as_floats
-from itlearn._tables import named_columns
+from itlearn._inputs import as_floats, named_columns
 from itlearn.bandits._goal import as_goal
 from itlearn.bandits._methods import Ladder
 from itlearn.bandits._names import name_array

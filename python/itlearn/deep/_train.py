@@ -13,9 +13,9 @@ import torch
 from torch import nn
 
 from itlearn import _core
-from itlearn._checks import function, one_of
 from itlearn._frozen import frozen
 from itlearn._inputs import as_flag, as_integer, seed_key
+from itlearn._inputs.checks import function, one_of
 from itlearn._progress import Progress, Reporter, Reporting
 from itlearn.deep._environments import Step, open_environments
 from itlearn.deep._learner import Experience, Learner

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from itlearn import _checks as check
 from itlearn._inputs import as_flag, as_integer
+from itlearn._inputs import checks as check
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

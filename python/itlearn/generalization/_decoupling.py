@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from itlearn import _checks as check
 from itlearn._inputs import as_flag, as_integer
+from itlearn._inputs import checks as check
 from itlearn.info._cgf import CGF
 from itlearn.info._conjugate import least_ratio
 from itlearn.info._user_cgf import CGFLike, as_cgf

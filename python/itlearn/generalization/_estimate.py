@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itlearn import _checks as check
 from itlearn import _core
 from itlearn._executors import checked_executor, map_runs
 from itlearn._inputs import as_integer, seed_key
+from itlearn._inputs import checks as check
 from itlearn._progress import Progress, Reporting
 from itlearn.generalization._enumeration import divergence
 from itlearn.generalization._figures import Measured, Named, jackknife, mean_of

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from itlearn import _checks as check
+from itlearn._inputs import checks as check
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from itlearn import _checks as check
 from itlearn._inputs import as_integer
+from itlearn._inputs import checks as check
 from itlearn._progress import Progress, Reporting
 from itlearn.generalization._enumeration import Problem
 from itlearn.generalization._figures import Named

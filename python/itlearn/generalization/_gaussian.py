@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from itlearn import _checks as check
 from itlearn._inputs import as_integer
+from itlearn._inputs import checks as check
 from itlearn.generalization._gaussian_pairs import Pairs
 from itlearn.generalization._phase import as_ratio, best_ratio
 from itlearn.info._conjugate import least_ratio

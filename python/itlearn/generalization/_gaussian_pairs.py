@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itlearn import _checks as check
+from itlearn._inputs import checks as check
 from itlearn.info._cgf import number_or_array
 from itlearn.info._conjugate import least_ratio, log_cosh
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from itlearn import _checks as check
 from itlearn._inputs import as_flag, as_floats
+from itlearn._inputs import checks as check
 from itlearn.generalization._figures import as_range
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from itlearn import _checks as check
+from itlearn._inputs import checks as check
 from itlearn.generalization._learners import MOST_COLUMNS, Learner, exposed_parameters, predict
 from itlearn.generalization._supersamples import DataSet, Sampler, Supersample, take
 

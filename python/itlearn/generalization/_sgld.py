@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from itlearn import _checks as check
 from itlearn import _core
 from itlearn._inputs import as_integer, as_integers
+from itlearn._inputs import checks as check
 from itlearn.generalization._decoupling import decoupling_bound
 from itlearn.generalization._figures import as_range
 from itlearn.info._cgf import CGF, SubGaussianCGF

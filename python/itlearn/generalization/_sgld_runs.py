@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itlearn import _checks as check
 from itlearn import _core
 from itlearn._inputs import as_flag, as_floats, as_integer, seed_key
+from itlearn._inputs import checks as check
 from itlearn._progress import Progress, Reporting
 from itlearn.generalization._figures import Measured, Named, as_range, jackknife, mean_of
 from itlearn.generalization._sgld import Schedule, difference_cgf

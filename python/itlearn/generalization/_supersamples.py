@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itlearn import _checks as check
 from itlearn._inputs import as_integer
+from itlearn._inputs import checks as check
 from itlearn.info._columns import as_array, read_column, read_columns, split_columns
 from itlearn.info._ties import Levels, row_keys
 

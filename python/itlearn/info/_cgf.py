@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itlearn import _checks as check
 from itlearn import _core
+from itlearn._inputs import checks as check
 from itlearn.info._conjugate import LARGEST, least_ratio
 
 if TYPE_CHECKING:

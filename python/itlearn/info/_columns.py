@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itlearn._inputs import as_floats
-from itlearn._tables import named_columns
+from itlearn._inputs import as_floats, named_columns
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

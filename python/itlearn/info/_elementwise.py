@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from itlearn import _core
-from itlearn._checks import common_shape, one_of
 from itlearn._inputs import as_floats, require
+from itlearn._inputs.checks import common_shape, one_of
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from itlearn import _core
-from itlearn._checks import one_of
 from itlearn._inputs import as_flag, as_integer
+from itlearn._inputs.checks import one_of
 from itlearn._progress import Progress, Reporting
 from itlearn.info._columns import read_columns
 from itlearn.info._geometry import Axis, coordinates

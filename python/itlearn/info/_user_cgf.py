@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from itlearn import _checks as check
 from itlearn._inputs import as_number
+from itlearn._inputs import checks as check
 from itlearn.info._cgf import CGF, number_or_array
 from itlearn.info._conjugate import LARGEST, SMALLEST, least_ratio
 

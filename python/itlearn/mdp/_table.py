@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itlearn._inputs import as_number
-from itlearn._tables import named_columns
+from itlearn._inputs import as_number, named_columns
 from itlearn.mdp._adaptors import from_rows
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from itlearn import _core
-from itlearn._checks import probabilities
 from itlearn._inputs import as_floats, as_integers
+from itlearn._inputs.checks import probabilities
 from itlearn.bandits._goal import as_goal
 from itlearn.bandits._limits._complexity import complexity
 

@@ -1,14 +1,17 @@
-"""Turning what users pass into what the core takes. The core checks the values."""
+"""Numbers and arrays of numbers, in the form that the core takes. The core checks the values."""
 
 from __future__ import annotations
 
 import numbers
 import operator
+import re
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from itlearn import _core
+from itlearn._inputs.arrays import as_array, entry, is_absent
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -22,7 +25,8 @@ if TYPE_CHECKING:
         int | Sequence[int] | NDArray[np.integer] | SeedSequence | BitGenerator | Generator | None
     )
 
-_SHAPES = ("a number", "one-dimensional", "two-dimensional")
+_SHAPES = ("a number", "one-dimensional", "two-dimensional", "three-dimensional")
+_CAST_BY_NUMPY = frozenset({float, int, bool, type(None), np.float64, np.int64, np.bool_})
 
 
 def as_integer(name: str, value: Any, *, least: int, most: int = 2**63 - 1) -> int:
@@ -31,7 +35,7 @@ def as_integer(name: str, value: Any, *, least: int, most: int = 2**63 - 1) -> i
         if isinstance(value, float | np.floating) and float(value).is_integer():
             value = int(value)
         elif isinstance(value, np.ndarray) and value.ndim == 0:
-            return as_integer(name, value.item(), least=least, most=most)
+            return as_integer(name, as_array(name, value).item(), least=least, most=most)
         elif isinstance(value, bool | np.bool_ | np.ndarray) or not hasattr(value, "__index__"):
             raise TypeError(f"{name} is {value!r:.60}; it must be a whole number")
     number = operator.index(value)
@@ -78,11 +82,6 @@ def require(
         raise ValueError(f"{entry(name, place)} is {value}; it must be {rule}")
 
 
-def entry(name: str, place: tuple[Any, ...]) -> str:
-    """How a message refers to one element."""
-    return f"{name}[{', '.join(map(str, place))}]" if place else name
-
-
 def seed_key(rng: Seed) -> int:
     """The 64 bits from which the core derives all of a call's random streams."""
     try:
@@ -95,44 +94,58 @@ def seed_key(rng: Seed) -> int:
 
 
 def _as_numeric(name: str, value: Any, ndim: int | tuple[int, ...] | None) -> NDArray[Any]:
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        raise ValueError(f"{name} has rows of different lengths; make them equal") from None
+    array = value if type(value) is np.ndarray else as_array(name, value)
     allowed = (ndim,) if isinstance(ndim, int) else ndim
     if array.dtype.kind not in "fiub":
         array = _numbers_from_objects(name, array)
     if allowed is not None and array.ndim not in allowed:
         shapes = " or ".join(_SHAPES[count] for count in allowed)
         raise ValueError(f"{name} has shape {array.shape}; it must be {shapes}")
-    if hasattr(value, "_mask") and isinstance(value, np.ma.MaskedArray):
-        array = np.where(np.ma.getmaskarray(value), np.nan, array)
     return array
 
 
 def _numbers_from_objects(name: str, array: NDArray[Any]) -> NDArray[Any]:
-    """Mixed lists and nullable columns. Text is refused rather than parsed."""
+    """Mixed lists and columns of objects. Text is refused rather than parsed."""
+    if array.dtype.kind == "O" and array.ndim and set(map(type, array.flat)) <= _CAST_BY_NUMPY:
+        with suppress(OverflowError):
+            return array.astype(np.float64)
     converted = np.empty(array.shape)
     for place, item in np.ndenumerate(array):
-        if array.ndim > 0 and (item is None or type(item).__name__ == "NAType"):
-            converted[place] = np.nan
-        elif array.dtype.kind == "O" and _is_real(item):
+        if array.dtype.kind == "O" and _is_real(item):
             try:
                 converted[place] = float(item)
             except OverflowError:
                 raise ValueError(f"{entry(name, place)} is too large for a float") from None
+        elif array.dtype.kind == "O" and array.ndim and is_absent(item):
+            converted[place] = np.nan
+        elif isinstance(item, str | bytes):
+            raise TypeError(_about_text(name, array, place))
         else:
-            text = isinstance(item, str | bytes)
-            remedy = "convert text to numbers first" if text else "give real numbers"
-            shown = item.item() if isinstance(item, np.generic) else item
-            raise TypeError(f"{entry(name, place)} is {shown!r:.60}; {remedy}")
+            shown = item.item() if isinstance(item, np.complexfloating) else item
+            raise TypeError(f"{entry(name, place)} is {shown!r:.60}; give real numbers")
     return converted
+
+
+def _about_text(name: str, array: NDArray[Any], place: tuple[int, ...]) -> str:
+    """Points at a word if there is one, since one word makes a reader keep a column as text."""
+    for other, item in np.ndenumerate(array):
+        try:
+            if isinstance(item, str):
+                float(item)
+        except ValueError:
+            place = other
+            break
+    text, remedy = array.item(place), "convert text to numbers first"
+    if isinstance(text, str) and re.search(r"\d,\d", text):
+        remedy += ", naming the decimal or thousands mark when reading the table"
+    return f"{entry(name, place)} is {text!r:.60}; {remedy}"
 
 
 def _is_real(item: object) -> bool:
     # Decimal is a Number but not a Real.
     real_number = isinstance(item, numbers.Number) and not isinstance(item, numbers.Complex)
-    return real_number or isinstance(item, numbers.Real | np.bool_)
+    real = real_number or isinstance(item, numbers.Real | np.bool_)
+    return real and not isinstance(item, np.timedelta64)
 
 
 def _laid_out(name: str, array: NDArray[Any], dtype: type[Any]) -> NDArray[Any]:

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itlearn._inputs import as_floats
-from itlearn._inputs import require as require
+from itlearn._inputs.numeric import as_floats
+from itlearn._inputs.numeric import require as require
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from itlearn._inputs import Floats
+    from itlearn._inputs.numeric import Floats
 
     Dimensions = int | tuple[int, ...] | None
 

@@ -1,0 +1,101 @@
+"""The sweep of identification and experiments."""
+
+import numpy as np
+from itlearn import bandits
+from sweeps import ARMS, GOAL, ROWS, SEQUENTIAL, call, picture, uniform, wide
+
+SHAPES = {
+    "sorted means": lambda n: (bandits.Gaussian(np.linspace(0, 1, n)), 2),
+    "all ties": lambda n: (bandits.Bernoulli(np.full(n, 0.5)), 2),
+    "m = n/2": lambda n: (bandits.Gaussian(uniform(n)), n // 2),
+    "12 orders of variance": lambda n: (bandits.Gaussian(uniform(n), variances=wide(n)), 2),
+    "Poisson": lambda n: (bandits.Poisson(uniform(n)), 1),
+    "Categorical": lambda n: (bandits.Categorical([0, 0.5, 1], uniform(n, 3)), 2),
+}
+
+
+def identification():
+    for shape, build in SHAPES.items():
+        for kind in (bandits.Ladder, bandits.WNElim, bandits.VMedElim, bandits.AdaptedMedElim):
+            if kind is bandits.Ladder or shape != "Poisson":
+                yield (
+                    f"{kind.__name__}, {shape}",
+                    ARMS,
+                    lambda n, build=build, kind=kind: call(
+                        bandits.identify, *build(n), **GOAL, method=kind(), rng=0
+                    ),
+                )
+        for kind in (bandits.Racing, bandits.LUCB, bandits.UGapE):
+            yield (
+                f"{kind.__name__}, {shape}",
+                SEQUENTIAL,
+                lambda n, build=build, kind=kind: call(
+                    bandits.identify, *build(n), epsilon=0.3, method=kind(), rng=0
+                ),
+            )
+    for kind in (bandits.TopTwo, bandits.TrackAndStop):
+        yield (
+            f"{kind.__name__}, sorted means",
+            SEQUENTIAL,
+            lambda n, kind=kind: call(
+                bandits.identify, SHAPES["sorted means"](n)[0], epsilon=0.3, method=kind(), rng=0
+            ),
+        )
+    yield (
+        "shortlist, m = n/4",
+        ARMS,
+        lambda n: call(bandits.shortlist, bandits.Gaussian(uniform(n)), n // 4, **GOAL, rng=0),
+    )
+    yield (
+        "simulate, runs",
+        (1, 100, 10**4),
+        lambda n: call(
+            bandits.simulate, bandits.Gaussian([1, 0, 0]), [bandits.Ladder()], **GOAL, runs=n, rng=0
+        ),
+    )
+    yield "Gaussian, from a list", ARMS, lambda n: call(bandits.Gaussian, uniform(n).tolist())
+    yield "Bernoulli, from float32", ARMS, lambda n: call(bandits.Bernoulli, np.float32(uniform(n)))
+    yield (
+        "Empirical, 10 samples an arm",
+        (1, 10**3, 10**5),
+        lambda n: call(bandits.Empirical, list(uniform(n, 10))),
+    )
+    yield (
+        "certify, 10 rows",
+        ARMS,
+        lambda n: call(bandits.certify, uniform(10, n), bandits.Bounded(0, 1)),
+    )
+    yield (
+        "certify, 3 columns",
+        ARMS,
+        lambda n: call(bandits.certify, uniform(n, 3), bandits.Bounded(0, 1)),
+    )
+    yield "Experiment, first ask and tell", ARMS, lambda n: call(first_round, n)
+
+
+def first_round(arms):
+    experiment = bandits.Experiment(arms, bandits.Bounded(0, 1), **GOAL)
+    tickets, _ = experiment.ask().tickets()
+    experiment.tell_tickets(tickets, uniform(len(tickets)))
+    return experiment.result().upper
+
+
+def pictures():
+    yield (
+        "plot.arms",
+        ARMS,
+        lambda n: picture(
+            "arms", bandits.identify(bandits.Gaussian(uniform(n)), epsilon=0.5, rng=0)
+        ),
+    )
+    few = bandits.Gaussian([1, 0, 0])
+    yield (
+        "plot.stopping_times",
+        ROWS,
+        lambda n: picture(
+            "stopping_times", bandits.simulate(few, [bandits.Ladder()], **GOAL, runs=n, rng=0)
+        ),
+    )
+
+
+TOPICS = [identification, pictures]

@@ -1,0 +1,76 @@
+"""The one door for users' numbers, arrays, tables, labels and absent values.
+
+NumPy, pandas, Polars and Arrow are read alike. A function's first argument, `name`, is what its
+messages call the value. Range checks for small arrays are in `checks`.
+"""
+
+from typing import TYPE_CHECKING
+
+from itlearn._inputs.alignment import aligned, aligned_columns, aligned_matrix
+from itlearn._inputs.arrays import as_array, entry, is_absent, is_categorical
+from itlearn._inputs.codes import Encoded, encode
+from itlearn._inputs.labels import (
+    column_labels,
+    label_array,
+    label_key,
+    label_places,
+    labels_of,
+    plain_label,
+    plain_labels,
+)
+from itlearn._inputs.numeric import (
+    as_flag,
+    as_floats,
+    as_integer,
+    as_integers,
+    as_number,
+    require,
+    seed_key,
+)
+from itlearn._inputs.tables import (
+    LongTable,
+    WideTable,
+    data_columns,
+    find_column,
+    named_columns,
+    read_long,
+    read_wide,
+)
+
+if TYPE_CHECKING:
+    from itlearn._inputs.numeric import Floats as Floats
+    from itlearn._inputs.numeric import Integers as Integers
+    from itlearn._inputs.numeric import Seed as Seed
+
+__all__ = [
+    "Encoded",
+    "LongTable",
+    "WideTable",
+    "aligned",
+    "aligned_columns",
+    "aligned_matrix",
+    "as_array",
+    "as_flag",
+    "as_floats",
+    "as_integer",
+    "as_integers",
+    "as_number",
+    "column_labels",
+    "data_columns",
+    "encode",
+    "entry",
+    "find_column",
+    "is_absent",
+    "is_categorical",
+    "label_array",
+    "label_key",
+    "label_places",
+    "labels_of",
+    "named_columns",
+    "plain_label",
+    "plain_labels",
+    "read_long",
+    "read_wide",
+    "require",
+    "seed_key",
+]

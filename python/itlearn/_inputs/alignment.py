@@ -1,0 +1,197 @@
+"""Matching labelled data by label, or refusing them when the labels disagree."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from itlearn._inputs.arrays import as_array
+from itlearn._inputs.labels import column_labels, label_places, labels_of, plain_labels
+from itlearn._inputs.libraries import has_index
+from itlearn._inputs.numeric import as_floats
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from itlearn._inputs.numeric import Floats, Integers
+
+    # The labels of an axis, or its length if it has none.
+    Axis = Sequence[Any] | int
+
+_BY_POSITION = "to match by position, pass its to_numpy()"
+
+
+def aligned(name: str, value: Any, names: Axis, *, what: str = "arm", fill: Any = None) -> Any:
+    """A dict, a series or a frame's rows in the order of `names`. Anything else is left as it is.
+
+    Unknown and repeated labels are refused, and so are missing ones unless `fill` stands in. Where
+    `names` is a count, the names are 0, 1, 2, ...; a series with other labels then goes by
+    position. `what` is the word for one of the names.
+    """
+    if isinstance(value, Mapping):
+        rows = _order(name, plain_labels(value.keys()), names, what, fill is not None)
+        values = [*value.values(), fill]
+        return [values[row] for row in rows.tolist()]
+    if not has_index(value):
+        return value
+    found = _index_order(name, labels_of(value), len(value), names, what, fill is not None)
+    return value if found is None else _taken(as_array(name, value), found, fill)
+
+
+def aligned_matrix(
+    name: str,
+    value: Any,
+    rows: Axis,
+    columns: Axis,
+    *,
+    what: tuple[str, str] = ("row", "column"),
+    fill: float | None = None,
+) -> Floats:
+    """As `aligned`, on both axes of a data frame, a dict of rows or a list of labelled rows.
+
+    The caller checks the shape of what carries no labels.
+    """
+    width = columns if isinstance(columns, int) else len(columns)
+    labelled_rows = isinstance(value, list | tuple) and any(map(_is_labelled, value))
+    if isinstance(value, Mapping) or labelled_rows:
+        listed = aligned(name, value, rows, what=what[0], fill=None if fill is None else {})
+        titles = range(len(listed)) if isinstance(rows, int) or labelled_rows else rows
+        listed = [
+            aligned(f"{name}[{title!r}]", row, columns, what=what[1], fill=fill)
+            for title, row in zip(titles, listed, strict=True)
+        ]
+        return as_floats(name, listed, ndim=2) if listed else np.empty((0, width))
+    matrix = as_floats(name, value, ndim=2)
+    for axis, labels, names in (0, labels_of(value), rows), (1, column_labels(value), columns):
+        if labels is not None or has_index(value):
+            size = matrix.shape[axis]
+            found = _index_order(name, labels, size, names, what[axis], fill is not None)
+            if found is not None:
+                matrix = _taken(matrix.swapaxes(0, axis), found, fill).swapaxes(0, axis)
+    return np.ascontiguousarray(matrix)
+
+
+def aligned_columns(columns: Mapping[str, Any], *, key: str | None = None) -> list[Any]:
+    """Parallel columns, by their names in messages, with their rows in one order.
+
+    pandas objects follow the index of the first, and are refused if their labels differ. `key`
+    names a column, such as the arms, whose values may be the labels of the other columns.
+    """
+    values = dict(columns)
+    labelled = [name for name, value in values.items() if _is_labelled(value)]
+    if labelled and key is not None and key not in labelled and _has_rows(values[key]):
+        keys = plain_labels(values[key])
+        for name in labelled:
+            if _is_keyed_by(values[name], keys):
+                values[name] = _in_key_order(name, values[name], key, keys)
+    indexed = [name for name in labelled if has_index(values[name])]
+    for name in indexed[1:]:
+        first, index = indexed[0], values[name].index
+        if index.equals(values[first].index):
+            continue
+        rows = _index_rows(name, index, first, values[first].index)
+        for other, value in values.items():
+            if other not in indexed and _has_rows(value):
+                raise ValueError(
+                    f"{name} and {first} have their labels in different orders, and {other} has no "
+                    "labels, so it could follow either; put them all in one order"
+                )
+        values[name] = values[name].take(rows)
+    return list(values.values())
+
+
+def _is_labelled(value: object) -> bool:
+    return isinstance(value, Mapping) or has_index(value)
+
+
+def _has_rows(value: object) -> bool:
+    return np.iterable(value) and not isinstance(value, str | bytes)
+
+
+def _is_keyed_by(value: Any, keys: list[Any]) -> bool:
+    labels = labels_of(value)
+    if labels is None or isinstance(value, Mapping):
+        return labels is not None
+    known = label_places(labels, list(dict.fromkeys(keys))) >= 0
+    # The row numbers left by a filter may coincide with some numbered arms.
+    return bool(known.all() if value.index.dtype.kind in "iu" else known.any())
+
+
+def _in_key_order(name: str, value: Any, key: str, keys: list[Any]) -> Any:
+    if labels_of(value) == keys:
+        return list(value.values()) if isinstance(value, Mapping) else as_array(name, value)
+    if len(set(keys)) < len(keys):
+        raise ValueError(
+            f"{name} is labelled by {key} in another order, and some of them repeat; give both in "
+            "one order"
+        )
+    return aligned(name, value, keys, what=f"entry of {key}")
+
+
+def _index_rows(name: str, index: Any, first: str, wanted: Any) -> Integers:
+    """Where each label of `wanted` is in `index`."""
+    if len(index) != len(wanted):
+        raise ValueError(
+            f"{name} has {len(index)} rows and {first} has {len(wanted)}; give the same rows"
+        )
+    if not (index.is_unique and wanted.is_unique):
+        raise ValueError(
+            f"{name} and {first} have different indexes with repeated labels, so their rows cannot "
+            f"be matched; {_BY_POSITION}"
+        )
+    labels, names = plain_labels(wanted), plain_labels(index)
+    rows = label_places(labels, names)
+    if rows.min() < 0:
+        raise ValueError(
+            f"{first} has the index label {labels[rows.argmin()]!r:.60} and {name} does not; give "
+            f"the same rows of each or, {_BY_POSITION}"
+        )
+    return rows
+
+
+def _index_order(
+    name: str, labels: list[Any] | None, size: int, names: Axis, what: str, partial: bool
+) -> Integers | None:
+    """As `_order`, or None for an axis of a series or frame that goes by position."""
+    if isinstance(names, int):
+        if labels is None or not all(type(x) is int and 0 <= x < names for x in labels):
+            return None
+    elif labels is None:
+        numbers = list(range(size))
+        if len(names) == size and list(names) != numbers and set(names) == set(numbers):
+            raise ValueError(
+                f"{name} is labelled 0, 1, 2, ..., which could be positions or the names of each "
+                f"{what}; to match by name pass its to_dict(), or {_BY_POSITION}"
+            )
+        return None
+    return _order(name, labels, names, what, partial)
+
+
+def _order(name: str, labels: list[Any], names: Axis, what: str, partial: bool) -> Integers:
+    """For each of `names`, its place among `labels`, or -1 if `partial` lets it be missing."""
+    known = range(names) if isinstance(names, int) else plain_labels(names)
+    places = label_places(labels, known)
+    if len(places) and places.min() < 0:
+        raise ValueError(
+            f"{name} has the label {labels[places.argmin()]!r:.60}, which is no {what}; "
+            f"use {list(known[:6])!r:.200}{' and so on' if len(known) > 6 else ''}"
+        )
+    counts = np.bincount(places, minlength=len(known))
+    if counts.max(initial=0) > 1:
+        raise ValueError(f"{name} has the label {known[counts.argmax()]!r:.60} twice; give it once")
+    if not (partial or counts.all()):
+        raise ValueError(
+            f"{name} has nothing for {known[counts.argmin()]!r:.60}; give a value for each {what}"
+        )
+    rows = np.full(len(known), -1)
+    rows[places] = np.arange(len(places))
+    return rows
+
+
+def _taken(array: Any, rows: Integers, fill: Any) -> Any:
+    """Row -1 is `fill`."""
+    if rows.min(initial=0) < 0:
+        array = np.concatenate([array, np.full((1, *array.shape[1:]), fill)])
+    return array[rows]

@@ -1,0 +1,113 @@
+"""A column of labels as whole-number codes."""
+
+from __future__ import annotations
+
+import unicodedata
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from itlearn._inputs.arrays import as_array, is_absent, is_categorical
+from itlearn._inputs.labels import label_keys, plain_labels
+from itlearn._inputs.libraries import is_arrow_column, is_pandas_column, is_polars_column
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from itlearn._inputs.numeric import Integers
+
+
+class Encoded(NamedTuple):
+    """Row i has the label ``labels[codes[i]]``, or none where its code is -1."""
+
+    labels: list[Any]
+    codes: Integers
+
+
+def encode(name: str, column: Any, *, sort: bool = False, tidy: bool = False) -> Encoded:
+    """Number the distinct labels of a column: numbers, text, dates, categories or tuples.
+
+    They are numbered as they first appear, or with `sort` in rising order if they have one. `tidy`
+    is for cells from a file: it ignores outer spaces and Unicode spelling, takes blank text as
+    absent, and makes whole floats integers.
+    """
+    try:
+        distinct, codes = _factorized(name, column)
+        labels = plain_labels(distinct)
+        if tidy:
+            labels = list(map(_tidied, labels))
+        keys = label_keys(labels)
+        first = dict(zip(reversed(keys), reversed(labels), strict=True))
+    except TypeError as error:
+        if "unhashable" not in str(error):
+            raise
+        raise TypeError(f"{name} holds lists or arrays; use numbers, text or tuples") from None
+    kept = [key for key in dict.fromkeys(keys) if not is_absent(key)]
+    if sort:
+        with suppress(TypeError):
+            kept = sorted(kept)
+    if sort or len(kept) < len(keys):
+        places = dict(zip(kept, range(len(kept)), strict=True))
+        codes = np.array([*(places.get(key, -1) for key in keys), -1], np.int64)[codes]
+    return Encoded([first[key] for key in kept], codes)
+
+
+def _tidied(label: Any) -> Any:
+    if isinstance(label, str):
+        return unicodedata.normalize("NFC", label.strip()) or None
+    return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
+def _factorized(name: str, column: Any) -> tuple[Any, Integers]:
+    """The distinct entries as they first appear, and each row's place among them or -1."""
+    if isinstance(column, list | tuple | range):
+        return _factorized_objects(column)
+    if is_pandas_column(column) and not str(column.dtype).startswith("dictionary"):
+        codes, distinct = column.factorize()
+        return distinct, codes.astype(np.int64, copy=False)
+    if is_polars_column(column) and (is_categorical(column) or _is_text_or_time(column.dtype)):
+        ranks = column.to_physical().rank("dense").fill_null(0).to_numpy()
+        rows, codes = _first_rows(ranks)
+        return column.gather(rows), codes
+    if is_arrow_column(column) and _is_text_or_time(column.type):
+        whole = column.combine_chunks() if hasattr(column, "chunks") else column
+        coded = whole.dictionary_encode()
+        return coded.dictionary, np.asarray(coded.indices.fill_null(-1), np.int64)
+    array = as_array(name, column)
+    if array.ndim != 1:
+        raise ValueError(f"{name} has shape {array.shape}; give one label for each row")
+    if array.dtype.kind not in "fiubMm":
+        return _factorized_objects(array.tolist())
+    rows, codes = _first_rows(array)
+    return array[rows], codes
+
+
+def _is_text_or_time(dtype: object) -> bool:
+    # NumPy would make an object of each row's text, and would drop a time zone.
+    return str(dtype).lower().startswith(("string", "large_string", "datetime", "timestamp"))
+
+
+def _factorized_objects(items: Any) -> tuple[list[Any], Integers]:
+    try:
+        distinct = dict.fromkeys(items)
+    except TypeError:
+        items = [None if is_absent(item) else item for item in items]
+        distinct = dict.fromkeys(items)
+    places = dict(zip(distinct, range(len(distinct)), strict=True))
+    return list(distinct), np.fromiter(map(places.__getitem__, items), np.int64, len(items))
+
+
+def _first_rows(values: NDArray[Any]) -> tuple[Integers, Integers]:
+    """The row where each distinct value first appears, rising, and each row's place among these."""
+    count = len(values)
+    if count and values.dtype.kind in "iub" and values.min() >= 0 and values.max() <= 2 * count:
+        slots, size = values.astype(np.int64, copy=False), int(values.max()) + 1
+    else:
+        distinct, slots = np.unique(values, return_inverse=True)
+        size = len(distinct)
+    first = np.full(size, count)
+    np.minimum.at(first, slots, np.arange(count))
+    rows = np.sort(first[first < count])
+    first[slots[rows]] = np.arange(len(rows))
+    return rows, first[slots]

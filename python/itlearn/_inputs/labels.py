@@ -1,0 +1,124 @@
+"""The labels that a container carries, and when two labels are the same."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from itlearn._frozen import frozen
+from itlearn._inputs.libraries import (
+    frame_columns,
+    has_index,
+    is_arrow_column,
+    is_frame,
+    is_instance,
+    is_polars_column,
+)
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+
+    from numpy.typing import NDArray
+
+    from itlearn._inputs.numeric import Integers
+
+_PLAIN = frozenset({str, int, float, bool})
+
+
+def plain_label(label: Any) -> Any:
+    """Python's own form of a label: lists become tuples, and times stay times."""
+    if type(label) in _PLAIN:
+        return label
+    if isinstance(label, np.datetime64 | np.timedelta64):
+        if not isinstance(label.item(), int):
+            return label.item()
+        # Python's times stop at microseconds, and NumPy gives an integer for any finer unit.
+        coarse = label.astype(f"{label.dtype.kind}8[us]")
+        return coarse.item() if coarse == label and not isinstance(coarse.item(), int) else label
+    if isinstance(label, np.generic):
+        return label.item()
+    if isinstance(label, tuple | list):
+        return tuple(map(plain_label, label))
+    if is_instance(label, "pandas", "Timestamp"):
+        return label.to_datetime64() if label.nanosecond else label.to_pydatetime()
+    if is_instance(label, "pandas", "Timedelta"):
+        return label.to_timedelta64() if label.nanoseconds else label.to_pytimedelta()
+    return label
+
+
+def plain_labels(labels: Iterable[Any]) -> list[Any]:
+    """A list of `plain_label`, from any column. Masked and null entries are None or NaN."""
+    column: Any = labels
+    if is_arrow_column(column):
+        listed = column.to_pylist()
+    elif is_polars_column(column):
+        listed = column.to_list()
+    elif isinstance(column, np.ndarray) and column.dtype.kind in "Mm":
+        listed = list(column)
+    else:
+        listed = column.tolist() if hasattr(type(column), "tolist") else list(column)
+    return listed if set(map(type, listed)) <= _PLAIN else list(map(plain_label, listed))
+
+
+def label_key(label: Any) -> Any:
+    """What labels are compared by. pandas holds a date as its midnight, so these two are one."""
+    label = plain_label(label)
+    if isinstance(label, tuple):
+        return tuple(map(label_key, label))
+    if isinstance(label, datetime.datetime) and label.timetz() == datetime.time():
+        return label if label.tzinfo else label.date()
+    return label
+
+
+def label_keys(labels: Sequence[Any]) -> Sequence[Any]:
+    return labels if set(map(type, labels)) <= _PLAIN else list(map(label_key, labels))
+
+
+def label_array(labels: Sequence[Any]) -> NDArray[Any]:
+    """A read-only array of the labels as they are: NumPy would cut or convert some of them."""
+    small_integers = all(type(label) is int and abs(label) < 2**63 for label in labels)
+    return frozen(np.fromiter(labels, np.int64 if small_integers else object, len(labels)))
+
+
+def labels_of(value: Any) -> list[Any] | None:
+    """A dict's keys, or the index of a pandas series or frame.
+
+    None for anything else, and for an index that only numbers the rows from 0.
+    """
+    if isinstance(value, Mapping):
+        return plain_labels(value.keys())
+    return _index_labels(value.index) if has_index(value) else None
+
+
+def column_labels(table: Any) -> list[Any] | None:
+    """A data frame's headers. None for anything else, and for pandas's default 0, 1, 2, ..."""
+    if not is_frame(table):
+        return None
+    if has_index(table):
+        return _index_labels(table.columns)
+    return [header for header, _ in frame_columns("the table", table)]
+
+
+def _index_labels(index: Any) -> list[Any] | None:
+    counts_rows = index.dtype.kind in "iu" and index.equals(type(index)(range(len(index))))
+    return None if counts_rows and index.name is None else plain_labels(index)
+
+
+def label_places(labels: Sequence[Any], names: Sequence[Any]) -> Integers:
+    """The place of each label among the distinct `names`, or -1.
+
+    Headers and JSON keys are always text, so text also finds the number or date that it spells.
+    """
+    keys = label_keys(names)
+    known = dict(zip(keys, range(len(keys)), strict=True))
+    places = [known.get(key, -1) for key in label_keys(labels)]
+    if -1 in places:
+        spelled = {str(key): place for key, place in known.items()}
+        places = [
+            spelled.get(label, -1) if place < 0 and isinstance(label, str) else place
+            for label, place in zip(labels, places, strict=True)
+        ]
+    return np.array(places, dtype=np.int64)

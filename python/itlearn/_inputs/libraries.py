@@ -1,0 +1,56 @@
+"""Telling the libraries' containers apart, without importing a library that is not in use."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+
+def is_instance(value: object, library: str, *classes: str) -> bool:
+    module = sys.modules.get(library)
+    return any(isinstance(value, getattr(module, name, ())) for name in classes)
+
+
+def has_index(value: object) -> bool:
+    return is_instance(value, "pandas", "Series", "DataFrame")
+
+
+def is_pandas_column(value: object) -> bool:
+    return is_instance(value, "pandas", "Series", "Index") or is_instance(
+        value, "pandas.api.extensions", "ExtensionArray"
+    )
+
+
+def is_polars_column(value: object) -> bool:
+    return is_instance(value, "polars", "Series")
+
+
+def is_arrow_column(value: object) -> bool:
+    return is_instance(value, "pyarrow", "Array", "ChunkedArray")
+
+
+def is_frame(value: object) -> bool:
+    # A pandas series answers to any attribute that is one of its labels, so ask the class.
+    return hasattr(type(value), "columns")
+
+
+def refuse_lazy(name: str, value: object) -> None:
+    if hasattr(type(value), "collect"):
+        raise TypeError(f"{name} is a lazy table; call its collect() first")
+
+
+def frame_columns(name: str, frame: Any) -> list[tuple[Any, Any]]:
+    """The headers and the columns of a data frame, each column in its library's own type."""
+    refuse_lazy(name, frame)
+    if is_instance(frame, "pandas", "DataFrame"):
+        return list(frame.items())
+    if is_instance(frame, "pyarrow", "Table", "RecordBatch"):
+        return list(zip(frame.column_names, frame.columns, strict=True))
+    import narwhals.stable.v2 as nw
+
+    eager = nw.from_native(frame, eager_only=True, pass_through=True)
+    if not isinstance(eager, nw.DataFrame):
+        raise TypeError(
+            f"{name} is a {type(frame).__name__}; collect it into a pandas, Polars or Arrow table"
+        )
+    return [(column.name, column.to_native()) for column in eager.iter_columns()]
