@@ -1,4 +1,5 @@
 import io
+import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -145,6 +146,48 @@ def test_when_a_bar_is_drawn(monkeypatch, progress, terminal, slow, drawn):
     monkeypatch.setattr(_progress, "QUIET_SECONDS", 0 if slow else 1e9)
     bandits.identify(bandits.Gaussian([0, 1]), epsilon=0.5, progress=progress)
     assert ("pulls" in screen.getvalue()) == drawn
+
+
+@pytest.mark.parametrize("progress", [None, True])
+def test_a_stream_that_is_no_terminal_does_not_stop_a_call(monkeypatch, progress):
+    class ToLog:
+        write = flush = lambda *_: None
+
+    monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
+    for stream in ToLog(), None:
+        monkeypatch.setattr(sys, "stderr", stream)
+        assert bandits.identify(bandits.Gaussian([0, 9]), epsilon=1, progress=progress).certified
+
+
+def test_a_job_beyond_the_machine_is_both_kinds_of_error():
+    with pytest.raises(MemoryError, match="GiB free of") as refusal:
+        bandits.SequentialTest().simulate(0.6, runs=10**15)
+    assert isinstance(pickle.loads(pickle.dumps(refusal.value)), ValueError)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_forked_worker_under_a_cap_finishes_or_raises_memory_error():
+    # The child inherits its parent's thread heaps, which look like room but are not.
+    code = """
+        import os, resource, signal, numpy as np
+        from itlearn import bandits, info
+        bandits.Gaussian(np.zeros(3 * 10**6))
+        x = np.random.default_rng(0).normal(size=(60_000, 3))
+        expected = info.mutual_information(x[:, 1:], x[:, 0])
+        for megabytes in (0, 1, 2, 4, 8, 12, 20, 70, 140, 400):
+            if not os.fork():
+                used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+                resource.setrlimit(resource.RLIMIT_AS, (used + (megabytes << 20), -1))
+                signal.alarm(60)
+                try:
+                    os._exit(info.mutual_information(x[:, 1:], x[:, 0]) != expected)
+                except MemoryError:
+                    os._exit(2)
+            print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    endings = run_python(code, OMP_NUM_THREADS="4").split()
+    assert set(endings) == {"0", "2"}
+    assert endings[-3:] == ["0"] * 3
 
 
 def test_importing_loads_no_dependency_but_numpy():

@@ -78,7 +78,13 @@ def map_runs(
                 size = max(1, math.ceil(min(timely, 16 * done, (runs - handed) / window)))
                 submit(range(handed, handed + size), with_data=handed < 2)
                 handed += size
-            for future in wait(pending, timeout=0.1, return_when=FIRST_COMPLETED).done:
+            wait(pending, timeout=0.1, return_when=FIRST_COMPLETED)
+            # `wait` never lists a future that a shutdown cancelled, so each one is asked.
+            for future in [future for future in pending if future.done()]:
+                if future.cancelled():
+                    raise RuntimeError(
+                        f"executor was shut down or cancelled its work after {done} of {runs} runs"
+                    )
                 chunk, answer = pending.pop(future), future.result()
                 if answer is None:
                     submit(chunk, with_data=True)
@@ -143,7 +149,11 @@ def _keep(job: str, work: object) -> None:
     _kept[job] = work, timer
     if earlier:
         earlier[1].cancel()
-    timer.start()
+    try:
+        timer.start()
+    except RuntimeError:
+        # The system grants no more threads, so nothing would ever drop the data.
+        _forget(job)
 
 
 def _forget(job: str) -> None:

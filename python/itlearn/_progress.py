@@ -40,7 +40,7 @@ class Reporting:
     def _draw(self, done: int, total: int | None) -> None:
         if self._bar is None:
             waited = time.monotonic() - self._started >= QUIET_SECONDS
-            if not (self._progress or (waited and _someone_is_watching())):
+            if sys.stderr is None or not (self._progress or (waited and _someone_is_watching())):
                 return
             from tqdm.auto import tqdm
 
@@ -56,4 +56,8 @@ class Reporting:
 
 
 def _someone_is_watching() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    try:
+        return "ipykernel" in sys.modules or sys.stderr.isatty()
+    except (AttributeError, OSError, ValueError):
+        # The stream is closed, or is an object that passes text to a log.
+        return False

@@ -1,6 +1,7 @@
 //! Running a core call from Python: without the GIL, answering Ctrl-C and reporting progress.
 
 use itlearn_core::Error;
+use itlearn_core::runtime::allocator;
 use itlearn_core::runtime::monitor::{self, Progress};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
@@ -9,9 +10,12 @@ use std::sync::{Arc, OnceLock};
 /// Called with `(done, total)`, where `total` may be `None`.
 pub type Reporter = Option<Py<PyAny>>;
 
+pyo3::import_exception!(itlearn._runtime, JobTooLargeError);
+
 pub fn raise(error: Error) -> PyErr {
     match error {
         Error::Invalid(message) => PyValueError::new_err(message),
+        Error::TooLarge(message) => JobTooLargeError::new_err(message),
         Error::OutOfMemory(_) => PyMemoryError::new_err(error.to_string()),
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),
     }
@@ -22,6 +26,7 @@ pub fn run<R: Send>(
     reporter: Reporter,
     job: impl FnOnce() -> itlearn_core::Result<R> + Send,
 ) -> PyResult<R> {
+    allocator::restore_reserve().map_err(raise)?;
     let shared = Arc::new((reporter, OnceLock::new()));
     let (reporter, failure) = &*shared;
     let proceed = {

@@ -1,50 +1,66 @@
 //! Large buffers, and the refusal of jobs that cannot fit.
 
 use super::parallel::{self, TILE};
+use super::{allocator, monitor, pool, system};
 use crate::{Error, Result};
 use std::mem::MaybeUninit;
 
-/// Refuses a job that needs more memory than the machine, its container or the process may have.
+/// Smaller needs are met from the allocator's reserve.
+const LEAST_PROBED: u128 = 1 << 22;
+/// Smaller needs are not worth reading the system's files for.
+const LEAST_MEASURED: u128 = 1 << 25;
+
+/// Refuses a job that needs `bytes` more than the machine, its container or the process has left.
+/// A job states its peak here first, because a failed allocation deep in it would abort the process.
 pub fn require_room(bytes: u128, job: &str) -> Result<()> {
-    if bytes >= 1 << 28 {
-        require_installed(bytes, job)?;
-    }
-    // A failed allocation deep in a job would abort the process. Reserving touches no page, so it
-    // is a cheap way to meet a limit on the address space here instead.
-    if bytes >= 1 << 22 {
-        let (mut probe, bytes) = (Vec::<u8>::new(), bytes.try_into().unwrap_or(usize::MAX));
-        probe.try_reserve_exact(bytes).map_err(|_| Error::OutOfMemory(bytes))?;
-        std::hint::black_box(&probe);
+    require_physical(bytes, job)?;
+    allocator::restore_reserve()?;
+    if bytes >= LEAST_PROBED {
+        // Threads take address space too, so they start before the rest is measured.
+        if !monitor::in_team() {
+            pool::workers();
+        }
+        let bytes = bytes.try_into().unwrap_or(usize::MAX);
+        if !system::has_address_space(bytes) {
+            return Err(Error::OutOfMemory(bytes));
+        }
     }
     Ok(())
 }
 
-fn require_installed(bytes: u128, job: &str) -> Result<()> {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
-    let gibibytes = |bytes: f64| bytes / f64::from(1 << 30);
-    require!(
-        // An unsupported system reports no memory at all.
-        total == 0 || bytes <= u128::from(total),
-        "{job} needs about {:.1} GiB of memory and this machine has {:.1} GiB; use a smaller one",
-        gibibytes(bytes as f64),
-        gibibytes(total as f64)
-    );
-    Ok(())
+fn require_physical(bytes: u128, job: &str) -> Result<()> {
+    if bytes < LEAST_MEASURED {
+        return Ok(());
+    }
+    let system::Memory { total, free } = system::memory();
+    if bytes <= u128::from(free.min(total)) {
+        return Ok(());
+    }
+    let [needed, free, total] =
+        [bytes as f64, free as f64, total as f64].map(|bytes| bytes / f64::from(1 << 30));
+    Err(Error::TooLarge(format!(
+        "{job} needs about {needed:.2} GiB of memory, and this machine or its container has \
+         {free:.2} GiB free of {total:.2}; use a smaller one"
+    )))
 }
 
 /// An empty vector with room for `capacity` elements.
 pub fn reserved<T>(capacity: usize) -> Result<Vec<T>> {
     let mut buffer = Vec::new();
     let failure = Error::OutOfMemory(capacity.saturating_mul(size_of::<T>()));
-    buffer.try_reserve_exact(capacity).map_err(|_| failure)?;
+    // A buffer that fitted only in place of the reserve does not fit.
+    if buffer.try_reserve_exact(capacity).is_err() || allocator::restore_reserve().is_err() {
+        drop(buffer);
+        let _ = allocator::restore_reserve();
+        return Err(failure);
+    }
     prefer_huge_pages(buffer.spare_capacity_mut());
     Ok(buffer)
 }
 
 /// The vector of `element(0)`, `element(1)`, ..., written by all threads.
 pub fn tabulate<T: Copy + Send>(len: usize, element: impl Fn(usize) -> T + Sync) -> Result<Vec<T>> {
+    require_physical(len as u128 * size_of::<T>() as u128, "an array of this job")?;
     let mut buffer = reserved(len)?;
     let tiles = buffer.spare_capacity_mut()[..len].chunks_mut(TILE).enumerate();
     parallel::map(tiles, len / 16, |(tile, slots)| {

@@ -60,7 +60,7 @@ pub fn map<T: Send, R: Send>(
 
 fn run(count: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
     let step = |index| monitor::poll().and_then(|()| task(index));
-    let Some(pool) = (count > 1 && !monitor::in_team()).then(pool::helpers).flatten() else {
+    let Some(pool) = (count > 1 && !monitor::in_team()).then(pool::workers).flatten() else {
         return (0..count).try_for_each(step);
     };
     // Each thread starts on a stretch of its own and then helps with the others. Loops go forward
@@ -83,13 +83,13 @@ fn run(count: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> 
     let stop = Arc::new(AtomicBool::new(false));
     let caller = std::thread::current();
     pool.in_place_scope(|scope| {
-        // Helpers hold a clone each, so the count of owners says how many are still at work.
+        // Each worker holds a clone, so the count of owners says how many are still at work.
         let at_work = Arc::new(());
-        for helper in 1..threads {
-            let (badge, stop, drain, caller) = (at_work.clone(), &stop, &drain, &caller);
+        for worker in 1..threads {
+            let (token, stop, drain, caller) = (at_work.clone(), &stop, &drain, &caller);
             scope.spawn(move |_| {
-                monitor::join_team(stop, || drain(helper));
-                drop(badge);
+                monitor::join_team(stop, || drain(worker));
+                drop(token);
                 caller.unpark();
             });
         }

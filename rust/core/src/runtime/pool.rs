@@ -1,11 +1,14 @@
 //! The worker threads, rebuilt in a forked child, which inherits none of them.
 
+use super::system;
 use crate::Result;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub const MAX_THREADS: usize = 1024;
+/// A thread's stack, and the heap that glibc sets aside for it.
+const ADDRESS_SPACE_PER_THREAD: usize = if cfg!(target_os = "linux") { 66 << 20 } else { 2 << 20 };
 
 /// The user's choice, or 0. Unlike the default, it carries over to a forked child.
 static CHOSEN: AtomicUsize = AtomicUsize::new(0);
@@ -14,7 +17,14 @@ static PROCESS: AtomicPtr<Process> = AtomicPtr::new(std::ptr::null_mut());
 struct Process {
     id: u32,
     default_threads: usize,
-    helpers: Mutex<Option<Arc<ThreadPool>>>,
+    workers: Mutex<Workers>,
+}
+
+#[derive(Default)]
+struct Workers {
+    /// How many threads were last asked for. The pool has fewer if the system refused.
+    wanted: usize,
+    pool: Option<Arc<ThreadPool>>,
 }
 
 /// A child leaves its parent's entry untouched: its lock may be held by a thread that is gone.
@@ -26,7 +36,7 @@ fn this_process() -> &'static Process {
         if let Some(process) = unsafe { seen.as_ref() }.filter(|process| process.id == id) {
             return process;
         }
-        let fresh = Process { id, default_threads: default_threads(), helpers: Mutex::new(None) };
+        let fresh = Process { id, default_threads: default_threads(), workers: Mutex::default() };
         let fresh = Box::into_raw(Box::new(fresh));
         let _ = PROCESS.compare_exchange(seen, fresh, Ordering::AcqRel, Ordering::Acquire);
     }
@@ -58,13 +68,28 @@ pub fn set_num_threads(threads: i64) -> Result<()> {
 }
 
 /// The threads that work beside the caller, if any are wanted and the system grants them.
-pub(super) fn helpers() -> Option<Arc<ThreadPool>> {
+pub(super) fn workers() -> Option<Arc<ThreadPool>> {
     let wanted = num_threads() - 1;
-    let mut pool = this_process().helpers.lock().expect("no panic while the lock is held");
-    if pool.as_ref().map_or(0, |pool| pool.current_num_threads()) != wanted {
-        let builder = ThreadPoolBuilder::new().thread_name(|index| format!("itlearn-{index}"));
-        *pool =
-            (wanted > 0).then(|| builder.num_threads(wanted).build().ok()).flatten().map(Arc::new);
+    let mut workers = this_process().workers.lock().expect("no panic while the lock is held");
+    // A refusal is remembered, or every loop would pay for asking again.
+    if workers.wanted != wanted {
+        *workers = Workers { wanted, pool: None };
+        let fewer = |&count: &usize| Some(count / 2);
+        let mut counts = std::iter::successors(Some(wanted), fewer).take_while(|&count| count > 0);
+        workers.pool = counts.find_map(start).map(Arc::new);
     }
-    pool.clone()
+    workers.pool.clone()
+}
+
+fn start(count: usize) -> Option<ThreadPool> {
+    // A thread that starts and then finds no memory aborts the process. Under a cap on the address
+    // space, threads may take a quarter of what is left, and the rest stays for the data.
+    if !system::has_address_space(4 * count * ADDRESS_SPACE_PER_THREAD) {
+        return None;
+    }
+    let builder = ThreadPoolBuilder::new().thread_name(|index| format!("itlearn-{index}"));
+    let pool = builder.num_threads(count).build().ok()?;
+    // A thread's first allocation sets up its heap, which must not happen in the middle of a job.
+    pool.broadcast(|_| drop(std::hint::black_box(Box::new(0u8))));
+    Some(pool)
 }
