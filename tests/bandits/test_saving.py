@@ -120,7 +120,7 @@ def test_a_newer_file_asks_for_an_upgrade(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::itlearn.bandits.UncertifiedWarning")
-@pytest.mark.parametrize("path", sorted(FIXTURES.iterdir()), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.itlearn")), ids=lambda path: path.stem)
 def test_a_wrong_file_with_a_right_checksum_never_crashes(path):
     rng, refused = np.random.default_rng(0), 0
     for _ in range(3000):

@@ -1,7 +1,7 @@
 mod arms;
-mod complexity;
 mod experiment;
 mod identify;
+mod lower_bounds;
 mod noise;
 mod outcome;
 mod question;
@@ -19,5 +19,5 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(identify::identify, module)?)?;
     module.add_function(wrap_pyfunction!(identify::simulate, module)?)?;
     module.add_function(wrap_pyfunction!(outcome::interval_ends, module)?)?;
-    complexity::register(module)
+    lower_bounds::register(module)
 }

@@ -2,39 +2,29 @@
 //!
 //! A method is a state machine that asks for a batch of pulls and is told the outcome. A driver
 //! gets that outcome from somewhere: [`identify`] simulates it, [`simulate`] does that many times
-//! over, and [`Experiment`] waits for it.
+//! over, and [`Experiment`] waits for it. Imports only go down this list: `storage`, `drivers`,
+//! [`lower_bounds`], `methods`, [`allocation`], `evidence`, `model`.
 
-mod arms;
-mod batch;
-mod bounds;
-mod certify;
-pub mod complexity;
-mod elimination;
-mod experiment;
-mod identify;
-mod ladder;
-mod limits;
-mod machine;
-mod noise;
-mod problem;
-mod sequential;
-mod simulate;
-mod tally;
-mod variances;
-mod verdict;
+pub mod allocation;
+mod drivers;
+mod evidence;
+pub mod lower_bounds;
+mod methods;
+mod model;
 
-pub use arms::Arms;
-pub use bounds::{Side, interval_ends};
-pub use certify::{Scores, certify};
-pub use elimination::Schedule;
-pub use experiment::{Amount, Batch, Experiment, shuffled_tickets};
-pub use identify::{Evidence, Identification, Rounds, identify};
-pub use limits::{MAX_ARMS, MAX_PULLS};
-pub use machine::Method;
-pub use noise::Noise;
-pub use problem::{Goal, Problem};
-pub use sequential::{Sampling, Settings, Stopping, Threshold};
-pub use simulate::{Trial, simulate};
-pub use tally::Tally;
-pub use variances::Variances;
-pub use verdict::{Ending, Verdict};
+pub use drivers::certify::{Scores, certify};
+pub use drivers::experiment::{Amount, Batch, Experiment, shuffled_tickets};
+pub use drivers::identify::{Evidence, Identification, Rounds, identify};
+pub use drivers::simulate::{Trial, simulate};
+pub use evidence::threshold::Threshold;
+pub use evidence::{Side, interval_ends};
+pub use methods::elimination::Schedule;
+pub use methods::machine::Method;
+pub use methods::sequential::{Sampling, Settings, Stopping};
+pub use model::arms::Arms;
+pub use model::caps::{MAX_ARMS, MAX_PULLS};
+pub use model::noise::Noise;
+pub use model::problem::{Goal, Problem};
+pub use model::tally::Tally;
+pub use model::variances::Variances;
+pub use model::verdict::{Ending, Verdict};

@@ -6,6 +6,6 @@ pub mod memory;
 pub mod monitor;
 pub mod parallel;
 pub mod pool;
-pub mod shelves;
 pub mod simd;
 mod system;
+pub mod tile_buffers;

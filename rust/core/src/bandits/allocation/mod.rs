@@ -1,0 +1,180 @@
+//! The sampling proportions w* that tell a set of arms from its alternatives fastest, and the
+//! characteristic time T* that they achieve (Garivier and Kaufmann 2016, 2021).
+
+mod candidates;
+mod families;
+mod gaussian;
+mod rival;
+mod staircase;
+
+use crate::Result;
+use crate::bandits::model::noise::Noise;
+use crate::info::divergence::Family;
+use crate::numeric::reduce::{self, by_tile};
+use crate::runtime::parallel::{self, TILE};
+
+/// What to tell apart. The means lie in the family's range; sub-Gaussian noise counts as Gaussian.
+#[derive(Clone, Copy)]
+pub struct Instance<'a> {
+    pub means: &'a [f64],
+    pub noise: &'a Noise,
+    pub epsilon: f64,
+    pub minimize: bool,
+}
+
+impl Instance<'_> {
+    pub(super) fn sign(&self) -> f64 {
+        if self.minimize { -1.0 } else { 1.0 }
+    }
+
+    /// The first arm of the best mean, leaving out `skipped`.
+    fn best(&self, skipped: Option<usize>) -> usize {
+        let (sign, mut best) = (self.sign(), (f64::NEG_INFINITY, 0));
+        for (arm, &mean) in self.means.iter().enumerate() {
+            if sign * mean > best.0 && Some(arm) != skipped {
+                best = (sign * mean, arm);
+            }
+        }
+        best.1
+    }
+}
+
+/// A solver for the best single arm. Each call starts from the last one's answer, so that a small
+/// change in the means costs about two sweeps over the arms, and allocates nothing.
+#[derive(Clone, Default)]
+pub struct Allocator {
+    families: families::Solver,
+    gaussian: gaussian::Solver,
+}
+
+impl Allocator {
+    /// Writes w* to `weights`, each to about `tolerance` of itself, and returns T* with the arm
+    /// that it is fastest to prove epsilon-good. If the best mean is tied and epsilon is 0, T* is
+    /// infinite and the tied arms share the weight; if nothing needs a pull, T* is 0 and all do.
+    pub fn solve(
+        &mut self,
+        instance: Instance,
+        tolerance: f64,
+        weights: &mut [f64],
+    ) -> Result<(f64, usize)> {
+        let leader = match instance.noise {
+            Noise::SubGaussian(variances) => {
+                candidates::fastest(&mut self.gaussian, instance, variances)?
+            }
+            _ => instance.best(None),
+        };
+        Ok((self.solve_for(leader, instance, tolerance, weights)?, leader))
+    }
+
+    /// As [`Allocator::solve`], for proving `leader` epsilon-good. Unless the arms are Gaussian, it
+    /// must have the best mean.
+    pub fn solve_for(
+        &mut self,
+        leader: usize,
+        instance: Instance,
+        tolerance: f64,
+        weights: &mut [f64],
+    ) -> Result<f64> {
+        let family = match instance.noise {
+            Noise::SubGaussian(variances) => {
+                self.gaussian.load(instance, variances, instance.means[leader], leader)?;
+                let time = self.gaussian.solve(variances.get(leader as u32), tolerance)?;
+                self.gaussian.write(leader, weights)?;
+                return normalise(time, weights);
+            }
+            Noise::Bounded { .. } => return Err(no_family()),
+            Noise::Bernoulli => Family::Bernoulli,
+            Noise::Poisson => Family::Poisson,
+            Noise::Exponential => Family::Exponential,
+        };
+        normalise(self.families.solve(family, instance, leader, tolerance, weights)?, weights)
+    }
+}
+
+/// As [`Allocator::solve`] for the best `m` arms, from a cold start and to full precision.
+pub fn optimal(instance: Instance, m: usize, weights: &mut [f64]) -> Result<f64> {
+    match instance.noise {
+        _ if m == instance.means.len() => normalise(0.0, weights),
+        _ if m == 1 => Ok(Allocator::default().solve(instance, 1e-13, weights)?.0),
+        _ if instance.epsilon > 0.0 => Err(invalid!(
+            "m is {m} and epsilon is {:?}; no optimal allocation is known for m > 1 unless epsilon \
+             is 0. For a bound, use worst_case_lower_bound",
+            instance.epsilon
+        )),
+        Noise::SubGaussian(variances) => {
+            normalise(staircase::solve(instance, variances, m, weights)?, weights)
+        }
+        _ => Err(invalid!(
+            "m is {m}; the optimal allocation for m > 1 needs Gaussian arms. For a bound on these, \
+             use instance_lower_bound"
+        )),
+    }
+}
+
+pub(super) fn no_family() -> crate::Error {
+    invalid!("the arms must be Gaussian, Bernoulli, Poisson or Exponential")
+}
+
+fn too_extreme() -> crate::Error {
+    invalid!(
+        "the means, their gaps, the variances and epsilon span too many orders of magnitude for \
+         floats; rescale the rewards, or leave out the arms that are furthest off"
+    )
+}
+
+/// Scales the weights to add up to 1, and passes `time` on.
+fn normalise(time: f64, weights: &mut [f64]) -> Result<f64> {
+    if time == 0.0 {
+        weights.fill(1.0);
+    }
+    let total =
+        if weights.len() <= TILE { reduce::sum(weights) } else { by_tile(weights, reduce::sum)? };
+    if time.is_nan() || !total.is_normal() {
+        return Err(too_extreme());
+    }
+    in_pieces(
+        weights,
+        TILE,
+        |_, weights| for_lanes!([weights], [], |_| *weights /= total),
+        |_, _| (),
+    )?;
+    Ok(time)
+}
+
+/// Folds `task` over pieces of `items`, given with their starts, in order. One piece needs neither
+/// threads nor memory.
+#[inline]
+fn in_pieces<T: Send, R: Send>(
+    items: &mut [T],
+    size: usize,
+    task: impl Fn(usize, &mut [T]) -> R + Sync,
+    merge: impl Fn(R, R) -> R,
+) -> Result<R> {
+    if items.len() <= size {
+        return Ok(task(0, items));
+    }
+    let pieces = items.chunks_mut(size).enumerate();
+    let results =
+        parallel::map(pieces, usize::MAX, |(piece, items)| Ok(task(piece * size, items)))?;
+    Ok(results.into_iter().reduce(merge).expect("there are several pieces"))
+}
+
+/// Arms are stored, and sums kept, in this many lanes at every SIMD width.
+const LANES: usize = 8;
+type Lanes = [f64; LANES];
+
+#[inline(always)]
+fn total(lanes: Lanes) -> f64 {
+    let [a, b, c, d, e, f, g, h] = lanes;
+    ((a + b) + (c + d)) + ((e + f) + (g + h))
+}
+
+/// Makes `items` `len` long, and says whether it already was.
+fn keep_length<T: Copy + Default + Send + Sync>(items: &mut Vec<T>, len: usize) -> Result<bool> {
+    let is_kept = items.len() == len;
+    if !is_kept {
+        crate::runtime::memory::require_room((len * size_of::<T>()) as u128, "the allocation")?;
+        *items = crate::runtime::memory::filled(len, T::default())?;
+    }
+    Ok(is_kept)
+}

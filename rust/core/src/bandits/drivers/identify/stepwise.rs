@@ -1,0 +1,62 @@
+//! The same driver for sequential methods, whose rounds are too small to share out or vectorise.
+
+use super::Report;
+use crate::Result;
+use crate::bandits::methods::sequential::Sequential;
+use crate::bandits::model::arms::{Arms, Rewards};
+use crate::bandits::model::problem::Problem;
+use crate::bandits::model::tally::Tally;
+use crate::runtime::{memory, monitor};
+
+/// A pull can cost a look at every arm. This many looks pass between polls.
+const WORK_BETWEEN_POLLS: usize = 1 << 15;
+
+/// Ties are never settled at epsilon 0, and with small strides they never reach the cap on pulls.
+fn most_rounds(problem: &Problem, budget: Option<u128>) -> u64 {
+    let may_tie = problem.goal.epsilon == 0.0 && budget.is_none();
+    if may_tie { 100_000_000 + 10_000 * problem.arms as u64 } else { u64::MAX }
+}
+
+/// Runs until the method stops or the budget is spent. Returns the data, the pulls and the rounds.
+pub fn run(
+    machine: &mut Sequential,
+    (arms, problem): (&Arms, &Problem),
+    budget: Option<u128>,
+    key: u64,
+    report: Report,
+) -> Result<(Tally, u128, u64)> {
+    let (mut rewards, mut tally) = (Rewards::new(arms, key)?, Tally::new(problem.arms)?);
+    let mut sums = memory::filled(problem.arms, 0.0)?;
+    let (limit, most_rounds) = (budget.unwrap_or(u128::MAX), most_rounds(problem, budget));
+    let (mut left, mut rounds) = (limit, 0);
+    let between_polls = (WORK_BETWEEN_POLLS / problem.arms).max(16);
+    let mut until_poll = between_polls;
+    while machine.ending().is_none() && left > 0 {
+        for at in 0..machine.request().len() {
+            let (arm, count) = machine.request()[at];
+            let count = u128::from(count).min(left) as u64;
+            if count == 0 {
+                break;
+            }
+            let (pulls, sum) = (&mut tally.pulls[arm as usize], &mut sums[arm as usize]);
+            (*pulls, *sum) = (*pulls + count, *sum + rewards.sum(arm, count)?);
+            let mean = rewards.origin(arm) + *sum / *pulls as f64;
+            tally.means[arm as usize] = mean;
+            machine.observe(arm, *pulls, mean);
+            (left, until_poll) = (left - u128::from(count), until_poll - 1);
+            if until_poll == 0 {
+                until_poll = between_polls;
+                report(limit - left, budget);
+                monitor::poll()?;
+            }
+        }
+        rounds += 1;
+        machine.decide()?;
+        if rounds == most_rounds && machine.ending().is_none() {
+            machine.give_up();
+        }
+    }
+    let (low, high) = problem.noise.range();
+    tally.means.iter_mut().for_each(|mean| *mean = mean.clamp(low, high));
+    Ok((tally, limit - left, rounds))
+}

@@ -1,0 +1,6 @@
+//! What runs a method: a simulation, a study, a table or a live trial. None of them names one.
+
+pub mod certify;
+pub mod experiment;
+pub mod identify;
+pub mod simulate;

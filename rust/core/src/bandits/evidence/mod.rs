@@ -1,0 +1,179 @@
+//! One-sided confidence bounds on an arm's mean that hold at all times at once, so that they
+//! survive any sampling and stopping rule. Each is Ville's inequality for a mixture of
+//! exponential supermartingales.
+
+mod normal;
+pub mod threshold;
+mod tilts;
+
+use crate::Result;
+use crate::bandits::model::noise::Noise;
+use crate::bandits::model::problem::Problem;
+use crate::bandits::model::tally::Tally;
+use crate::info::divergence::Family;
+use crate::numeric::block::{BLOCK, Block, View};
+use crate::numeric::elementary::{at_least, at_most};
+use crate::numeric::picks::Picks;
+use crate::runtime::memory;
+use crate::runtime::parallel::{self, TILE};
+use normal::NormalMixture;
+use tilts::Tilts;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Side {
+    Lower,
+    Upper,
+}
+
+/// The probability that an arm's bound ever fails: `level * max(slope * variance, base)`.
+#[derive(Clone, Copy, Debug)]
+pub struct Risk {
+    level: f64,
+    log_level: f64,
+    slope: f64,
+    base: f64,
+}
+
+impl Risk {
+    pub fn flat(level: f64) -> Risk {
+        Risk { level, log_level: libm::log(level), slope: 0.0, base: 1.0 }
+    }
+
+    /// Shares `level` out in proportion to `max(variance, floor)` over the total variance.
+    pub fn weighted(level: f64, problem: &Problem, floor: f64) -> Risk {
+        let total = problem.variances.total(problem.arms).max(1e-300);
+        // Raising the least weights to 1e-30 adds less to their sum than rounding does.
+        let base = (floor / total).max(1e-30);
+        match problem.variances.each() {
+            Some(_) => Risk { slope: 1.0 / total, base, ..Risk::flat(level) },
+            None => Risk { base: base.max(problem.variances.largest / total), ..Risk::flat(level) },
+        }
+    }
+}
+
+/// What is known of a block of arms.
+pub struct Stats<'a> {
+    pub pulls: Block,
+    pub means: View<'a>,
+    pub variances: View<'a>,
+}
+
+impl<'a> Stats<'a> {
+    pub fn of(problem: &'a Problem, tally: &'a Tally, arms: Picks) -> Self {
+        Self::from_columns(problem, &tally.pulls, &tally.means, arms)
+    }
+
+    fn from_columns(problem: &'a Problem, pulls: &[u64], means: &'a [f64], arms: Picks) -> Self {
+        let pulls = arms.of(pulls);
+        let pulls = lanes!([pulls], |_| pulls as f64);
+        Stats { pulls, means: arms.of(means), variances: problem.variances.of(arms) }
+    }
+}
+
+/// Bounds on the mean times [`Problem::sign`], so that methods always maximise.
+pub struct Bounds {
+    mixture: Mixture,
+    sign: f64,
+    range: (f64, f64),
+}
+
+enum Mixture {
+    Normal(NormalMixture),
+    Tilts(Tilts),
+}
+
+impl Bounds {
+    /// Bounds that are tightest at widths near `epsilon`, or over a wide range if it is zero.
+    pub fn new(noise: &Noise, epsilon: f64, sign: f64) -> Bounds {
+        let range @ (low, high) = noise.range();
+        let mixture = match noise {
+            Noise::Poisson => Mixture::Tilts(Tilts::scale_free(Family::Poisson)),
+            Noise::Exponential => Mixture::Tilts(Tilts::scale_free(Family::Exponential)),
+            Noise::Bounded { .. } | Noise::Bernoulli if low < high => {
+                Mixture::Tilts(Tilts::bounded(low, high - low, epsilon))
+            }
+            _ => Mixture::Normal(NormalMixture::new(epsilon)),
+        };
+        Bounds { mixture, sign, range }
+    }
+
+    /// The lower bound of an arm of which nothing is known.
+    pub fn floor(&self) -> f64 {
+        (self.sign * self.range.0).min(self.sign * self.range.1)
+    }
+
+    /// +1 if this side bounds the rewards' own mean from above, -1 if from below.
+    fn outward(&self, side: Side) -> f64 {
+        if side == Side::Upper { self.sign } else { -self.sign }
+    }
+
+    pub fn limit(&self, side: Side, risk: Risk, stats: &Stats) -> Block {
+        let (outward, pulls) = (self.outward(side), &stats.pulls);
+        let limit = match &self.mixture {
+            Mixture::Normal(normal) => {
+                normal.limit(outward, risk, pulls, &stats.means, &stats.variances)
+            }
+            Mixture::Tilts(tilts) => tilts.limit(outward, risk, pulls, &stats.means),
+        };
+        debug_assert!(!limit.iter().any(|limit| limit.is_nan()));
+        let (sign, (low, high)) = (self.sign, self.range);
+        lanes!([limit, pulls], |_| {
+            let limit = if pulls > 0.0 { limit } else { outward * f64::INFINITY };
+            sign * at_most(at_least(limit, low), high)
+        })
+    }
+
+    /// Flags the arms whose bound is above `y`, or for a lower bound at least `y`. This tests the
+    /// mixture at `y`, which costs a fraction of solving for the bound.
+    pub fn above(&self, side: Side, risk: Risk, stats: &Stats, y: f64) -> Block<u8> {
+        let (outward, pulls, y) = (self.outward(side), &stats.pulls, self.sign * y);
+        let (inner, outer) = if outward > 0.0 { self.range } else { (self.range.1, self.range.0) };
+        let flip = u8::from(side == Side::Upper);
+        if outward * y >= outward * outer {
+            return Block::filled(pulls.len(), 1 ^ flip);
+        } else if outward * y <= outward * inner {
+            return Block::filled(pulls.len(), flip);
+        }
+        let ruled_out = match &self.mixture {
+            Mixture::Normal(normal) => {
+                normal.rules_out(outward, risk, pulls, &stats.means, &stats.variances, y)
+            }
+            Mixture::Tilts(tilts) => tilts.rules_out(outward, risk, pulls, &stats.means, y),
+        };
+        lanes!([ruled_out], |_| ruled_out ^ flip)
+    }
+}
+
+/// The mean moved outward by its rounding error, so that rounding never settles a tie.
+#[inline(always)]
+fn padded(mean: f64, outward: f64) -> f64 {
+    mean + 4.0 * f64::EPSILON * outward * mean.abs()
+}
+
+/// One end of the intervals that hold for all arms and all times at once, except with probability
+/// `delta`. They are in the rewards' own direction, whatever the goal's.
+pub fn interval_ends(
+    problem: &Problem,
+    pulls: &[u64],
+    means: &[f64],
+    side: Side,
+) -> Result<Vec<f64>> {
+    let bounds = Bounds::new(&problem.noise, 0.0, 1.0);
+    let risk = Risk { base: 0.5 / problem.arms as f64, ..Risk::flat(problem.goal.delta) };
+    let mut ends = memory::filled(problem.arms, 0.0)?;
+    parallel::map(ends.chunks_mut(TILE).enumerate(), problem.arms, |(tile, ends)| {
+        for (block, ends) in ends.chunks_mut(BLOCK).enumerate() {
+            let arms = Picks::Run { start: tile * TILE + block * BLOCK, len: ends.len() };
+            ends.copy_from_slice(&bounds.limit(
+                side,
+                risk,
+                &Stats::from_columns(problem, pulls, means, arms),
+            ));
+        }
+        Ok(())
+    })?;
+    Ok(ends)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,24 @@
+//! An upper bound on v* from a feasible point of the primal problem.
+
+use crate::Result;
+use crate::bandits::model::variances::Variances;
+use crate::numeric::block::BLOCK;
+use crate::numeric::elementary::at_least;
+use crate::numeric::reduce;
+use crate::runtime::parallel;
+
+/// Each arm risks the share `max(v, floor) / V` of delta, where the floor makes the `m` largest
+/// shares add up to 1. The worst set holds the `inside` last arms, which then cost nothing.
+pub fn upper_bound(falling: &[f64], m: usize, inside: usize, c: f64) -> Result<f64> {
+    let (all, arms) = (Variances::per_arm(falling)?, falling.len());
+    let floor = all.capping_floor(arms, m.min(arms))?;
+    let level = c + libm::log(all.total(arms));
+    let cost = |variance: &[f64]| {
+        reduce::sum(
+            &lanes!([variance], |isa| variance * (level - isa.ln(at_least(variance, floor))))
+        )
+    };
+    let tiles =
+        parallel::map_tiles(arms - inside, |tile| Ok(falling[tile].chunks(BLOCK).map(cost).sum()))?;
+    Ok(reduce::sum(&tiles))
+}

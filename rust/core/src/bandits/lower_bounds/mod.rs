@@ -1,0 +1,13 @@
+//! How many samples any method must spend, and where.
+
+mod arm_by_arm;
+pub mod dual;
+pub mod groups;
+mod instance;
+mod lifting;
+pub mod schedule_cost;
+pub mod threshold_test;
+mod worst_case;
+
+pub use instance::{instance, instance_time};
+pub use worst_case::{WorstCase, dual_optimum, worst_case};

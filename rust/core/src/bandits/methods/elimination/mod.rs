@@ -1,0 +1,163 @@
+//! The fixed-schedule methods of Zhou's Chapter 3. Each is some rounds of halving, then perhaps
+//! one of weighted naive elimination, and judges a round by that round's pulls alone.
+
+mod active_arms;
+mod saved;
+mod schedule;
+
+pub use saved::SavedElimination;
+pub use schedule::{Quota, Schedule, ScheduleRules};
+
+use crate::Result;
+use crate::bandits::model::batch::Part;
+use crate::bandits::model::problem::Problem;
+use crate::bandits::model::tally::{Tally, pooled};
+use crate::bandits::model::verdict::{Ending, Verdict};
+use crate::numeric::block::{BLOCK, Block};
+use crate::numeric::picks::{Picks, Slot, every_slot, index};
+use crate::numeric::select::best_first;
+use crate::numeric::sorted::from_tiles;
+use crate::runtime::parallel;
+use active_arms::ActiveArms;
+
+pub struct Elimination {
+    plan: ScheduleRules,
+    active: ActiveArms,
+    /// For each tile, the survivors of groups that wait for the final.
+    retired: Vec<Vec<Slot>>,
+    /// Rounds of halving completed.
+    level: u32,
+    stage: Stage,
+    past: Vec<(ActiveArms, Quota)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Halving,
+    Final { total_variance: f64 },
+    Done,
+}
+
+impl Elimination {
+    pub fn new(schedule: Schedule, problem: &Problem) -> Result<Self> {
+        let plan = ScheduleRules::new(schedule, problem)?;
+        let active = ActiveArms::of(problem, every_slot(problem.arms), plan.grouping(problem))?;
+        let retired = vec![Vec::new(); active.tiles().len()];
+        let mut run =
+            Elimination { plan, active, retired, level: 0, stage: Stage::Done, past: vec![] };
+        if problem.goal.m < problem.arms {
+            problem.check_pulls(run.plan.worst_case_pulls(problem, &run.active.group_sizes))?;
+            run.stage = run.retire_finished_groups(problem)?;
+        }
+        Ok(run)
+    }
+
+    fn quota(&self, problem: &Problem) -> Quota {
+        match self.stage {
+            Stage::Final { total_variance } => self.plan.final_quota(total_variance, self.level),
+            _ => self.plan.halving_quota(problem, self.level),
+        }
+    }
+
+    pub fn ask(&mut self, problem: &Problem) -> Vec<Part<'_>> {
+        self.active.parts(self.quota(problem))
+    }
+
+    pub fn tell(&mut self, problem: &Problem) -> Result<()> {
+        let (quota, halving) = (self.quota(problem), self.stage == Stage::Halving);
+        let best = self.active.best(|group, size| match halving {
+            true => self.plan.survivors(problem, self.level, group, size),
+            false => problem.goal.m,
+        })?;
+        self.past.push((std::mem::replace(&mut self.active, best), quota));
+        self.level += u32::from(halving);
+        self.stage = if halving { self.retire_finished_groups(problem)? } else { Stage::Done };
+        Ok(())
+    }
+
+    pub fn has_stopped(&self) -> bool {
+        self.stage == Stage::Done
+    }
+
+    /// Of a run that has stopped.
+    pub fn verdict(&self, problem: &Problem) -> Verdict {
+        let epsilon = if self.active.size() == problem.arms { 0.0 } else { problem.goal.epsilon };
+        Verdict {
+            selected: from_tiles(self.active.tiles()).collect(),
+            epsilon,
+            ending: Ending::Proved,
+        }
+    }
+
+    /// The verdict in the order of the means that [`Elimination::tally`] gives, without pooling
+    /// the other arms' data.
+    pub fn ranked_verdict(&self, problem: &Problem) -> Result<Verdict> {
+        let tiles = self.active.tiles().enumerate().filter(|(_, slots)| !slots.is_empty());
+        let scored = parallel::map(tiles, self.active.size(), |(tile, slots)| {
+            let mut scored = Vec::with_capacity(slots.len());
+            for slots in slots.chunks(BLOCK) {
+                let variances = problem.variances.of(Picks::in_tile(tile, slots));
+                let (mut pulls, mut means) =
+                    (Block::filled(slots.len(), 0), Block::filled(slots.len(), 0.0));
+                for (active, quota) in &self.past {
+                    let planned = quota.counts(&variances);
+                    let (mut counts, mut scores) =
+                        (Block::filled(slots.len(), 0.0), Block::copied(&means));
+                    active.scores_of(tile, slots, |lane, score| {
+                        (counts[lane], scores[lane]) = (planned[lane], score)
+                    });
+                    (pulls, means) = pooled(&pulls, &means, &counts, &scores);
+                }
+                scored.extend(
+                    means.iter().zip(slots).map(|(&mean, &slot)| (mean, index(tile, slot))),
+                );
+            }
+            Ok(scored)
+        })?;
+        Ok(Verdict { selected: best_first(scored.concat())?, ..self.verdict(problem) })
+    }
+
+    /// How many arms will still have had no pull after the next batch.
+    pub fn unpulled(&self, problem: &Problem) -> usize {
+        let first = self.past.first().map_or(&self.active, |(active, _)| active);
+        if self.stage == Stage::Halving { problem.arms - first.size() } else { 0 }
+    }
+
+    /// When the last group has been halved enough, the survivors of all meet in the final.
+    fn retire_finished_groups(&mut self, problem: &Problem) -> Result<Stage> {
+        let sizes = &self.active.group_sizes;
+        let halves = |(group, &size)| self.plan.halves(problem, self.level, group, size);
+        let stays: Vec<bool> = sizes.iter().enumerate().map(halves).collect();
+        if sizes.len() > 1 && sizes.iter().zip(&stays).any(|(&size, stays)| size > 0 && !stays) {
+            self.active = self.active.without_finished(&stays, &mut self.retired)?;
+        }
+        if stays.contains(&true) {
+            return Ok(Stage::Halving);
+        }
+        if stays.len() > 1 {
+            let mut finalists: Vec<_> = self.retired.iter_mut().map(std::mem::take).collect();
+            finalists.iter_mut().for_each(|slots| slots.sort_unstable());
+            self.active = ActiveArms::of(problem, finalists, None)?;
+        }
+        Ok(match self.plan.has_final() {
+            true => Stage::Final { total_variance: self.active.total_variance(problem)? },
+            false => Stage::Done,
+        })
+    }
+
+    /// The rounds told so far, pooled by arm.
+    pub fn tally(&self, problem: &Problem) -> Result<Tally> {
+        let (mut tally, sign) = (Tally::new(problem.arms)?, problem.sign());
+        for (active, quota) in &self.past {
+            let tiles = active.tiles().zip(active.scores()).zip(tally.tiles()).enumerate();
+            parallel::map(tiles, active.size(), |(tile, ((arms, scores), mut tally))| {
+                for (arms, scores) in arms.chunks(BLOCK).zip(scores.chunks(BLOCK)) {
+                    let counts = quota.counts(&problem.variances.of(Picks::in_tile(tile, arms)));
+                    tally.record(arms, &counts, &lanes!([scores], |_| sign * scores));
+                }
+                Ok(())
+            })?;
+        }
+        Ok(tally)
+    }
+}

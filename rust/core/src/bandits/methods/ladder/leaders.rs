@@ -1,0 +1,194 @@
+//! The m arms with the best lower bounds, and what the data prove about them.
+
+use super::rules::Judge;
+use super::slots::{locate, union};
+use crate::Result;
+use crate::bandits::model::verdict::{Ending, Verdict};
+use crate::numeric::block::BLOCK;
+use crate::numeric::compress::compress;
+use crate::numeric::elementary::at_least;
+use crate::numeric::picks::{Picks, Slot, every_slot, first_slots};
+use crate::numeric::select::{self, Cut};
+use crate::numeric::sorted::from_tiles;
+use crate::runtime::memory;
+use crate::runtime::parallel::{self, TILE};
+
+/// Some arms of one tile, in rising order, each with a bound.
+#[derive(Clone, Default)]
+pub struct ArmBounds {
+    pub slots: Vec<Slot>,
+    pub bounds: Vec<f64>,
+}
+
+impl ArmBounds {
+    fn keep(&mut self, cut: Cut) {
+        if cut.kept == self.slots.len() {
+            return;
+        }
+        let mut kept = ArmBounds::default();
+        cut.flags(&self.bounds, |span, flags| {
+            kept.slots.extend_from_slice(&compress(&self.slots[span.clone()], flags));
+            kept.bounds.extend_from_slice(&compress(&self.bounds[span], flags));
+        });
+        *self = kept;
+    }
+
+    /// Both sets of arms. An arm in both keeps its better bound.
+    pub fn absorb(&mut self, other: ArmBounds) {
+        if other.slots.is_empty() {
+            return;
+        }
+        let slots = union(&self.slots, &other.slots);
+        let mut bounds = vec![f64::NEG_INFINITY; slots.len()];
+        for part in [&*self, &other] {
+            let mut theirs = part.bounds.iter();
+            locate(&slots, &part.slots, |_, place, _| {
+                bounds[place] = at_least(*theirs.next().expect("a bound for each"), bounds[place]);
+            });
+        }
+        *self = ArmBounds { slots, bounds };
+    }
+
+    /// Of `slots`, those whose bound at `level` is among the `k` largest and reaches `floor`, and
+    /// perhaps a few more.
+    pub fn largest(
+        judge: Judge,
+        level: Option<usize>,
+        (tile, slots): (usize, &[Slot]),
+        k: usize,
+        mut floor: f64,
+    ) -> Result<ArmBounds> {
+        let ((side, risk), bounds) = (judge.bound(level), &judge.rules.bounds);
+        let (mut found, sign) = (ArmBounds::default(), judge.problem.sign());
+        for slots in slots.chunks(BLOCK) {
+            // A lower bound is below its mean, which rules out most arms at a glance.
+            let means = Picks::in_tile(tile, slots).of(&judge.tally.means);
+            let every = level.is_some() || floor <= bounds.floor();
+            let slots =
+                compress(slots, &lanes!([means], |_| u8::from(every | (sign * means >= floor))));
+            let slots = match floor > bounds.floor() && !slots.is_empty() {
+                true => {
+                    compress(&slots, &bounds.above(side, risk, &judge.stats(tile, &slots), floor))
+                }
+                false => slots,
+            };
+            if slots.is_empty() {
+                continue;
+            }
+            found.bounds.extend_from_slice(&bounds.limit(side, risk, &judge.stats(tile, &slots)));
+            found.slots.extend_from_slice(&slots);
+            if found.slots.len() >= 2 * k + 64 {
+                floor = floor.max(keep_largest(std::slice::from_mut(&mut found), k)?);
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// Keeps the `k` largest bounds of all tiles, and returns the least of them.
+pub fn keep_largest(tiles: &mut [ArmBounds], k: usize) -> Result<f64> {
+    let runs: Vec<&[f64]> = tiles.iter().map(|tile| &tile.bounds[..]).collect();
+    let (cuts, work) = (select::cuts(&runs, k)?, runs.iter().map(|run| run.len()).sum());
+    let least = cuts[0].threshold;
+    parallel::map(tiles.iter_mut().zip(cuts), work, |(tile, cut)| {
+        tile.keep(cut);
+        Ok(())
+    })?;
+    Ok(least)
+}
+
+/// The bounds hold at all times, so each leader keeps the best that it has had.
+#[derive(Clone)]
+pub struct Leaders {
+    pub tiles: Vec<ArmBounds>,
+    /// The least of their lower bounds. It never falls.
+    pub bar: f64,
+}
+
+impl Leaders {
+    pub fn none(arms: usize) -> Leaders {
+        Leaders { tiles: vec![ArmBounds::default(); arms.div_ceil(TILE)], bar: f64::NEG_INFINITY }
+    }
+
+    pub fn arms(&self) -> impl Iterator<Item = u32> {
+        from_tiles(self.tiles.iter().map(|tile| &tile.slots[..]))
+    }
+
+    /// Takes in the arms of each tile that have new data. The first call must name every arm.
+    pub fn promote(&mut self, judge: Judge, changed: &[&[Slot]]) -> Result<()> {
+        let (m, bar) = (judge.problem.goal.m, self.bar);
+        let work = changed.iter().map(|slots| slots.len()).sum();
+        parallel::map(
+            self.tiles.iter_mut().zip(changed).enumerate(),
+            work,
+            |(tile, (leaders, slots))| {
+                leaders.absorb(ArmBounds::largest(judge, None, (tile, slots), m, bar)?);
+                Ok(())
+            },
+        )?;
+        self.bar = keep_largest(&mut self.tiles, m)?;
+        Ok(())
+    }
+
+    /// The best answer that all the data support, with its epsilon, for a run that has not stopped.
+    pub fn interim_verdict(mut self, judge: Judge) -> Result<Verdict> {
+        let problem = judge.problem;
+        self.promote(judge, &every_slot(problem.arms))?;
+        let mut selected: Vec<u32> = self.arms().collect();
+        if self.bar <= judge.rules.bounds.floor() {
+            selected = self.with_ties_by_estimate(judge)?;
+        }
+        let epsilon = proved_epsilon(judge, &selected, self.bar)?;
+        let ending =
+            if epsilon <= problem.goal.epsilon { Ending::Proved } else { Ending::Unfinished };
+        Ok(Verdict { selected, epsilon, ending })
+    }
+
+    /// With little data most lower bounds sit at the end of the range, and say nothing.
+    fn with_ties_by_estimate(&self, judge: Judge) -> Result<Vec<u32>> {
+        let Judge { problem, tally, .. } = judge;
+        let mut scores =
+            memory::tabulate(problem.arms, |arm| tally.estimate(arm as u32, problem.sign()))?;
+        let bounds = self.tiles.iter().flat_map(|tile| &tile.bounds);
+        for (arm, _) in self.arms().zip(bounds).filter(|&(_, &bound)| bound > self.bar) {
+            scores[arm as usize] = f64::INFINITY;
+        }
+        select::top(&memory::tabulate(problem.arms, |arm| arm as u32)?, &scores, problem.goal.m)
+    }
+}
+
+/// The least epsilon at which either stop accepts `selected`, in rising order, whose lower bounds
+/// all reach `bar`.
+pub fn proved_epsilon(judge: Judge, selected: &[u32], bar: f64) -> Result<f64> {
+    let (arms, m) = (judge.problem.arms, selected.len());
+    if m == arms {
+        return Ok(0.0);
+    }
+    let mut ceiling = f64::INFINITY;
+    for (level, rank) in judge.rules.levels.iter().map(|level| level.rank).enumerate() {
+        // The largest bound outside the answer is among the m + 1 largest.
+        let k = rank + usize::from(rank == m);
+        if ceiling < f64::INFINITY && arms > TILE {
+            // The first tile alone usually shows that this level cannot do better.
+            let sample =
+                ArmBounds::largest(judge, Some(level), (0, first_slots(TILE)), k, ceiling)?;
+            if sample.bounds.iter().filter(|&&bound| bound >= ceiling).count() >= k {
+                continue;
+            }
+        }
+        let largest = |tile| ArmBounds::largest(judge, Some(level), tile, k, bar);
+        let tiles = parallel::map(every_slot(arms).into_iter().enumerate(), arms, largest)?;
+        let runs: Vec<&[f64]> = tiles.iter().map(|tile| &tile.bounds[..]).collect();
+        if runs.iter().map(|run| run.len()).sum::<usize>() < rank {
+            return Ok(0.0);
+        }
+        ceiling = ceiling.min(select::kth_largest(&runs, rank)?);
+        if rank == m {
+            let found = Leaders { tiles, bar };
+            let bounds = found.arms().zip(found.tiles.iter().flat_map(|tile| &tile.bounds));
+            let outside = bounds.filter(|(arm, _)| selected.binary_search(arm).is_err());
+            ceiling = ceiling.min(outside.fold(bar, |top, (_, &bound)| top.max(bound)));
+        }
+    }
+    Ok(if ceiling > bar { ceiling - bar } else { 0.0 })
+}

@@ -1,0 +1,6 @@
+//! The methods.
+
+pub mod elimination;
+pub mod ladder;
+pub mod machine;
+pub mod sequential;

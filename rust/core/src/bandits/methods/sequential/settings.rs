@@ -1,0 +1,85 @@
+//! The parts of a sequential method. All of these are part of the file format: enums may gain
+//! variants at the end.
+
+use crate::Result;
+pub use crate::bandits::evidence::threshold::Threshold;
+use crate::bandits::model::problem::Problem;
+use crate::numeric::elementary::{at_least, at_most};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub sampling: Sampling,
+    pub stopping: Stopping,
+    pub threshold: Threshold,
+    /// Whether to use the noise's variance proxies in place of its own divergence.
+    pub by_variance: bool,
+    /// An arm's turn brings this fraction of the pulls that it has had, and at least one.
+    pub growth: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Sampling {
+    Racing,
+    Lucb,
+    UGapE,
+    CumulativeTracking,
+    DirectTracking,
+    TopTwo,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Stopping {
+    Intervals,
+    LikelihoodRatio,
+}
+
+impl Settings {
+    pub fn check(&self, problem: &Problem) -> Result<()> {
+        let (m, growth) = (problem.goal.m, self.growth);
+        require!((0.0..=1.0).contains(&growth), "growth is {growth:?}; it must be from 0 to 1");
+        let by_ratio = self.stopping == Stopping::LikelihoodRatio;
+        // A sampling rule must go on pulling the arms that keep its stopping rule from being met.
+        let fits = match self.sampling {
+            Sampling::Racing => true,
+            Sampling::Lucb | Sampling::UGapE => !by_ratio,
+            _ => by_ratio,
+        };
+        require!(fits, "this sampling rule does not go with this stopping rule");
+        require!(
+            m == 1 || !by_ratio,
+            "m is {m}, but a method that stops on the likelihood ratio finds only the best arm; \
+             use Ladder(), LUCB(), UGapE() or Racing()"
+        );
+        require!(
+            !self.by_variance || problem.noise.proxies().is_some(),
+            "bounds is \"variance\", but Poisson and exponential rewards have no variance proxy; \
+             use bounds=\"kl\""
+        );
+        problem.check_interval_pulls()
+    }
+}
+
+/// How many pulls an arm's turn brings.
+#[derive(Clone, Copy)]
+pub struct Stride {
+    pub growth: f64,
+    pub least: u64,
+}
+
+impl Stride {
+    /// For a decision that looks at every arm. Beyond 100 arms its growth rises with their number,
+    /// up to 1%, so that its cost for each pull does not.
+    #[inline]
+    pub fn among(self, arms: usize) -> Stride {
+        let raised = at_most(self.growth * arms as f64 / 100.0, 0.01);
+        Stride { growth: at_least(raised, self.growth), ..self }
+    }
+
+    #[inline]
+    pub fn after(self, pulls: f64) -> u64 {
+        let grown = self.growth * pulls;
+        // A branch that is nearly always guessed right keeps the conversion off the critical path.
+        if grown < 2.0 { self.least } else { self.least.max(grown as u64) }
+    }
+}

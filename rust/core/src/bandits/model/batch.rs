@@ -1,0 +1,132 @@
+//! What a method asks for: a view of its own buffers, one part for each tile of arms.
+
+use super::problem::Problem;
+use super::quota::Quota;
+use crate::numeric::block::{BLOCK, View};
+use crate::numeric::picks::{Picks, Slot};
+use crate::runtime::parallel::{TILE, spans};
+use crate::runtime::tile_buffers::TileBuffer;
+
+/// The pulls wanted from one tile. No arm appears twice.
+pub struct Part<'a> {
+    pub tile: usize,
+    pub slots: &'a [Slot],
+    pub counts: Counts<'a>,
+    /// Where the driver appends each arm's mean over this batch alone, times [`Problem::sign`], if
+    /// the method wants it. A count of zero asks again for the known reward of an arm without variance.
+    pub scores: Option<TileBuffer<'a, f64>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Counts<'a> {
+    Listed(&'a [f64]),
+    /// Computed from each arm's variance when needed, rather than stored.
+    ByVariance(Quota),
+}
+
+/// A block of a part.
+pub struct Request<'a> {
+    pub slots: &'a [Slot],
+    pub arms: Picks<'a>,
+    pub counts: View<'a>,
+}
+
+impl<'a> Part<'a> {
+    pub fn listed(tile: usize, slots: &'a [Slot], counts: &'a [f64]) -> Self {
+        Part { tile, slots, counts: Counts::Listed(counts), scores: None }
+    }
+
+    /// The parts of what [`Order::by_tile`] gave.
+    pub fn of_tiles(tiles: &'a [(Vec<Slot>, Vec<f64>)]) -> Vec<Self> {
+        let listed = |(tile, (slots, counts)): (usize, &'a (Vec<_>, Vec<_>))| {
+            Part::listed(tile, slots, counts)
+        };
+        tiles.iter().enumerate().map(listed).collect()
+    }
+
+    pub fn blocks<'p>(
+        &self,
+        problem: &'p Problem,
+    ) -> impl Iterator<Item = Request<'a>> + use<'a, 'p> {
+        let Part { tile, slots, counts, .. } = *self;
+        spans(slots.len(), BLOCK).map(move |span| {
+            let slots = &slots[span.clone()];
+            let arms = Picks::in_tile(tile, slots);
+            let counts = match counts {
+                Counts::Listed(counts) => View::Borrowed(&counts[span]),
+                Counts::ByVariance(quota) => View::Owned(quota.counts(&problem.variances.of(arms))),
+            };
+            Request { slots, arms, counts }
+        })
+    }
+}
+
+/// How many arms a batch names.
+pub fn width(batch: &[Part]) -> usize {
+    batch.iter().map(|part| part.slots.len()).sum()
+}
+
+/// A batch written out, for drivers that serve it in pieces.
+#[derive(Default)]
+pub struct Order {
+    /// Arms in rising order, each with a positive count.
+    pub pulls: Vec<(u32, u64)>,
+}
+
+impl Order {
+    pub fn of(batch: &[Part], problem: &Problem) -> Order {
+        let mut pulls = Vec::with_capacity(width(batch));
+        for part in batch {
+            let start = pulls.len();
+            for Request { arms, counts, .. } in part.blocks(problem) {
+                let arms = arms.indices();
+                let listed =
+                    arms.iter().zip(counts.iter()).map(|(&arm, &count)| (arm, count as u64));
+                pulls.extend(listed.filter(|&(_, count)| count > 0));
+            }
+            pulls[start..].sort_unstable();
+        }
+        Order { pulls }
+    }
+
+    /// Adds up the counts of an arm that is listed more than once.
+    pub fn merged(mut pulls: Vec<(u32, u64)>) -> Order {
+        pulls.sort();
+        pulls.dedup_by(|later, earlier| {
+            earlier.1 += if later.0 == earlier.0 { later.1 } else { 0 };
+            later.0 == earlier.0
+        });
+        Order { pulls }
+    }
+
+    pub fn total(&self) -> u128 {
+        self.pulls.iter().map(|&(_, count)| u128::from(count)).sum()
+    }
+
+    /// The same proportions with exactly `budget` pulls, by rounding the running sum.
+    pub fn scaled_to(mut self, budget: u64) -> Order {
+        let (total, mut carried) = (self.total(), 0);
+        self.pulls.retain_mut(|(_, count)| {
+            carried += u128::from(*count) * u128::from(budget);
+            (*count, carried) = ((carried / total) as u64, carried % total);
+            *count > 0
+        });
+        self
+    }
+
+    /// The slots and counts of each tile.
+    pub fn by_tile(&self, arms: usize) -> Vec<(Vec<Slot>, Vec<f64>)> {
+        let mut tiles = vec![(Vec::new(), Vec::new()); arms.div_ceil(TILE)];
+        for &(arm, count) in &self.pulls {
+            let (slots, counts) = &mut tiles[arm as usize / TILE];
+            slots.push((arm as usize % TILE) as Slot);
+            // Past 2^53 the nearest float may lie above the count, and so above the budget.
+            counts.push(if count as f64 as u64 > count {
+                (count as f64).next_down()
+            } else {
+                count as f64
+            });
+        }
+        tiles
+    }
+}

@@ -1,0 +1,94 @@
+//! The question put to a method.
+
+use super::caps::{MAX_PULLS, check_arm_count};
+use super::noise::Noise;
+use super::variances::Variances;
+use crate::Result;
+use serde::{Deserialize, Serialize};
+
+/// Find `m` arms within `epsilon` of the m-th best, except with probability `delta`.
+/// The fields are part of the file format.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Goal {
+    pub m: usize,
+    pub epsilon: f64,
+    pub delta: f64,
+    pub minimize: bool,
+}
+
+/// A goal, checked, with all that a learner knows of the arms.
+#[derive(Clone)]
+pub struct Problem {
+    pub arms: usize,
+    pub noise: Noise,
+    pub goal: Goal,
+    /// The noise's variance proxies, or ones where it has none.
+    pub variances: Variances,
+}
+
+impl Problem {
+    pub fn new(arms: usize, noise: Noise, goal: Goal) -> Result<Problem> {
+        let Goal { m, epsilon, delta, .. } = goal;
+        check_arm_count("arms", arms)?;
+        noise.check_length(arms)?;
+        require!(
+            (1..=arms).contains(&m),
+            "m is {m}; it must be from 1 to the number of arms, {arms}"
+        );
+        require!(
+            epsilon >= 0.0 && epsilon.is_finite(),
+            "epsilon is {epsilon:?}; it must be finite and not negative"
+        );
+        require!(
+            (1e-300..1.0).contains(&delta),
+            "delta is {delta:?}; it must be a probability between 0 and 1, at least 1e-300"
+        );
+        let variances = noise.proxies().map_or_else(|| Variances::common(1.0), Ok)?;
+        Ok(Problem { arms, noise, goal, variances })
+    }
+
+    /// Methods maximise the mean times this.
+    pub fn sign(&self) -> f64 {
+        if self.goal.minimize { -1.0 } else { 1.0 }
+    }
+
+    /// The largest magnitude of means at which rounding leaves `epsilon` meaningful: it must span
+    /// 100 float spacings.
+    pub fn resolvable_magnitude(&self) -> f64 {
+        match self.goal.epsilon {
+            0.0 => f64::INFINITY,
+            epsilon => ((epsilon / 100.0).log2().floor() + 53.0).exp2().next_down(),
+        }
+    }
+
+    pub fn check_resolution(&self, what: &str, magnitude: f64) -> Result<()> {
+        require!(
+            magnitude.abs() <= self.resolvable_magnitude(),
+            "epsilon is {:?}, under 100 float spacings of {what} {magnitude:?}; \
+             raise epsilon, or subtract a constant from the rewards",
+            self.goal.epsilon
+        );
+        Ok(())
+    }
+
+    /// Refuses an epsilon to which the widest arm's interval could not narrow, where that is known.
+    pub fn check_interval_pulls(&self) -> Result<()> {
+        let Goal { epsilon, delta, .. } = self.goal;
+        if epsilon == 0.0 || self.noise.proxies().is_none() {
+            return Ok(());
+        }
+        let log = 8.0 + libm::log(self.arms as f64) - libm::log(delta);
+        self.check_pulls(8.0 * log * self.variances.largest / epsilon / epsilon)
+    }
+
+    /// Refuses a run in which one arm could need this many pulls.
+    pub fn check_pulls(&self, worst_case: f64) -> Result<()> {
+        require!(
+            worst_case <= MAX_PULLS as f64,
+            "epsilon is {:?}, so small that one arm could need {worst_case:.1e} pulls, \
+             past the limit of 2**62; raise epsilon",
+            self.goal.epsilon
+        );
+        Ok(())
+    }
+}
