@@ -196,6 +196,11 @@ class MDP:
         return self._discount
 
     @property
+    def _steps(self) -> float | None:
+        """The total of a reward of 1 at each step, if that is the same for all policies."""
+        return 1 / (1 - self._discount)
+
+    @property
     def initial(self) -> Floats:
         """The law of the first state."""
         return self._initial

@@ -9,15 +9,15 @@ import numpy as np
 
 from itlearn import _core
 from itlearn._frozen import frozen
-from itlearn.mdp._solution import History, Solution
+from itlearn.mdp._goal import Cut, Goal
+from itlearn.mdp._methods import ColumnGeneration, Method
+from itlearn.mdp._solution import History, Solution, history_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from itlearn._inputs import Floats
     from itlearn._progress import Reporter
-    from itlearn.mdp._goal import Cut, Goal
-    from itlearn.mdp._methods import Method
     from itlearn.mdp._model import MDP
 
 
@@ -37,6 +37,10 @@ class Optimum:
     @property
     def upper(self) -> float:
         return self.value + self.gap / 2
+
+    @property
+    def upper_values(self) -> Floats:
+        return self.values + self.gap / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +142,55 @@ class Oracle:
         tolerance = min(1e-9, self.tol / 100), None if self.atol is None else self.atol / 20
         values, returns, errors = self._planner.evaluate(policy.ravel(), tolerance)
         return values.reshape(len(returns), -1), returns, errors
+
+    def control(self, goal: Goal, reporter: Reporter | None) -> Solution:
+        """Solves a linear goal without limits."""
+        cut, layout = Cut(goal.gradient(np.zeros(goal.objectives)), 0.0), self.model._layout
+        if goal.objectives > 1 or not cut.slope.any():
+            tolerance = self.tol / 2, None if self.atol is None else self.atol / 2
+            best = self.optimize(cut.slope, tolerance, reporter)
+            column, policy = self.column(best.actions), layout.one_hot(best.actions)
+            history = history_of(goal, column.returns[None], column.returns[None], np.zeros((1, 0)))
+            return self.solution(
+                goal, policy, Bound(cut, best), column.collected, ColumnGeneration(), history
+            )
+        weight = float(cut.slope[0])
+        atol = None if self.atol is None else self.atol / abs(weight)
+        best = self.optimize(np.array([np.sign(weight)]), (self.tol, atol), reporter)
+        returns = np.array([[np.sign(weight) * best.value]])
+        return Solution(
+            policy=frozen(layout.one_hot(best.actions)),
+            values=layout.present(np.sign(weight) * best.values[None]),
+            returns=layout.present(returns[0]),
+            error_bound=layout.present(np.array([best.gap / 2])),
+            objective=goal.sign * abs(weight) * best.value + 0.0,
+            gap=abs(weight) * best.gap,
+            bound=goal.sign * abs(weight) * (best.value + best.gap) + 0.0,
+            violation=0.0,
+            multipliers=frozen(np.zeros(0)),
+            converged=True,
+            method=ColumnGeneration(),
+            history=history_of(goal, returns, returns, np.zeros((1, 0))),
+            _layout=layout,
+        )
+
+    def mixed_solution(
+        self,
+        goal: Goal,
+        columns: list[Column],
+        shares: Floats,
+        bound: Bound,
+        history: History,
+        floor: float = 0.0,
+    ) -> Solution:
+        """The solution that has the returns of a mixture of the first columns."""
+        occupancy, states = np.zeros(self.model._layout.shape), np.arange(self.model.num_states)
+        for share, column in zip(shares, columns, strict=False):
+            if share > 0:
+                occupancy[states, column.actions] += share * column.visits
+        collected = shares @ np.array([column.collected for column in columns[: len(shares)]])
+        policy = policy_of(occupancy, bound.optimum.actions)
+        return self.solution(goal, policy, bound, collected, ColumnGeneration(), history, floor)
 
     def solution(
         self,
