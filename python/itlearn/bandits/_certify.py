@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from itlearn import _core
-from itlearn._inputs import as_floats, named_columns
+from itlearn._inputs import as_floats, label_array, named_columns
 from itlearn.bandits._goal import as_goal
 from itlearn.bandits._methods import Ladder
-from itlearn.bandits._names import name_array
 from itlearn.bandits._noise import Noise, core_noise
 from itlearn.bandits._result import Identification, identification
 
@@ -47,7 +46,7 @@ def certify(
         Ladder(independent=False),
         noise,
         unfinished="no data",
-        names=None if names is None else name_array(names),
+        names=None if names is None else label_array(names),
     )
 
 

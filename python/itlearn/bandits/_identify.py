@@ -59,7 +59,9 @@ def identify(
     budget = None if max_pulls is None else as_integer("max_pulls", max_pulls, least=1)
     with Reporting(progress, "pulls") as reporter:
         outcome = _core.identify(handle, goal, chosen._to_core(), budget, seed_key(rng), reporter)
-    return identification(outcome, goal, chosen, arms.noise, unfinished="max_pulls")
+    return identification(
+        outcome, goal, chosen, arms.noise, unfinished="max_pulls", names=arms.names
+    )
 
 
 def shortlist(
@@ -80,4 +82,6 @@ def shortlist(
     handle, goal = checked_arms(arms)._handle, as_goal(m, epsilon, delta, False)
     with Reporting(progress, "pulls") as reporter:
         outcome = _core.identify(handle, goal, "shortlist", None, seed_key(rng), reporter)
-    return identification(outcome, goal, MedElim(), arms.noise, unfinished="max_pulls")
+    return identification(
+        outcome, goal, MedElim(), arms.noise, unfinished="max_pulls", names=arms.names
+    )

@@ -2,71 +2,96 @@
 
 from __future__ import annotations
 
+import datetime
 import math
 from collections import Counter
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from itlearn import _core
-from itlearn._frozen import frozen
+from itlearn._inputs import is_absent, label_array, label_key, plain_labels
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
     from itlearn._inputs import Integers
 
-
-def name_array(names: list[Any]) -> NDArray[Any]:
-    """The names as they were given: NumPy would cut or convert some of them."""
-    small_integers = all(type(name) is int and abs(name) < 2**63 for name in names)
-    array = np.fromiter(names, np.int64 if small_integers else object, len(names))
-    return frozen(array)
+_TIMES: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date}
 
 
 class Names:
-    """Distinct names that can be saved: strings, numbers, and tuples of these."""
+    """Distinct names, given as the argument `argument`.
 
-    def __init__(self, names: Iterable[Any]) -> None:
+    `labels` and `array` hold them for the user. If they are to be `saved`, they must be strings,
+    numbers, dates or tuples of these, and `plain` holds them for JSON, in a form that this class
+    reads back.
+    """
+
+    def __init__(self, names: Iterable[Any], argument: str = "arms", *, saved: bool = True) -> None:
         if isinstance(names, str | bytes | set | frozenset):
             unordered = "a set, whose order varies" if isinstance(names, Set) else repr(names)
-            raise TypeError(f"arms is {unordered}; give a number of arms or a list of names")
-        self.plain = [_plain(name, place) for place, name in enumerate(_listed(names))]
-        self.array = name_array(self.plain)
-        self._indices = {name: index for index, name in enumerate(self.plain)}
-        if len(self._indices) < len(self.plain):
-            repeated = Counter(self.plain).most_common(1)[0][0]
-            raise ValueError(f"arms has the name {repeated!r} more than once; make names distinct")
+            raise TypeError(f"{argument} is {unordered}; give a number of arms or a list of names")
+        self.labels = self.plain = keys = plain_labels(names)
+        kinds = set(map(type, self.labels))
+        self.has_numbers = not kinds.isdisjoint({int, float, bool})
+        if not kinds <= {str, int}:
+            if saved:
+                self.labels = list(map(_from_json, self.labels))
+                self.plain = [_to_json(x, f"{argument}[{i}]") for i, x in enumerate(self.labels)]
+            elif any(map(is_absent, self.labels)):
+                raise ValueError(f"{argument} has a missing label; name every arm")
+            keys = list(map(label_key, self.labels))
+        self.array = label_array(self.labels)
+        self._indices = dict(zip(keys, range(len(keys)), strict=True))
+        if len(self._indices) < len(keys):
+            repeated = Counter(keys).most_common(1)[0][0]
+            raise ValueError(
+                f"{argument} has the name {repeated!r} more than once; make names distinct"
+            )
 
-    def indices(self, arms: Any) -> Integers:
+    def indices(self, arms: Any, argument: str = "arms") -> Integers:
         """Of one name, giving a 0-d array, or of many."""
         if not np.iterable(arms) or isinstance(arms, str | bytes) or self._has_tuple(arms):
-            return self.indices([arms.item() if isinstance(arms, np.ndarray) else arms]).reshape(())
-        listed = _listed(arms)
+            one = arms[()] if isinstance(arms, np.ndarray) else arms
+            return self.indices([one], argument).reshape(())
+        # Most names are found as they are, which spares a look at each one's type.
+        if type(arms) is np.ndarray and arms.dtype.kind not in "Mm":
+            listed = arms.tolist()
+        else:
+            listed = arms if type(arms) is list else plain_labels(arms)
         indices = _core.indices_of(self._indices, listed)
+        if len(listed) and indices.min() < 0:
+            indices = _core.indices_of(self._indices, list(map(label_key, listed)))
         if len(listed) and indices[place := indices.argmin()] < 0:
             raise ValueError(
-                f"arms[{place}] is {listed[place]!r:.60}, which is not an arm of this experiment; "
-                f"use its names, such as {self.plain[0]!r}"
+                f"{argument}[{place}] is {listed[place]!r:.60}, which is not an arm; "
+                f"use the arms' names, such as {self.labels[0]!r}"
             )
         return indices
 
     def _has_tuple(self, arms: object) -> bool:
-        return isinstance(arms, tuple) and _core.indices_of(self._indices, [arms])[0] >= 0
+        is_tuple = isinstance(arms, tuple)
+        return is_tuple and _core.indices_of(self._indices, [label_key(arms)])[0] >= 0
 
 
-def _listed(names: Any) -> list[Any]:
-    return names.tolist() if hasattr(names, "tolist") else list(names)
-
-
-def _plain(name: object, place: int) -> Any:
-    if isinstance(name, np.number | np.str_ | np.bool_):
-        name = name.item()
-    if isinstance(name, tuple | list):
-        return tuple(_plain(part, place) for part in name)
+def _to_json(name: object, entry: str) -> Any:
+    if isinstance(name, tuple):
+        return tuple(_to_json(part, entry) for part in name)
     if isinstance(name, str | int) or (isinstance(name, float) and math.isfinite(name)):
         return name
+    if isinstance(name, datetime.date) and not is_absent(name):
+        return {"datetime" if isinstance(name, datetime.datetime) else "date": name.isoformat()}
     raise TypeError(
-        f"arms[{place}] is {name!r:.60}; names must be strings, finite numbers or tuples of these"
+        f"{entry} is {name!r:.60}; names must be strings, finite numbers, dates, times in whole "
+        "microseconds, or tuples of these"
     )
+
+
+def _from_json(name: Any) -> Any:
+    if isinstance(name, tuple):
+        return tuple(map(_from_json, name))
+    if isinstance(name, Mapping) and len(name) == 1:
+        ((kind, text),) = name.items()
+        if kind in _TIMES:
+            return _TIMES[kind].fromisoformat(text)
+    return name
