@@ -1,16 +1,20 @@
-"""Acrobot under two cost limits (Zhou 2023, section 4.4.3), by three methods and three seeds.
+"""Acrobot under two cost limits: section 4.4.3 and Figure 4.3 of Zhou (2023).
 
-Each run takes 2 million steps. Arguments choose methods and seeds: ``acrobot.py ARNPG 0``.
+Each run takes 2 million steps, which is a minute or two on one core. Finished runs are kept in the
+folder, so a later call with more seeds trains only the new ones.
 """
 
-import sys
-import time
+import argparse
+from pathlib import Path
 
+import numpy as np
 from itlearn import deep, mdp
+from matplotlib.figure import Figure
 
 # With the authors' 0.0005, the prices are still rising when the run ends.
 DUAL_STEP = 0.002
-LIMITS = mdp.Constrained(maximize="reward", at_most={"cost 1": 50, "cost 2": 50})
+COST_LIMIT = 50
+LIMITS = mdp.Constrained(maximize="reward", at_most={"cost 1": COST_LIMIT, "cost 2": COST_LIMIT})
 
 
 def rewards(step):
@@ -48,12 +52,44 @@ def run(method, seed):
     )
 
 
+def learning_curve(name, seed, updates, folder):
+    """The reward and the two costs at each update, shape (updates + 1, 3)."""
+    path = folder / f"acrobot-{name}-{updates}-updates-seed-{seed}.npy"
+    if not path.exists():
+        np.save(path, run(methods(updates)[name], seed).history.returns)
+    return np.load(path)
+
+
+def draw(curves, seeds):
+    """Figure 4.3. `curves` holds each method's learning curves, one for each seed."""
+    figure = Figure(figsize=(11, 3.6), layout="constrained")
+    figure.suptitle(f"Acrobot, seeds {', '.join(map(str, seeds))}: mean and range")
+    for column, ax in enumerate(figure.subplots(1, 3)):
+        for name, runs in curves.items():
+            totals = np.array(runs)[:, :, column]
+            ax.plot(totals.mean(axis=0), label=name, linewidth=1)
+            ax.fill_between(range(totals.shape[1]), totals.min(0), totals.max(0), alpha=0.2, lw=0)
+        if column:
+            ax.axhline(COST_LIMIT, color="black", linestyle="--", linewidth=1)
+        ax.set(xlabel="updates", ylabel=f"cost {column}" if column else "reward")
+    figure.axes[0].legend()
+    return figure
+
+
+def redraw(folder, seeds, updates=400):
+    folder.mkdir(parents=True, exist_ok=True)
+    curves = {name: [] for name in methods()}
+    print("method  seed  reward  cost 1  cost 2   (means over the last 20 updates)")
+    for seed in seeds:
+        for name, runs in curves.items():
+            runs.append(learning_curve(name, seed, updates, folder))
+            figures = "".join(f"{mean:8.1f}" for mean in runs[-1][-20:].mean(axis=0))
+            print(f"{name:<8}{seed:4}{figures}", flush=True)
+    draw(curves, seeds).savefig(folder / "figure-4.3.png", dpi=100)
+
+
 if __name__ == "__main__":
-    seeds = [int(word) for word in sys.argv[1:] if word.isdigit()] or range(3)
-    print("method  seed  reward  cost 1  cost 2  seconds   (means over the last 20 updates)")
-    for name in [word for word in sys.argv[1:] if not word.isdigit()] or methods():
-        for seed in seeds:
-            started = time.perf_counter()
-            means = run(methods()[name], seed).history.returns[-20:].mean(axis=0)
-            figures = "".join(f"{mean:8.1f}" for mean in means)
-            print(f"{name:<8}{seed:4}{figures}{time.perf_counter() - started:9.0f}", flush=True)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path, default=Path("build/figures"))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    redraw(**vars(parser.parse_args()))

@@ -30,12 +30,33 @@ def tiny():
 
 def test_products_and_solutions_match_the_explicit_matrix(tiny):
     network, inputs, _, fisher = tiny
-    product = fisher_product(network(inputs), list(network.parameters()))
+    product = fisher_product(network, inputs, list(network.parameters()))
     identity = torch.eye(len(fisher)).double()
     assert_close(torch.stack([product(column) for column in identity]), fisher, atol=1e-14, rtol=0)
     target = torch.randn(len(fisher)).double()
     expected = torch.linalg.solve(fisher + 1e-3 * identity, target)
     assert_close(conjugate_gradients(product, target, 100, 1e-3), expected)
+
+
+def test_a_layer_without_a_second_derivative_gives_the_same_products(tiny):
+    class Tanh(torch.autograd.Function):
+        @staticmethod
+        def forward(context, values):
+            context.slope = 1 - values.tanh() ** 2
+            return values.tanh()
+
+        @staticmethod
+        @torch.autograd.function.once_differentiable
+        def backward(context, gradient):
+            return gradient * context.slope
+
+    network, inputs, _, fisher = tiny
+    parameters = list(network.parameters())
+    before = parameters_to_vector(parameters).detach()
+    product = fisher_product(lambda x: network[2](Tanh.apply(network[0](x))), inputs, parameters)
+    vector = torch.randn(len(fisher)).double()
+    assert_close(product(vector), fisher @ vector)
+    assert torch.equal(parameters_to_vector(parameters), before)
 
 
 def test_a_step_is_the_damped_natural_gradient_cut_to_the_trust_region(tiny, monkeypatch):

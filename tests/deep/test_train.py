@@ -4,12 +4,16 @@ import bisect
 import pickle
 import re
 import runpy
+import threading
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from gymnasium import spaces
+from gymnasium.utils import EzPickle
+from gymnasium.wrappers import TimeLimit, TransformReward
 from itlearn import deep, mdp
 from pytest import approx
 from support import ROOT, run_python
@@ -211,6 +215,78 @@ def test_a_users_networks_are_copied_and_trained():
     assert torch.equal(result.policy.body[0].bias, policy.body[0].bias)
 
 
+class Rebuilt(Table, EzPickle):
+    """Pickled and copied by its constructor's arguments, as many published environments are."""
+
+    def __init__(self):
+        Table.__init__(self)
+        EzPickle.__init__(self)
+
+
+def changed_table(way):
+    env = Rebuilt()
+    if way == "a wrapper that reads it":
+        return TransformReward(env, lambda _: np.full(2, 100.0 * env.state))
+    env.rewards = 100 * env.rewards
+    if way == "a part that cannot be copied":
+        env.lock = threading.Lock()
+    return TimeLimit(env, 1000)
+
+
+@pytest.mark.parametrize(
+    "way", ["an attribute", "a part that cannot be copied", "a wrapper that reads it"]
+)
+def test_an_environment_is_used_as_it_now_is(way):
+    def first_batch(env):
+        method = mdp.ARNPG(1, rollouts=40)
+        return deep.train(env, mdp.MaxMin(), method=method, totals="rollout", **TABULAR).history
+
+    found, made = first_batch(changed_table(way)), first_batch(lambda: changed_table(way))
+    assert found.steps.tolist() == [800, 1600]
+    assert (abs(found.returns[0] - made.returns[0]) <= 6 * made.stderr[0]).all()
+    assert found.returns.min() > 500
+
+
+class Attention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.head = nn.Linear(3, 8), nn.Linear(8, 2)
+        self.attend = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+
+    def forward(self, pictures):
+        return self.head(self.attend(self.embed(pictures[:, 0] / 255)).mean(dim=1))
+
+
+class Prototypes(nn.Module):
+    """``cdist`` has no second derivative."""
+
+    def __init__(self):
+        super().__init__()
+        self.centres = nn.Parameter(torch.rand(2, 9))
+
+    def forward(self, pictures):
+        return -torch.cdist(pictures.flatten(1) / 255, self.centres, p=1)
+
+
+def lazy(outputs=2):
+    return nn.Sequential(nn.Flatten(), nn.LazyLinear(8), nn.Tanh(), nn.LazyLinear(outputs))
+
+
+@pytest.mark.parametrize("make", [Attention, Prototypes, lazy])
+def test_other_kinds_of_layer_learn(make):
+    torch.manual_seed(0)
+    env, settings = Matching(*PICTURE, spaces.Discrete(2)), {"horizon": 15, "max_divergence": 0.1}
+    result = deep.train(env, method=mdp.ARNPG(15), policy=make(), rng=0, **settings)
+    assert result.returns[0] > 0.9
+
+
+def test_lazy_layers_follow_the_seed():
+    env, state = Matching(*PICTURE, spaces.Discrete(2)), torch.get_rng_state()
+    first, again = (deep.train(env, policy=lazy(), critic=lazy(1), **QUICK) for _ in range(2))
+    assert torch.equal(first.policy[1].weight, again.policy[1].weight)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
 def test_objectives_take_their_names_from_a_dict_or_a_list():
     calls = []
 
@@ -222,7 +298,8 @@ def test_objectives_take_their_names_from_a_dict_or_a_list():
     criterion = mdp.Constrained(maximize="gain", at_least={"safety": 0.6}, per_step=True)
     by_dict = deep.train(Table(), criterion, rewards=shuffled, **QUICK)
     by_list = deep.train(Table(), criterion, names=["gain", "safety"], **QUICK)
-    assert by_dict.named_returns == by_list.named_returns
+    by_series = deep.train(Table(), criterion, rewards=lambda s: pd.Series(shuffled(s)), **QUICK)
+    assert by_dict.named_returns == by_list.named_returns == by_series.named_returns
     assert by_dict.violation == approx(max(60 - by_dict.named_returns["safety"], 0))
 
 
@@ -303,9 +380,22 @@ def test_the_acrobot_experiment_starts_from_the_uniform_policys_totals():
     assert history.returns[-1, 0] > 40
 
 
+def test_figure_4_3_is_drawn_from_kept_runs(tmp_path):
+    redraw = runpy.run_path(str(ROOT / "examples/papers/acrobot.py"))["redraw"]
+    redraw(tmp_path, seeds=[4], updates=2)
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("*.npy")}
+    (tmp_path / "figure-4.3.png").unlink()
+    redraw(tmp_path, seeds=[4], updates=2)
+    assert [np.load(path).shape for path in written] == [(3, 3)] * 3
+    assert all(path.stat().st_mtime_ns == time for path, time in written.items())
+    assert (tmp_path / "figure-4.3.png").exists()
+
+
 def test_the_manual(tmp_path, monkeypatch):
     page, namespace = (ROOT / "docs/deep.md").read_text(encoding="utf-8"), {}
     monkeypatch.chdir(tmp_path)
     for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(compile(block, "deep.md", "exec"), namespace)
     assert namespace["result"].violation < 5
+    inputs = torch.rand(3, 4)
+    assert torch.equal(namespace["policy"](inputs), namespace["result"].policy(inputs))

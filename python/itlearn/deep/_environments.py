@@ -11,17 +11,38 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
+from itlearn.deep._copies import faithful_copies
 from itlearn.deep._spaces import Spaces
 
 
 class Step(NamedTuple):
-    """One transition of one environment, as a `rewards` function receives it."""
+    """One transition of one environment, as the `rewards` function of :func:`train` receives it.
+
+    Attributes
+    ----------
+    observation, action
+        What the policy saw, and what it did.
+    reward
+        The environment's own reward.
+    next_observation
+        Where the action led, even if the environment has since been reset.
+    terminated, truncated : bool
+        Whether the episode reached an end of its own, or was cut short as by a time limit.
+    info : dict
+        The environment's extra information about this step.
+
+    Examples
+    --------
+    >>> from itlearn import deep
+    >>> def rewards(step):
+    ...     return {"pay": step.reward, "effort": abs(step.action)}
+    >>> rewards(deep.Step(0, -2, 1.5, 1, False, False, {}))
+    {'pay': 1.5, 'effort': 2}
+    """
 
     observation: Any
     action: Any
-    #: The environment's own.
     reward: Any
-    #: Where the action led, even if the environment has since been reset.
     next_observation: Any
     terminated: bool
     truncated: bool
@@ -34,6 +55,9 @@ class Separate:
     Gymnasium's own vector classes hold one reward for each environment, and so cannot do this for
     vector rewards.
     """
+
+    #: How many rollouts each environment makes for one batch.
+    turns = 1
 
     def __init__(self, make: Callable[[], gym.Env[Any, Any]], count: int) -> None:
         self._envs: list[gym.Env[Any, Any]] = []
@@ -82,8 +106,21 @@ class Separate:
             env.close()
 
 
+class Borrowed(Separate):
+    """A user's environment that cannot be copied. It makes every rollout in turn, and stays open."""
+
+    def __init__(self, env: gym.Env[Any, Any], turns: int) -> None:
+        super().__init__(lambda: env, 1)
+        self.turns = turns
+
+    def close(self) -> None:
+        pass
+
+
 class Vector:
     """A user's vector environment, in any of Gymnasium's three autoreset modes. It stays open."""
+
+    turns = 1
 
     def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
         self._env, self.count = env, env.num_envs
@@ -145,7 +182,8 @@ def open_environments(env: Any, count: int | None) -> Separate | Vector:
         except gym.error.Error as error:
             raise ValueError(f"env is {env!r}, which Gymnasium cannot make: {error}") from error
     if isinstance(env, gym.Env):
-        return Separate(lambda: copy.deepcopy(env), count)
+        copies = faithful_copies(env, count)
+        return Borrowed(env, count) if copies is None else Separate(copies.pop, count)
     if callable(env):
         return Separate(env, count)
     raise TypeError(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,7 +10,7 @@ import torch
 from torch import nn
 
 from itlearn.deep._natural import Surrogate, divergence, log_policy, natural_step
-from itlearn.deep._networks import Critic, Network
+from itlearn.deep._networks import Critic, Network, copy_of
 from itlearn.deep._returns import TRACE_DECAY, advantages, stretch_totals, sums_to_go
 
 if TYPE_CHECKING:
@@ -69,8 +68,9 @@ class Learner:
         totals = stretch_totals(batch, values, final_values, collector.totals, discount)
         return Experience(batch, gains, *totals)
 
-    def drop_anchor(self) -> None:
-        self._anchor = copy.deepcopy(self.policy.module)
+    def set_anchor(self) -> None:
+        """Makes the present policy the one that later inner steps are held close to."""
+        self._anchor = copy_of(self.policy.module)
 
     def improve(
         self,
@@ -80,7 +80,7 @@ class Learner:
         longest: float,
         most_divergence: float,
     ) -> tuple[float, float]:
-        """One step of Algorithm 3, which adds at most `longest` x the advantage to each logit.
+        """One natural gradient step, which adds at most `longest` x the advantage to each logit.
 
         Returns the multiple that it did add, and the mean KL divergence that it moved by.
         """

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import log_softmax
 
 Policy = Callable[[Tensor], Tensor]
+LinearMap = Callable[[Tensor], Tensor]
 
 ITERATIONS, DAMPING, HALVINGS = 10, 1e-3, 10
 # The Fisher matrix only shapes the step, and this many observations do that well enough.
@@ -30,23 +32,74 @@ def _flat_gradient(
     return torch.cat([part.reshape(-1) for part in parts])
 
 
-def fisher_product(logits: Tensor, parameters: Sequence[Tensor]) -> Callable[[Tensor], Tensor]:
+def fisher_product(policy: Policy, inputs: Tensor, parameters: Sequence[Tensor]) -> LinearMap:
     """v -> F v, where F is the rows' mean of J' (diag p - p p') J, for the logits' Jacobian J."""
+    # The fused kernels of attention have no second derivative.
+    with sdpa_kernel(SDPBackend.MATH):
+        logits = policy(inputs)
     chances = logits.detach().softmax(dim=1)
-    # J' u is linear in u, so its derivative in u gives products with J itself.
-    probe = torch.zeros_like(logits, requires_grad=True)
-    transposed = _flat_gradient(logits, parameters, probe, again=True)
+    exact = _exact_jacobian(logits, parameters)
+    jacobian = exact or _jacobian_by_differences(policy, inputs, parameters)
 
     def product(vector: Tensor) -> Tensor:
-        (moved,) = torch.autograd.grad(transposed, probe, vector, retain_graph=True)
+        moved = jacobian(vector)
         centred = chances * (moved - (chances * moved).sum(dim=1, keepdim=True))
         return _flat_gradient(logits, parameters, centred / len(logits))
 
     return product
 
 
+def _exact_jacobian(logits: Tensor, parameters: Sequence[Tensor]) -> LinearMap | None:
+    """v -> J v, or None if some layer has no second derivative."""
+    # J' u is linear in u, so its derivative at any u gives products with J itself.
+    probe = torch.arange(logits.numel()).cos().view(logits.shape).to(logits).requires_grad_()
+
+    def jacobian(vector: Tensor) -> Tensor:
+        return torch.autograd.grad(transposed, probe, vector, retain_graph=True)[0]
+
+    try:
+        transposed = _flat_gradient(logits, parameters, probe, again=True)
+        vector = transposed.detach()
+        found = (jacobian(vector) * probe.detach()).sum()
+    except RuntimeError:
+        return None
+    # Some layers drop out of the derivative without an error. Then u' J J' u is not |J' u|^2.
+    tolerance = math.sqrt(torch.finfo(vector.dtype).eps)
+    return jacobian if torch.isclose(found, vector @ vector, rtol=tolerance, atol=0) else None
+
+
+def _jacobian_by_differences(
+    policy: Policy, inputs: Tensor, parameters: Sequence[Tensor]
+) -> LinearMap:
+    """v -> J v, by central differences. It only shapes the step, which is checked afterwards."""
+    # Writing through `data` leaves valid the graphs that hold the parameters.
+    values = [parameter.data for parameter in parameters]
+    starts = [value.clone() for value in values]
+
+    def logits_at(move: Tensor) -> Tensor:
+        _move(values, starts, move)
+        with torch.no_grad():
+            return policy(inputs)
+
+    def jacobian(vector: Tensor) -> Tensor:
+        length = torch.finfo(vector.dtype).eps ** (1 / 3) / vector.norm()
+        change = logits_at(length * vector) - logits_at(-length * vector)
+        _move(values, starts, torch.zeros_like(vector))
+        # An action that is ruled out stays at minus infinity.
+        return change.nan_to_num(0.0) / (2 * length)
+
+    return jacobian
+
+
+def _move(parameters: Sequence[Tensor], starts: Sequence[Tensor], move: Tensor) -> None:
+    """Sets the parameters to `starts` plus the flat `move`."""
+    parts = move.split([start.numel() for start in starts])  # type: ignore[no-untyped-call]
+    for parameter, start, part in zip(parameters, starts, parts, strict=True):
+        parameter.copy_(start + part.view_as(start))
+
+
 def conjugate_gradients(
-    product: Callable[[Tensor], Tensor], target: Tensor, iterations: int, damping: float
+    product: LinearMap, target: Tensor, iterations: int, damping: float
 ) -> Tensor:
     """Approaches the solution x of product(x) + damping x = target."""
     solution, residual, direction = torch.zeros_like(target), target.clone(), target.clone()
@@ -55,7 +108,11 @@ def conjugate_gradients(
         if size <= first * (10 * torch.finfo(target.dtype).eps) ** 2:
             break
         image = product(direction) + damping * direction
-        length = size / float(direction @ image)
+        curvature = float(direction @ image)
+        # Only an inexact product can make it negative.
+        if not curvature > 0:
+            break
+        length = size / curvature
         solution += length * direction
         residual -= length * image
         size, before = float(residual @ residual), size
@@ -114,18 +171,18 @@ def natural_step(
     norm = float(gradient.norm())
     if not 0 < norm < math.inf:
         return 0.0, 0.0
-    product = fisher_product(policy(goal.inputs[shuffled[:FISHER_ROWS]]), parameters)
+    product = fisher_product(policy, goal.inputs[shuffled[:FISHER_ROWS]], parameters)
     direction = conjugate_gradients(product, gradient / norm, ITERATIONS, DAMPING)
     # For conjugate gradients, x' (F + damping) x = x' target.
     curvature = float(direction @ gradient) / norm
+    if not curvature > 0:
+        return 0.0, 0.0
     length = min(longest * norm, math.sqrt(2 * most_divergence / curvature))
 
     with torch.no_grad():
         starts = [parameter.clone() for parameter in parameters]
-        moves = direction.split([parameter.numel() for parameter in parameters])  # type: ignore[no-untyped-call]
         for _ in range(HALVINGS + 1):
-            for parameter, start, move in zip(parameters, starts, moves, strict=True):
-                parameter.copy_(start + length * move.view_as(start))
+            _move(parameters, starts, length * direction)
             logs = log_policy(policy, goal.inputs)
             moved = float(divergence(acted, logs).mean())
             if moved <= most_divergence and goal.at(logs, acted) > before:

@@ -1,4 +1,4 @@
-"""The policy and the critic. Neither touches PyTorch's global random state."""
+"""The policy and the critic. Both leave PyTorch's global random state as it was."""
 
 from __future__ import annotations
 
@@ -36,10 +36,15 @@ class Network:
     ) -> None:
         self.name, self.outputs, self.device, self.own = name, widths[-1], device, module is None
         self._spaces = spaces
-        module = _perceptron(spaces.shape, widths, rng) if module is None else copy.deepcopy(module)
+        module = _perceptron(spaces.shape, widths, rng) if module is None else copy_of(module)
+        if is_lazy(module):
+            _materialise(module, spaces.shape, rng)
         # Dropout and batch statistics would make the policy differ from the one that acted.
         self.module = module.to(device).eval()
-        self.parameters = [p for p in self.module.parameters() if p.requires_grad]
+        # A layer that is still lazy is never called.
+        self.parameters = [
+            p for p in self.module.parameters() if p.requires_grad and not nn.parameter.is_lazy(p)
+        ]
         if not self.parameters:
             raise ValueError(f"{name} has no parameters that require gradients")
         self.dtype = self.parameters[0].dtype
@@ -98,7 +103,7 @@ class Network:
 
     def plain(self) -> nn.Module:
         """A copy that takes observations in their own units."""
-        module = copy.deepcopy(self.module)
+        module = copy_of(self.module)
         if self._shift is not None:
             first = next(layer for layer in module.modules() if isinstance(layer, nn.Linear))
             shift, scale = (
@@ -108,6 +113,26 @@ class Network:
                 first.weight.div_(scale)
                 first.bias.sub_(first.weight @ shift)
         return module
+
+
+def copy_of(module: nn.Module) -> nn.Module:
+    """A deep copy. Weight norms and kept activations hold tensors that PyTorch refuses to copy."""
+    held = (value for layer in module.modules() for value in vars(layer).values())
+    computed = (value for value in held if isinstance(value, Tensor) and not value.is_leaf)
+    return copy.deepcopy(module, {id(tensor): tensor.detach().clone() for tensor in computed})
+
+
+def is_lazy(module: nn.Module) -> bool:
+    """Whether some layer waits for its first input to learn its size."""
+    return any(map(nn.parameter.is_lazy, itertools.chain(module.parameters(), module.buffers())))
+
+
+def _materialise(module: nn.Module, shape: tuple[int, ...], rng: np.random.Generator) -> None:
+    """Lazy layers draw their weights from the global generator, so it is seeded and put back."""
+    dtype = next((parameter.dtype for parameter in module.parameters()), None)
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+        module.cpu().eval()(torch.zeros(2, *shape, dtype=dtype))
 
 
 def _perceptron(

@@ -28,6 +28,13 @@ class History:
         Shape (updates, objectives): the reward weights that each update followed.
     divergence
         Shape (updates,): the mean KL divergence that each update moved the policy by.
+
+    Examples
+    --------
+    >>> from itlearn import deep, mdp
+    >>> result = deep.train("CartPole-v1", method=mdp.ARNPG(2), horizon=20, rng=0)
+    >>> result.history.steps.tolist()
+    [200, 400, 600]
     """
 
     returns: Floats
@@ -57,6 +64,17 @@ class Training:
         The last price of each limit, or the opponent's weights.
     names
         The objectives' names, if they have any.
+    method
+        The method that was run.
+    history : History
+        The measurements at each update.
+
+    Examples
+    --------
+    >>> from itlearn import deep, mdp
+    >>> result = deep.train("CartPole-v1", method=mdp.ARNPG(2), horizon=20, rng=0)
+    >>> result.policy[-1]
+    Linear(in_features=128, out_features=2, bias=True)
     """
 
     policy: torch.nn.Module
@@ -72,11 +90,38 @@ class Training:
 
     @property
     def named_returns(self) -> dict[str | int, float]:
-        """The returns by name, or by index if there are no names."""
+        """The returns as a dict, by name or, if there are no names, by index.
+
+        Examples
+        --------
+        >>> from itlearn import deep, mdp
+        >>> result = deep.train("CartPole-v1", method=mdp.ARNPG(2), horizon=20, names=["up"], rng=0)
+        >>> list(result.named_returns)
+        ['up']
+        """
         return dict(zip(self.names or range(len(self.returns)), self.returns.tolist(), strict=True))
 
     def probabilities(self, observation: Any) -> Floats:
-        """Each action's probability, for one observation as the environment gives it."""
+        """Give the policy's probability of each action.
+
+        Parameters
+        ----------
+        observation
+            One observation, as the environment gives it.
+
+        Returns
+        -------
+        ndarray
+            Shape (actions,).
+
+        Examples
+        --------
+        >>> from itlearn import deep, mdp
+        >>> result = deep.train("CartPole-v1", method=mdp.ARNPG(2), horizon=20, rng=0)
+        >>> chances = result.probabilities([0.0, 0.0, 0.02, 0.0])
+        >>> chances.shape, round(float(chances.sum()), 6)
+        ((2,), 1.0)
+        """
         inputs = torch.from_numpy(self._spaces.encode([observation]))
         with torch.no_grad():
             logits = self.policy(inputs.to(next(self.policy.parameters())))
@@ -84,7 +129,27 @@ class Training:
         return chances
 
     def act(self, observation: Any, *, rng: Seed = None) -> Any:
-        """An action drawn from the policy, which may need its randomness to keep to a limit."""
+        """Draw an action from the policy, which may need its randomness to keep to a limit.
+
+        Parameters
+        ----------
+        observation
+            One observation, as the environment gives it.
+        rng : numpy.random.Generator, optional
+            Pass one generator to every call for a run that can be repeated.
+
+        Returns
+        -------
+        action
+            What the environment's ``step`` takes.
+
+        Examples
+        --------
+        >>> from itlearn import deep, mdp
+        >>> result = deep.train("CartPole-v1", method=mdp.ARNPG(2), horizon=20, rng=0)
+        >>> result.act([0.0, 0.0, 0.02, 0.0]) in (0, 1)
+        True
+        """
         chances = self.probabilities(observation)
         return self._spaces.actions[np.random.default_rng(rng).choice(len(chances), p=chances)]
 

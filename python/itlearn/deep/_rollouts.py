@@ -16,6 +16,12 @@ if TYPE_CHECKING:
 
     from itlearn._inputs import Floats, Integers
 
+    Logits: TypeAlias = Callable[[NDArray[np.float32]], NDArray[Any]]
+    #: The tick, action and reward of each step of one rollout.
+    Path: TypeAlias = list[tuple[int, int, Any]]
+    #: For each stretch of one rollout: its end, what was observed then, and whether that is terminal.
+    Ends: TypeAlias = list[tuple[int, Any, bool]]
+
 Totals: TypeAlias = Literal["discounted", "episode", "rollout"]
 
 # An episode that has not ended after this many steps past the horizon is taken never to end.
@@ -56,16 +62,23 @@ class Collector:
         self.objectives = 0
         self.steps = 0
 
-    def collect(
-        self, logits: Callable[[NDArray[np.float32]], NDArray[Any]], rng: np.random.Generator
-    ) -> Batch:
-        envs, spaces, horizon = self.envs, self.envs.spaces, self.horizon
+    def collect(self, logits: Logits, rng: np.random.Generator) -> Batch:
+        seen: list[NDArray[np.float32]] = []
+        rollouts = [self._roll_out(logits, rng, seen) for _ in range(self.envs.turns)]
+        paths, ends = (
+            [each for turn in part for each in turn] for part in zip(*rollouts, strict=True)
+        )
+        return self._assemble(np.array(seen), paths, ends)
+
+    def _roll_out(
+        self, logits: Logits, rng: np.random.Generator, seen: list[NDArray[np.float32]]
+    ) -> tuple[list[Path], list[Ends]]:
+        """One rollout of each environment. What they observe at each tick is added to `seen`."""
+        envs, spaces, horizon, first_tick = self.envs, self.envs.spaces, self.horizon, len(seen)
         envs.reset(int(rng.integers(2**31 - envs.count)))
         wanted = [True] * envs.count
-        seen: list[NDArray[np.float32]] = []
-        # By environment: (tick, action, reward) for each step, and how each stretch ended.
-        paths: list[list[tuple[int, int, Any]]] = [[] for _ in wanted]
-        ends: list[list[tuple[int, Any, bool]]] = [[] for _ in wanted]
+        paths: list[Path] = [[] for _ in wanted]
+        ends: list[Ends] = [[] for _ in wanted]
         while any(wanted):
             tick = len(seen)
             seen.append(spaces.encode(envs.observations))
@@ -82,26 +95,22 @@ class Collector:
                 wanted[i] = length < horizon or (self.totals == "episode" and not ended)
                 if not wanted[i] or (ended and self.totals != "rollout"):
                     ends[i].append((length, step.next_observation, bool(step.terminated)))
-            if tick > 2 * horizon + LONGEST_EPISODE:
+            if tick - first_tick > 2 * horizon + LONGEST_EPISODE:
                 raise ValueError(
                     f"an episode has lasted over {LONGEST_EPISODE} steps, and totals='episode' "
                     "needs each to end; give env a TimeLimit, or use other totals"
                 )
-        return self._assemble(np.array(seen), paths, ends)
+        return paths, ends
 
-    def _assemble(
-        self,
-        seen: NDArray[np.float32],
-        paths: list[list[tuple[int, int, Any]]],
-        ends: list[list[tuple[int, Any, bool]]],
-    ) -> Batch:
+    def _assemble(self, seen: NDArray[np.float32], paths: list[Path], ends: list[Ends]) -> Batch:
         lengths = [len(path) for path in paths]
         ticks, actions, rewards = zip(*(step for path in paths for step in path), strict=True)
         stops, finals, terminal = zip(*(end for own in ends for end in own), strict=True)
         offsets = np.repeat(np.cumsum(lengths) - lengths, [len(own) for own in ends])
         edges = np.concatenate([[0], offsets + stops])
+        owners = np.repeat(np.arange(len(paths)) % self.envs.count, lengths)
         batch = Batch(
-            observations=seen[np.array(ticks), np.repeat(np.arange(len(paths)), lengths)],
+            observations=seen[np.array(ticks), owners],
             actions=np.array(actions),
             rewards=self._as_table(rewards),
             stops=edges[1:],
@@ -115,11 +124,11 @@ class Collector:
         return batch
 
     def _as_table(self, rewards: tuple[Any, ...]) -> Floats:
-        if not self.objectives and isinstance(rewards[0], Mapping):
-            self.names = tuple(rewards[0])
+        if not self.objectives and _is_named(rewards[0]):
+            self.names = tuple(rewards[0].keys())
         if self.names is not None:
             names = set(self.names)
-            if not all(hasattr(each, "keys") and each.keys() == names for each in rewards):
+            if not all(hasattr(each, "keys") and set(each.keys()) == names for each in rewards):
                 raise ValueError(f"rewards must have the same names at every step: {self.names}")
             rewards = tuple([each[name] for name in self.names] for each in rewards)
         table = as_floats("rewards", rewards, ndim=(1, 2)).reshape(len(rewards), -1)
@@ -131,3 +140,9 @@ class Collector:
                 f"rewards are {table[fine.argmin()]} at a step; keep them within 1e30 of 0"
             )
         return table
+
+
+def _is_named(rewards: Any) -> bool:
+    """Whether one step's rewards are a dict, or a series labelled with text."""
+    labels = rewards.keys() if hasattr(rewards, "keys") else [None]
+    return isinstance(rewards, Mapping) or all(isinstance(label, str) for label in labels)

@@ -19,6 +19,7 @@ from itlearn._inputs.checks import function, one_of
 from itlearn._progress import Progress, Reporter, Reporting
 from itlearn.deep._environments import Step, open_environments
 from itlearn.deep._learner import Experience, Learner
+from itlearn.deep._networks import is_lazy
 from itlearn.deep._results import History, Training
 from itlearn.deep._returns import guess_ranges, mean_and_error
 from itlearn.deep._rollouts import Collector, Totals
@@ -52,51 +53,79 @@ def train(
     rng: Seed = None,
     progress: Progress = None,
 ) -> Training:
-    """Train a softmax policy on an environment with discrete actions and vector rewards.
+    """Train a neural policy on an environment with discrete actions and one or more rewards.
 
     Each update resets the environments, takes `horizon` steps in each, turns the measured returns
     into reward weights by :class:`itlearn.mdp.WeightRule`, and takes one natural gradient step.
-    The tabular guarantees do not carry over to networks: the result is measured, not certified.
+    The guarantees of :mod:`itlearn.mdp` do not carry over to networks, so the result is measured
+    and not certified.
 
     Parameters
     ----------
-    env
-        A Gymnasium id, an environment (which is deep-copied), a function that makes one, or a
-        vector environment in any autoreset mode.
-    criterion
-        As for :func:`itlearn.mdp.solve`. None maximises a single reward.
-    method
-        ``ARNPG``, ``NPGPD`` or ``CRPO``; by default ``ARNPG(200)``. Its ``rollouts`` is the number
-        of environments, 10 by default. A ``step_size`` is the tabular one, and is still cut to
+    env : str, gymnasium.Env, callable or gymnasium.vector.VectorEnv
+        A Gymnasium id, an environment, a function that makes one, or a vector environment in any
+        autoreset mode. An environment is copied as it now is. If it cannot be, it makes each
+        rollout itself, one after another.
+    criterion : itlearn.mdp.Criterion, optional
+        How to trade the rewards, as for :func:`itlearn.mdp.solve`. None maximises a single reward.
+    method : ARNPG, NPGPD or CRPO, optional
+        By default ``mdp.ARNPG(200)``. Its ``rollouts`` is the number of rollouts for each update,
+        10 by default. A ``step_size`` means what it does for a table, and is still cut to
         `max_divergence`; with None, each step goes as far as that allows.
-    rewards
+    rewards : callable, optional
         A function from a :class:`Step` to a sequence or a dict of rewards. By default they are
         the environment's own, which may be a vector as in MO-Gymnasium.
-    names
+    names : sequence of str, optional
         Names for rewards that do not come as a dict.
-    discount
-        For advantages, and for discounted totals.
-    totals
-        What the criterion judges. ``"discounted"``: discounted totals from a reset, as in
-        `itlearn.mdp`. ``"episode"``: plain totals of whole episodes, each of which is run to its
-        end. ``"rollout"``: plain totals of `horizon` steps, across resets.
-    policy, critic
+    discount : float, default 0.99
+        The discount of the advantages, and of discounted totals.
+    totals : {"discounted", "episode", "rollout"}
+        What the criterion judges: discounted totals from a reset, as in `itlearn.mdp`; plain
+        totals of whole episodes, each run to its end; or plain totals of `horizon` steps, across
+        resets.
+    horizon : int, default 500
+        The number of steps in each rollout.
+    policy, critic : torch.nn.Module, optional
         Your own modules, from a batch of observations to a logit for each action and to a value
         for each objective. Copies are trained, in evaluation mode.
-    max_divergence
+    max_divergence : float, default 0.01
         The most mean KL divergence that one update may move the policy by.
-    anneal
+    anneal : bool, default True
         Whether that shrinks to a twentieth over the second half of training, so that the last
         policy settles.
-    ranges
+    ranges : array_like, optional
         Roughly how far each return varies between policies. They are the units of the method's
         step sizes. If it sets none they are guessed from the first batch, and otherwise are 1.
-    device
-        Where the networks live. On the CPU one seed gives one answer.
+    device : str or torch.device, default "cpu"
+        Where the networks live.
+    rng : int or numpy.random.Generator, optional
+        The seed. On the CPU, one seed gives one answer.
+    progress : bool or callable, optional
+        Whether to draw a bar, or a function of ``(done, total)`` updates.
+
+    Returns
+    -------
+    Training
+        The last policy, its measured returns and the history of training.
+
+    See Also
+    --------
+    itlearn.mdp.solve : Exact answers, where the model is a table.
+
+    Examples
+    --------
+    A random policy balances the pole for about 20 steps. Ten updates more than double that.
+
+    >>> from itlearn import deep, mdp
+    >>> result = deep.train(
+    ...     "CartPole-v1", method=mdp.ARNPG(10), totals="episode", horizon=100, rng=0
+    ... )
+    >>> bool(result.returns[0] > 2 * result.history.returns[0, 0])
+    True
     """
     method = ARNPG(200) if method is None else method
     one_of("totals", totals, "discounted", "episode", "rollout")
-    plan = _Plan.checked(method, discount, max_divergence, anneal)
+    settings = _Settings.checked(method, discount, max_divergence, anneal)
     _check_parts(criterion, rewards, totals, policy=policy, critic=critic)
     horizon = as_integer("horizon", horizon, least=1, most=2**32)
     place, reporting = _as_device(device), Reporting(progress, "updates")
@@ -110,10 +139,10 @@ def train(
         torch.enable_grad(),
     ):
         collector = Collector(envs, rewards, horizon, totals)
-        learner = Learner(collector, policy, critic, plan.discount, place, generator)
+        learner = Learner(collector, policy, critic, settings.discount, place, generator)
         labels, first = _names(names, collector), learner.measure()
-        rule = _rule(criterion, plan, labels or collector.objectives, ranges, first)
-        history = _run(learner, collector, rule, plan, first, reporter)
+        rule = _rule(criterion, settings, labels or collector.objectives, ranges, first)
+        history = _run(learner, collector, rule, settings, first, reporter)
     returns = history.returns[-1]
     return Training(
         policy=learner.policy.plain(),
@@ -130,7 +159,7 @@ def train(
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _Settings:
     method: GradientMethod
     inner_steps: int
     discount: float
@@ -138,7 +167,9 @@ class _Plan:
     anneal: bool
 
     @classmethod
-    def checked(cls, method: Any, discount: float, max_divergence: float, anneal: bool) -> _Plan:
+    def checked(
+        cls, method: Any, discount: float, max_divergence: float, anneal: bool
+    ) -> _Settings:
         if not isinstance(method, GradientMethod):
             raise TypeError(f"method is {method!r:.60}; give an instance of ARNPG, NPGPD or CRPO")
         inner_steps = getattr(method, "inner_steps", 1)
@@ -155,7 +186,7 @@ class _Plan:
     def updates(self) -> int:
         return self.method.steps * self.inner_steps
 
-    def trust(self, update: int) -> float:
+    def trust_region(self, update: int) -> float:
         late = max(2 * update / self.updates - 1, 0.0) if self.anneal else 0.0
         return self.max_divergence * math.pow(20, -late)
 
@@ -164,12 +195,12 @@ def _run(
     learner: Learner,
     collector: Collector,
     rule: WeightRule,
-    plan: _Plan,
+    settings: _Settings,
     experience: Experience,
     reporter: Reporter | None,
 ) -> History:
-    method = plan.method
-    longest = math.inf if method.step_size is None else method.step_size / (1 - plan.discount)
+    method = settings.method
+    longest = math.inf if method.step_size is None else method.step_size / (1 - settings.discount)
     measured, steps = [mean_and_error(experience.totals)], [collector.steps]
     followed: list[Floats] = []
     moves: list[float] = []
@@ -180,11 +211,11 @@ def _run(
             # The optimistic step with one policy: take back the last guess, and guess again.
             weights = 2 * latest - earlier
         earlier, alpha, reach = latest, 0.0, longest
-        if plan.inner_steps > 1:
-            learner.drop_anchor()
-        for inner in range(plan.inner_steps):
+        if settings.inner_steps > 1:
+            learner.set_anchor()
+        for inner in range(settings.inner_steps):
             length, moved = learner.improve(
-                experience, weights, alpha, reach, plan.trust(len(moves))
+                experience, weights, alpha, reach, settings.trust_region(len(moves))
             )
             if inner == 0:
                 # As in the tabular method, alpha x step is at most 1, and by default equals it.
@@ -197,26 +228,26 @@ def _run(
             followed.append(weights)
             moves.append(moved)
             if reporter:
-                reporter(len(moves), plan.updates)
+                reporter(len(moves), settings.updates)
     columns = *zip(*measured, strict=True), steps, followed, moves
     return History(*(frozen(np.array(column)) for column in columns))
 
 
 def _rule(
     criterion: Criterion | None,
-    plan: _Plan,
+    settings: _Settings,
     objectives: int | tuple[str, ...],
     ranges: ArrayLike | None,
     first: Experience,
 ) -> WeightRule:
-    method = plan.method
+    method = settings.method
     # Numbers among the settings are in the rewards' own units, unless the user gives others.
     numbers = {
         n for n in ("step_size", "alpha", "dual_step_size") if getattr(method, n, None) is not None
     }
     if ranges is None and not numbers:
         ranges = guess_ranges(first.batch, first.totals, first.lengths)
-    rule = WeightRule(criterion, method, objectives, discount=plan.discount, ranges=ranges)
+    rule = WeightRule(criterion, method, objectives, discount=settings.discount, ranges=ranges)
     if ranges is None and "dual_step_size" not in numbers and rule.name not in ("IMD", "CRPO"):
         raise ValueError(f"method sets {min(numbers)}, so {rule.name} needs its dual_step_size too")
     return rule
@@ -248,9 +279,10 @@ def _names(names: Any, collector: Collector) -> tuple[str, ...] | None:
 
 
 def _is_small(spaces: Spaces, *networks: nn.Module | None) -> bool:
-    weights = sum(
-        p.numel() for network in networks if network is not None for p in network.parameters()
-    )
+    given = [network for network in networks if network is not None]
+    if any(map(is_lazy, given)):
+        return False
+    weights = sum(p.numel() for network in given for p in network.parameters())
     return math.prod(spaces.shape) <= 256 and weights <= 10**5
 
 
