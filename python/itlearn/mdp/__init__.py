@@ -11,11 +11,12 @@ from itlearn.mdp._criteria import (
     Weighted,
 )
 from itlearn.mdp._evaluate import Evaluation, evaluate, npg_step
+from itlearn.mdp._feasible import InfeasibleError
 from itlearn.mdp._methods import ARNPG, CRPO, NPGPD, ColumnGeneration, GradientMethod, Method
 from itlearn.mdp._model import MDP
 from itlearn.mdp._pareto import ParetoFront, pareto_front
 from itlearn.mdp._rule import WeightRule
-from itlearn.mdp._solution import ConvergenceWarning, History, InfeasibleError, Solution
+from itlearn.mdp._solution import ConvergenceWarning, History, Solution
 from itlearn.mdp._solve import solve
 from itlearn.mdp._theorems import Guarantee, guarantee
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -129,7 +129,8 @@ class Constrained(Criterion):
             for objective, level in objectives.indexed(name, getattr(self, name) or {}).items()
         )
         name, sign = ("maximize", 1.0) if self.minimize is None else ("minimize", -1.0)
-        return linear_goal(objectives.vector(name, {getattr(self, name): sign}), limits, sign)
+        goal = linear_goal(objectives.vector(name, {getattr(self, name): sign}), limits, sign)
+        return replace(goal, steps=horizon) if self.per_step else goal
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,8 @@ class Goal:
     sign: float = 1.0
     # For a saddle: the cut at given returns and opponent's weights, by default the best ones.
     respond: Callable[[Floats, Floats | None], Cut] | None = None
+    # Where limits were given per step, the number of steps by which their levels were multiplied.
+    steps: float | None = None
 
     @property
     def constrained(self) -> bool:

@@ -6,20 +6,20 @@ Their accuracy affects how soon a search ends, never what it certifies.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from itlearn.mdp import _simplex
 from itlearn.mdp._goal import Cut, Goal
-from itlearn.mdp._program import Program
+from itlearn.mdp._program import Problem, Program
 
 if TYPE_CHECKING:
     from itlearn._inputs import Floats
 
-# HiGHS takes no tolerance below 1e-10, so a typical entry is made this large.
-MAGNIFY = 100.0
 MOST_CUTS = 300
+# The planner takes no larger weight.
+LARGEST_PRICE = 1e149
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,21 +39,10 @@ class Master(Protocol):
         """
 
 
-def _unit(size: Any) -> Any:
-    return np.where(size > 1e-290, size, 1.0) / MAGNIFY
-
-
-def _highest_least(
-    program: Program, heights: Floats, sizes: Floats
-) -> tuple[Floats, Floats] | None:
-    """The shares that maximise the least of ``heights @ shares``, and the weights on those rows."""
-    top = heights.max(axis=1).min()
-    # Rows may differ vastly in size, but the least of them must stay within the solver's range.
-    units = _unit(np.maximum(sizes, max(abs(top), 1e-4 * (top - heights.min(axis=0).max()))))
-    found = program.solve((heights - top) / units[:, None], lift=units.min() / units)
-    if found is None or not found[1].any():
-        return None
-    return found[0], _simplex.on_simplex(found[1] * (units.min() / units))
+def _slack(matrix: Floats, levels: Floats, table: Floats) -> tuple[Floats, Floats]:
+    """Each term of each policy, and the size of the figures behind it."""
+    terms = matrix @ table.T
+    return terms - levels[:, None], np.abs(terms) + np.abs(levels)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +59,10 @@ class MaxMinMaster:
         return Cut(weights @ self.matrix, -float(weights @ self.levels), weights)
 
     def __call__(self, table: Floats, sizes: Floats, accuracy: float) -> Mixture | None:
-        heights = self.matrix @ table.T - self.levels[:, None]
-        magnitudes = np.maximum(np.abs(self.matrix) @ sizes, np.abs(self.levels))
-        found = _highest_least(
-            self.program, heights, np.ones(len(heights)) if self.normalised else magnitudes
+        heights, magnitudes = _slack(self.matrix, self.levels, table)
+        row_sizes = np.maximum(np.abs(self.matrix) @ sizes, np.abs(self.levels))
+        found = self.program.solve(
+            Problem(heights, magnitudes), np.ones(len(heights)) if self.normalised else row_sizes
         )
         return found and Mixture(found[0], float((heights @ found[0]).min()), self.cut(found[1]))
 
@@ -91,17 +80,17 @@ class LimitedMaster:
         return Cut(self.target + prices @ self.matrix, -float(prices @ self.levels), prices)
 
     def __call__(self, table: Floats, sizes: Floats, accuracy: float) -> Mixture | None:
-        gains, slack = table @ self.target, self.matrix @ table.T - self.levels[:, None]
-        unit = _unit(np.abs(self.target) @ sizes)
-        units = _unit(np.maximum(np.abs(self.matrix) @ sizes, np.abs(self.levels)))
-        rows = slack / units[:, None]
+        gains, (slack, magnitudes) = table @ self.target, _slack(self.matrix, self.levels, table)
         # A limit that a policy misses only by rounding would get an absurd price.
-        rows[np.abs(rows) < 1e-12 * MAGNIFY] = 0
-        found = self.program.solve(rows, gains=(gains - gains.max()) / unit)
-        if found is None:
+        slack[np.abs(slack) < 1e-12 * magnitudes] = 0
+        found = self.program.solve(
+            Problem(slack, magnitudes, gains),
+            np.maximum(np.abs(self.matrix) @ sizes, np.abs(self.levels)),
+            float(np.abs(self.target) @ sizes),
+        )
+        if found is None or found[1].max() > LARGEST_PRICE:
             return None
-        shares, prices = found[0], found[1] * unit / units
-        return Mixture(shares, float(gains @ shares), self.cut(prices))
+        return Mixture(found[0], float(gains @ found[0]), self.cut(found[1]))
 
 
 class ConcaveMaster:
@@ -123,8 +112,10 @@ class ConcaveMaster:
             if cut.at(table).max() - value <= accuracy:
                 break
             size = np.abs(cut.slope) @ sizes
-            found = _highest_least(
-                Program(), np.array([each.at(table) for each in cuts]), np.full(len(cuts), size)
+            slopes = np.array([each.slope for each in cuts])
+            intercepts = np.array([each.intercept for each in cuts])
+            found = Program().solve(
+                Problem(*_slack(slopes, -intercepts, table)), np.full(len(cuts), size)
             )
             if found is None:
                 break

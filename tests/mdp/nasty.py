@@ -1,0 +1,121 @@
+"""Seeded tiny models that are hard to solve, and the check of an answer against the exact one."""
+
+import warnings
+from fractions import Fraction
+
+import numpy as np
+from itlearn import mdp
+
+from . import exact
+
+CRITERIA = ["max-min", "limited", "fair"]
+
+
+def moves_of(rng, states, actions):
+    """Sure, even and very rare moves, whose probabilities sum to exactly 1."""
+    moves = np.zeros((states, actions, states))
+    for row in moves.reshape(-1, states):
+        chance = rng.choice([0, 0, 0.5, 0.25, 2.0**-10, 2.0**-30])
+        row[rng.integers(states)] += 1 - chance
+        row[rng.integers(states)] += chance
+    return moves
+
+
+def with_penalty(seed, **horizon):
+    """Small whole rewards, but for a huge penalty on some actions or in a state of failure."""
+    rng = np.random.default_rng(seed)
+    states, actions, objectives = rng.integers(1, 4), rng.integers(2, 4), rng.integers(2, 4)
+    if "horizon" in horizon:
+        states, actions = min(states, 2), 2
+    moves = np.pad(moves_of(rng, states, actions), ((0, 1), (0, 0), (0, 1)))
+    moves[-1, :, -1] = 1
+    rewards = rng.integers(0, 10, (objectives, states + 1, actions)).astype(float)
+    penalty, punished = 10.0 ** rng.choice([6, 9, 12, 15, 18, 30]), rng.random(objectives) < 0.6
+    punished[rng.integers(objectives)] = True
+    rewards[:, -1] = 0
+    for state in rng.permutation(states)[: rng.integers(1, states + 1)]:
+        action = rng.integers(actions)
+        if rng.random() < 0.5:
+            rewards[punished, state, action] = -penalty
+        else:
+            moves[state, action], rewards[punished, -1] = np.eye(states + 1)[-1], -penalty
+    allowed = np.ones((states + 1, actions), dtype=bool)
+    allowed[-1, 1:] = False
+    horizon = horizon or {"discount": rng.choice([0.5, 0.9, 0.99, 0.999])}
+    start = np.eye(states + 1)[0] if rng.random() < 0.6 else np.append(np.ones(states), 0) / states
+    return {
+        "transitions": moves,
+        "rewards": rewards,
+        "initial": start,
+        "allowed": allowed,
+        **horizon,
+    }
+
+
+def exact_model(transitions, rewards, **settings):
+    return exact.Exact(transitions, rewards, **settings)
+
+
+def true_returns(truth, solution):
+    try:
+        return truth.returns(solution.policy)
+    except ValueError:
+        weights = exact.rational(solution.mixture.weights)
+        return weights @ np.array(list(map(truth.returns, solution.mixture.actions))) / sum(weights)
+
+
+def verdict(arguments, name, seed, tol=1e-6):
+    """One of "right", "unconverged", "infeasible" and "no answer", or else what is wrong."""
+    truth = exact_model(**arguments)
+    columns, rng = truth.columns(), np.random.default_rng([seed, 1])
+    if not len(columns):
+        return "no answer"
+    levels = np.zeros(0)
+    if name == "max-min":
+        criterion, optimum = mdp.MaxMin(), exact.max_min(columns)
+    elif name == "limited":
+        # Around the returns of two policies, the better ones by preference.
+        ranked = sorted(columns.astype(float).tolist(), key=min, reverse=True)
+        pair = np.array(ranked)[rng.geometric(0.3, 2).clip(max=len(ranked)) - 1]
+        levels = pair.mean(axis=0)[1:] * rng.choice([0.5, 0.9, 0.99, 1.1], pair.shape[1] - 1)
+        criterion = mdp.Constrained(maximize=0, at_least=dict(enumerate(levels, 1)))
+        optimum = exact.limited(columns[:, 0], columns[:, 1:] - exact.rational(levels))
+    elif exact.max_min(columns) > -Fraction(1, 2):
+        criterion, optimum = mdp.ProportionalFair(offset=1), None
+    else:
+        return "no answer"
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", mdp.ConvergenceWarning)
+            solution = mdp.solve(mdp.MDP(**arguments), criterion, tol=tol)
+    except mdp.InfeasibleError:
+        return "infeasible" if optimum is None else "a false proof of infeasibility"
+    returns = true_returns(truth, solution)
+    if returns is None:
+        return "a policy that never rests"
+    magnitudes = arguments | {"rewards": np.abs(arguments["rewards"])}
+    if "terminal" in arguments:
+        magnitudes["terminal"] = np.abs(arguments["terminal"])
+    collected = true_returns(exact_model(**magnitudes), solution).astype(float)
+    if name == "fair":
+        if min(returns) <= -1:
+            return "a policy outside the domain" if solution.converged else "unconverged"
+        # By concavity the tangent bounds the optimum, though only to the root of the gap.
+        slope = 1 / (1 + returns)
+        mixes = [returns + Fraction(1, 4**k) * (x - returns) for x in columns for k in range(8)]
+        heights = [np.log(1 + x.astype(float)).sum() for x in [returns, *mixes] if min(x) > -1]
+        optimum, value, size = max(heights) - 1e-13, heights[0], slope.astype(float) @ collected
+    else:
+        value = min(returns) if name == "max-min" else returns[0]
+        weights = solution.multipliers if name == "max-min" else np.eye(len(returns))[0]
+        size = max(weights @ collected, collected[returns.argmin()] * (name == "max-min"))
+    if optimum is not None and optimum - value > solution.gap * (1 + 1e-9) + 1e-15 * size:
+        return "a false gap"
+    if not solution.converged:
+        return "unconverged"
+    if optimum is not None and optimum - value > 1.001 * tol * size + 1e-10:
+        return "a poor policy"
+    sizes = np.maximum(collected[1 : len(levels) + 1], np.abs(levels))
+    if (levels - returns[1 : len(levels) + 1] > 1.001 * tol * sizes + 1e-10).any():
+        return "an infeasible policy"
+    return "right"

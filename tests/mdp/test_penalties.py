@@ -1,0 +1,75 @@
+"""Huge penalties loosen no tolerance, and every search ends."""
+
+import warnings
+
+import numpy as np
+import pytest
+from itlearn import mdp
+from itlearn.mdp import _rational
+from numpy.testing import assert_allclose
+
+from . import exact, nasty
+
+
+@pytest.mark.parametrize("name", nasty.CRITERIA)
+def test_no_solve_claims_a_poor_or_infeasible_policy(name):
+    verdicts = {nasty.verdict(nasty.with_penalty(seed), name, seed) for seed in range(100)}
+    assert {"right"} <= verdicts <= {"right", "infeasible", "no answer", "unconverged"}
+
+
+def test_the_exact_master_agrees_with_a_plain_tableau():
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        shape = rng.integers(2, 6), rng.integers(1, 9)
+        gains, *rows = rng.integers(-2, 4, shape) * 10.0 ** rng.choice([0, 0, 0, -9, 15], shape)
+        rows, slack = np.array(rows), exact.rational(rows).T
+        shares, duals = _rational.solve_exactly(rows, None)
+        doubt = 1e-15 * (np.abs(rows) @ shares).max()
+        assert_allclose((rows @ shares).min(), float(exact.max_min(slack)), atol=doubt)
+        assert (duals @ rows <= (rows @ shares).min() + doubt + 1e-15 * duals @ abs(rows)).all()
+        found, optimum = (
+            _rational.solve_exactly(rows, gains),
+            exact.limited(exact.rational(gains), slack),
+        )
+        assert (found is None) == (optimum is None)
+        if found is not None:
+            assert_allclose(gains @ found[0], float(optimum), atol=1e-15 * abs(gains) @ found[0])
+            doubts = 1e-14 * (abs(gains) + found[1] @ abs(rows) + abs(float(optimum)))
+            assert (gains + found[1] @ rows <= float(optimum) + doubts).all()
+
+
+def test_a_search_among_nine_policies_ends():
+    a, b = 2.0**-32, 2.0**-23
+    moves = [[[1, 0], [1 - a, a], [0, 1]], [[0, 1], [0, 1], [b, 1 - b]]]
+    rewards = [
+        [[-5.9023378439343698e07, -1.5918522927108391e-06, -1.3956474092089225e-03],
+         [9.0855255482905868e03, -2.5982518285651618e-01, -8.4501052315862765e-05]],
+        [[5.0123140372138039e01, -2.3644849790863051e-07, -6.1293547082673899e02],
+         [-1.3266461358206819e06, 1.1048137837740198e-05, 1.9769040219145872e-07]],
+    ]  # fmt: skip
+    arguments = {"transitions": moves, "rewards": rewards, "discount": 1 - 1e-9, "initial": [1, 0]}
+    with warnings.catch_warnings(action="ignore"):
+        solution = mdp.solve(mdp.MDP(**arguments), mdp.MaxMin())
+    assert len(solution.history.returns) < 100
+    assert solution.bound >= exact.max_min(nasty.exact_model(**arguments).columns())
+
+
+@pytest.mark.parametrize(
+    ("limits", "message"),
+    [
+        (
+            {"at_most": {"queue": 3.3}, "per_step": True},
+            "'queue' must be at most 3.3 per step, and the least that any policy achieves is 4 per",
+        ),
+        ({"at_least": {"gain": 120}}, "'gain' must be at least 120, and the most .* is 100$"),
+        (
+            {"at_least": {"gain": 0.75}, "at_most": {"queue": 4.5}, "per_step": True},
+            "'gain' at least 0.75 and 'queue' at most 4.5 per step cannot hold together.*"
+            "'gain' to 0.5, or 'queue' to 4.75",
+        ),
+    ],
+)
+def test_infeasibility_is_told_in_the_users_names_and_units(limits, message):
+    model = mdp.MDP(np.ones((1, 2, 1)), {"gain": [[0, 1]], "queue": [[4, 5]]}, 0.99)
+    with pytest.raises(mdp.InfeasibleError, match=message):
+        mdp.solve(model, mdp.Constrained(maximize="gain", **limits))
