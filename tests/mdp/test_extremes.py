@@ -114,6 +114,7 @@ CALLS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore::itlearn.mdp.ConvergenceWarning")
 @pytest.mark.parametrize("name", CALLS)
 def test_wild_arguments_get_an_answer_or_a_clear_error(name):
     words = (

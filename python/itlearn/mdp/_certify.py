@@ -7,7 +7,7 @@ avoids loosens nothing.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from itlearn.mdp._methods import Method
     from itlearn.mdp._oracle import Bound, Oracle
 
-# A tolerance of zero asks for all that rounding allows, but never accepts more than this.
+# Rounding never excuses more than this share of a figure.
 LOOSEST_ROUNDING = 1e-6
 # As a share of a figure, what the master problems cannot resolve.
 RESOLUTION = 2e-12
@@ -62,6 +62,22 @@ def limit_sizes(goal: Goal, collected: Floats) -> Floats:
     return np.maximum(np.abs(matrix) @ collected, np.abs(levels))
 
 
+def _typical(oracle: Oracle, collected: Floats) -> Floats:
+    """Where nothing is collected, the smallest reward that could have been."""
+    if collected.all():
+        return collected
+    rewards = np.abs(oracle.model._stacked_rewards).reshape(len(collected), -1)
+    least = rewards.min(axis=1, where=rewards > 0, initial=np.inf)
+    return np.where(collected > 0, collected, np.where(least < np.inf, least, 0.0))
+
+
+def _is_met(oracle: Oracle, miss: Any, size: Any, typical: Any, rounding: Any) -> bool:
+    """A tolerance of zero, or a share of nothing, asks for all that rounding allows."""
+    allowed = oracle.allowed(size)
+    excused = np.minimum(rounding + RESOLUTION * typical, LOOSEST_ROUNDING * typical) + 1e-200
+    return bool(np.all(miss <= np.where(allowed > 0, allowed, excused)))
+
+
 def judge(
     oracle: Oracle,
     goal: Goal,
@@ -82,24 +98,16 @@ def judge(
         slope = bound.cut.slope if goal.kind == "saddle" else goal.gradient(returns)
         doubt = float(np.abs(slope) @ errors)
     gap = max(float(bound.value - value + doubt), 0.0)
-    typical = collected if typical is None else typical
-
-    def is_met(miss: Floats, size: Floats, usual: Floats, rounding: Floats) -> bool:
-        allowed = oracle.allowed(size)
-        if oracle.allowed(1.0) == 0:
-            allowed = np.minimum(rounding + RESOLUTION * usual, LOOSEST_ROUNDING * usual)
-        elif oracle.atol is None:
-            allowed = np.where(size > 0, allowed, RESOLUTION * usual)
-        return bool(np.all(miss <= allowed))
-
-    sizes = (np.array(gap_size(goal, bound.cut, returns, each)) for each in (collected, typical))
-    converged = is_met(
-        np.array(gap), next(sizes), next(sizes), np.array(2 * bound.floor + 4 * doubt)
-    )
+    typical = _typical(oracle, collected if typical is None else typical)
+    size, usual = (gap_size(goal, bound.cut, returns, each) for each in (collected, typical))
+    if usual == 0 and goal.kind == "max-min" and (terms := goal.rows()[0] @ typical).any():
+        # The least term has no reward anywhere, but those that tie with it still round.
+        usual = float(terms[terms > 0].min())
+    converged = _is_met(oracle, gap, size, usual, 2 * bound.floor + 4 * doubt)
     if goal.constrained:
         doubts = np.abs(goal.rows()[0]) @ errors
-        size, usual = limit_sizes(goal, collected), limit_sizes(goal, typical)
-        converged &= is_met(doubts - goal.slack(returns), size, usual, 5 * doubts)
+        sizes = limit_sizes(goal, collected), limit_sizes(goal, typical)
+        converged &= _is_met(oracle, doubts - goal.slack(returns), *sizes, 5 * doubts)
     return Verdict(value, gap, converged)
 
 

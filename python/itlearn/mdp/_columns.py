@@ -1,4 +1,4 @@
-"""Column generation, stage by stage: start, search, prune, realise and certify."""
+"""Column generation, stage by stage: start, search, polish, realise and certify."""
 
 from __future__ import annotations
 
@@ -76,6 +76,7 @@ def generate_columns(oracle: Oracle, goal: Goal, reporter: Reporter | None) -> S
     master, first = _start(pool, goal)
     best = Rounds(pool, master, lambda cut: _allowed_gap(pool, goal, cut), best=first).run()
     assert best is not None, "a concave master never fails, and its first cut gives a bound"
+    _leave_margins(pool, goal, best)
     _prune(pool, goal, best)
     policy, history = _realise(pool, best), _history(pool, goal, best)
     return certified(
@@ -102,6 +103,19 @@ def _allowed_gap(pool: Pool, goal: Goal, cut: Cut) -> float:
     size = gap_size(goal, cut, pool.mixed(), pool.collected())
     resolved = RESOLUTION * max(size, float(np.abs(cut.slope) @ pool.sizes()))
     return max(float(pool.oracle.allowed(size)), resolved)
+
+
+def _leave_margins(pool: Pool, goal: Goal, best: Bound) -> None:
+    """Lifts the large terms of a max-min clear of the least, which their errors would drown."""
+    if goal.kind != "max-min":
+        return
+    (matrix, levels), allowed = goal.rows(), _allowed_gap(pool, goal, best.cut)
+    error = pool.oracle.precision(pool.columns[pool.shares.argmax()])
+    margins = 8 * error * (matrix @ pool.collected())
+    if margins.max() > allowed / 4:
+        found = MaxMinMaster(matrix, levels + margins)(pool.table, pool.sizes(), 0.0)
+        if found is not None and found.value >= goal.value(pool.mixed()) - allowed / 4:
+            pool.shares = found.shares
 
 
 def _prune(pool: Pool, goal: Goal, best: Bound) -> None:
