@@ -82,3 +82,24 @@ def test_a_cap_that_the_user_did_not_set_warns(monkeypatch):
     monkeypatch.setitem(_pareto.POINTS, 2, 5)
     with pytest.warns(mdp.ConvergenceWarning, match="cut off at 5 points"):
         assert not mdp.pareto_front(models.reference()).converged
+
+
+@pytest.mark.parametrize("seed", [204, *range(20)])
+def test_degenerate_fronts_hold_the_best_policy_for_any_weights(seed):
+    rng = np.random.default_rng(seed)
+    states, actions, objectives = rng.integers(1, 7), rng.integers(2, 5), rng.integers(2, 7)
+    moves = np.eye(states)[rng.integers(states, size=(states, actions))]
+    rewards = rng.integers(0, 3, (objectives, states, actions))
+    model = mdp.MDP(moves, rewards, rng.choice([0, 0.5, 0.9, 0.999]))
+    front = mdp.pareto_front(model, max_points=80)
+    for weights in rng.dirichlet(np.full(objectives, 0.5), 10):
+        best = mdp.solve(model, mdp.Weighted(weights)).objective
+        assert -1e-8 <= best - (front.returns @ weights).max() <= front.gap @ weights
+
+
+def test_a_huge_penalty_hides_no_vertex():
+    rewards = np.array([[10, 9, 7, 3], [-1e15, -5, -2, 0]])
+    front = mdp.pareto_front(mdp.MDP(np.ones((1, 4, 1)), rewards[:, None], 0.5))
+    assert_allclose(front.returns, 2 * rewards.T[::-1])
+    assert front.converged
+    assert (front.gap < 1e-6).all()

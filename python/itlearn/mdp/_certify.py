@@ -1,4 +1,4 @@
-"""Setting a policy's returns against a bound, and saying whether the tolerance was met.
+"""Whether an answer meets the tolerance.
 
 Every tolerance is a share of what the answer itself collects, so that a huge penalty which it
 avoids loosens nothing.
@@ -6,33 +6,21 @@ avoids loosens nothing.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itlearn._frozen import frozen
-from itlearn.mdp._solution import History, Solution
-
 if TYPE_CHECKING:
     from itlearn._inputs import Floats
     from itlearn.mdp._goal import Cut, Goal
-    from itlearn.mdp._methods import Method
     from itlearn.mdp._oracle import Bound, Oracle
 
 # Rounding never excuses more than this share of a figure.
 LOOSEST_ROUNDING = 1e-6
 # As a share of a figure, what the master problems cannot resolve.
 RESOLUTION = 2e-12
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """The criterion's value, how far from optimal that can be, and whether that is near enough."""
-
-    value: float
-    gap: float
-    converged: bool
+# Error bounds allow for underflow, so even an exact zero comes with a tiny one.
+NOTHING = 1e-200
 
 
 def gap_size(goal: Goal, cut: Cut, returns: Floats, collected: Floats) -> float:
@@ -67,76 +55,39 @@ def _typical(oracle: Oracle, collected: Floats) -> Floats:
     if collected.all():
         return collected
     rewards = np.abs(oracle.model._stacked_rewards).reshape(len(collected), -1)
-    least = rewards.min(axis=1, where=rewards > 0, initial=np.inf)
+    least = rewards.min(axis=1, where=rewards > 0, initial=np.inf) / (1 - oracle.model.discount)
     return np.where(collected > 0, collected, np.where(least < np.inf, least, 0.0))
 
 
 def _is_met(oracle: Oracle, miss: Any, size: Any, typical: Any, rounding: Any) -> bool:
     """A tolerance of zero, or a share of nothing, asks for all that rounding allows."""
     allowed = oracle.allowed(size)
-    excused = np.minimum(rounding + RESOLUTION * typical, LOOSEST_ROUNDING * typical) + 1e-200
-    return bool(np.all(miss <= np.where(allowed > 0, allowed, excused)))
+    excused = np.minimum(rounding + RESOLUTION * typical, LOOSEST_ROUNDING * typical) + NOTHING
+    return bool(np.all(miss <= np.where(allowed > NOTHING, allowed, excused)))
 
 
-def judge(
+def meets_tolerance(
     oracle: Oracle,
     goal: Goal,
     bound: Bound,
-    evaluation: tuple[Floats, Floats],
+    returns: Floats,
+    errors: Floats,
     collected: Floats,
-    typical: Floats | None = None,
-) -> Verdict:
-    """`evaluation` is a policy's returns and their errors, and `collected` its absolute returns.
+    gap: float,
+) -> bool:
+    """Whether the gap, and any violation that the returns' errors leave possible, are allowed.
 
-    `typical` stands in for that where the policy collects nothing.
+    `collected` holds the policy's returns of the rewards' magnitudes.
     """
-    returns, errors = evaluation
-    value = goal.value(returns)
-    if goal.kind == "max-min":
-        doubt = value - goal.value(returns - errors)
-    else:
-        slope = bound.cut.slope if goal.kind == "saddle" else goal.gradient(returns)
-        doubt = float(np.abs(slope) @ errors)
-    gap = max(float(bound.value - value + doubt), 0.0)
-    typical = _typical(oracle, collected if typical is None else typical)
+    typical, matrix = _typical(oracle, collected), np.abs(goal.rows()[0])
     size, usual = (gap_size(goal, bound.cut, returns, each) for each in (collected, typical))
-    if usual == 0 and goal.kind == "max-min" and (terms := goal.rows()[0] @ typical).any():
+    if usual == 0 and goal.kind == "max-min" and (terms := matrix @ typical).any():
         # The least term has no reward anywhere, but those that tie with it still round.
         usual = float(terms[terms > 0].min())
-    converged = _is_met(oracle, gap, size, usual, 2 * bound.floor + 4 * doubt)
-    if goal.constrained:
-        doubts = np.abs(goal.rows()[0]) @ errors
-        sizes = limit_sizes(goal, collected), limit_sizes(goal, typical)
-        converged &= _is_met(oracle, doubts - goal.slack(returns), *sizes, 5 * doubts)
-    return Verdict(value, gap, converged)
-
-
-def certified(
-    oracle: Oracle,
-    goal: Goal,
-    policy: Floats,
-    bound: Bound,
-    collected: Floats,
-    method: Method,
-    history: History,
-    typical: Floats | None = None,
-) -> Solution:
-    """Evaluates `policy` afresh, and sets it against the bound."""
-    values, returns, errors = oracle.evaluate(policy)
-    verdict = judge(oracle, goal, bound, (returns, errors), collected, typical)
-    layout = oracle.model._layout
-    return Solution(
-        policy=frozen(policy),
-        values=layout.present(values),
-        returns=layout.present(returns),
-        error_bound=layout.present(errors),
-        objective=goal.sign * verdict.value + 0.0,
-        gap=verdict.gap,
-        bound=goal.sign * (verdict.value + verdict.gap) + 0.0,
-        violation=float(goal.violation(returns)),
-        multipliers=frozen(bound.cut.multipliers),
-        converged=verdict.converged,
-        method=method,
-        history=history,
-        _layout=layout,
-    )
+    doubt = (matrix @ errors).max() if goal.kind == "max-min" else np.abs(bound.cut.slope) @ errors
+    if not _is_met(oracle, gap, size, usual, 2 * bound.floor + 4 * doubt):
+        return False
+    if not goal.constrained:
+        return True
+    sizes = limit_sizes(goal, collected), limit_sizes(goal, typical)
+    return _is_met(oracle, matrix @ errors - goal.slack(returns), *sizes, 5 * matrix @ errors)

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from copy import copy
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from itlearn._frozen import frozen
-from itlearn.mdp._certify import RESOLUTION, certified, gap_size, limit_sizes
+from itlearn.mdp._certify import RESOLUTION, gap_size, limit_sizes, meets_tolerance
 from itlearn.mdp._feasible import enter_domain, meet_limits
 from itlearn.mdp._goal import Cut, Goal
 from itlearn.mdp._master import ConcaveMaster, LimitedMaster, Master, MaxMinMaster
-from itlearn.mdp._methods import ColumnGeneration
-from itlearn.mdp._oracle import Bound, Oracle, policy_of
+from itlearn.mdp._oracle import Bound, Oracle
 from itlearn.mdp._pool import Pool
 from itlearn.mdp._search import Search as Rounds
-from itlearn.mdp._solution import History, Solution, history_of
+from itlearn.mdp._solution import Solution, history_of
 
 if TYPE_CHECKING:
     from itlearn._inputs import Floats
@@ -34,54 +35,31 @@ class Search(Pool):
         meet_limits(self, self._goal)
 
 
-def _optimal_control(oracle: Oracle, goal: Goal, reporter: Reporter | None) -> Solution:
-    """With one objective, the last greedy step is itself a fresh evaluation of the policy."""
-    weight, layout = float(goal.gradient(np.zeros(1))[0]), oracle.model._layout
-    atol = None if oracle.atol is None else oracle.atol / abs(weight)
-    best = oracle.optimize(np.array([np.sign(weight)]), (oracle.tol, atol), reporter)
-    returns = np.array([[np.sign(weight) * best.value]])
-    return Solution(
-        policy=frozen(layout.one_hot(best.actions)),
-        values=layout.present(np.sign(weight) * best.values[None]),
-        returns=layout.present(returns[0]),
-        error_bound=layout.present(np.array([best.gap / 2])),
-        objective=goal.sign * abs(weight) * best.value + 0.0,
-        gap=abs(weight) * best.gap,
-        bound=goal.sign * abs(weight) * (best.value + best.gap) + 0.0,
-        violation=0.0,
-        multipliers=frozen(np.zeros(0)),
-        converged=True,
-        method=ColumnGeneration(),
-        history=history_of(goal, returns, returns, np.zeros((1, 0))),
-        _layout=layout,
-    )
-
-
-def _weighted_control(oracle: Oracle, goal: Goal, reporter: Reporter | None) -> Solution:
-    cut = Cut(goal.gradient(np.zeros(goal.objectives)), 0.0)
-    tolerance = oracle.tol / 2, None if oracle.atol is None else oracle.atol / 2
-    best = oracle.optimize(cut.slope, tolerance, reporter)
-    column, policy = oracle.column(best.actions), oracle.model._layout.one_hot(best.actions)
-    history = history_of(goal, column.returns[None], column.returns[None], np.zeros((1, 0)))
-    return oracle.solution(
-        goal, policy, Bound(cut, best), column.collected, ColumnGeneration(), history
-    )
-
-
 def generate_columns(oracle: Oracle, goal: Goal, reporter: Reporter | None) -> Solution:
     if goal.kind == "linear" and not goal.terms:
-        plain = goal.objectives == 1 and goal.gradient(np.zeros(1)).any()
-        return (_optimal_control if plain else _weighted_control)(oracle, goal, reporter)
+        return oracle.control(goal, reporter)
     pool = Pool(oracle, reporter)
-    master, first = _start(pool, goal)
-    best = Rounds(pool, master, lambda cut: _allowed_gap(pool, goal, cut), best=first).run()
-    assert best is not None, "a concave master never fails, and its first cut gives a bound"
-    _leave_margins(pool, goal, best)
-    _prune(pool, goal, best)
-    policy, history = _realise(pool, best), _history(pool, goal, best)
-    return certified(
-        oracle, goal, policy, best, pool.collected(), ColumnGeneration(), history, pool.sizes()
-    )
+    master, best = _start(pool, goal)
+    errors = np.zeros(goal.objectives)
+    for pool.oracle in oracle, _finer(oracle):
+        best = Rounds(pool, master, partial(_allowed_gap, oracle, pool, goal), best=best).run()
+        assert best is not None, "a concave master never fails, and its first cut gives a bound"
+        allowed = _allowed_gap(oracle, pool, goal, best.cut)
+        _leave_margins(pool, goal, allowed, errors)
+        _prune(oracle, pool, goal, allowed)
+        solution = _certified(oracle, pool, goal, best)
+        if solution.converged:
+            break
+        errors = np.atleast_1d(solution.error_bound)
+    return solution
+
+
+def _finer(oracle: Oracle) -> Oracle:
+    """An oracle that evaluates as exactly as it can. A large objective may need that, when it is
+    weighed against a small one."""
+    finer = copy(oracle)
+    finer.tol, finer.atol = min(oracle.tol, 1e-11), None
+    return finer
 
 
 def _start(pool: Pool, goal: Goal) -> tuple[Master, Bound | None]:
@@ -98,35 +76,35 @@ def _start(pool: Pool, goal: Goal) -> tuple[Master, Bound | None]:
     return ConcaveMaster(goal, pool.shares), None
 
 
-def _allowed_gap(pool: Pool, goal: Goal, cut: Cut) -> float:
+def _allowed_gap(oracle: Oracle, pool: Pool, goal: Goal, cut: Cut) -> float:
     """The tolerance at the latest mixture, or else what the master can resolve."""
     size = gap_size(goal, cut, pool.mixed(), pool.collected())
     resolved = RESOLUTION * max(size, float(np.abs(cut.slope) @ pool.sizes()))
-    return max(float(pool.oracle.allowed(size)), resolved)
+    return max(float(oracle.allowed(size)), resolved)
 
 
-def _leave_margins(pool: Pool, goal: Goal, best: Bound) -> None:
+def _leave_margins(pool: Pool, goal: Goal, allowed: float, errors: Floats) -> None:
     """Lifts the large terms of a max-min clear of the least, which their errors would drown."""
     if goal.kind != "max-min":
         return
-    (matrix, levels), allowed = goal.rows(), _allowed_gap(pool, goal, best.cut)
+    matrix, levels = goal.rows()
     error = pool.oracle.precision(pool.columns[pool.shares.argmax()])
-    margins = 8 * error * (matrix @ pool.collected())
+    margins = matrix @ np.maximum(8 * error * pool.collected(), 4 * errors)
     if margins.max() > allowed / 4:
         found = MaxMinMaster(matrix, levels + margins)(pool.table, pool.sizes(), 0.0)
         if found is not None and found.value >= goal.value(pool.mixed()) - allowed / 4:
             pool.shares = found.shares
 
 
-def _prune(pool: Pool, goal: Goal, best: Bound) -> None:
+def _prune(oracle: Oracle, pool: Pool, goal: Goal, allowed: float) -> None:
     """Drops the traces that a master uses to spend the last slack, as on a ruinous policy."""
     traces = np.flatnonzero((pool.shares > 0) & (pool.shares < NEGLIGIBLE_SHARE))
     if not len(traces):
         return
-    least_value = goal.value(pool.mixed()) - _allowed_gap(pool, goal, best.cut) / 10
+    least_value = goal.value(pool.mixed()) - allowed / 10
     least_slack = np.minimum(goal.slack(pool.mixed()), 0)
     if goal.constrained:
-        least_slack -= pool.oracle.allowed(limit_sizes(goal, pool.collected())) / 1000
+        least_slack -= oracle.allowed(limit_sizes(goal, pool.collected())) / 1000
     for place in traces:
         shares = pool.shares.copy()
         shares[place] = 0
@@ -136,17 +114,11 @@ def _prune(pool: Pool, goal: Goal, best: Bound) -> None:
             pool.shares = shares
 
 
-def _realise(pool: Pool, best: Bound) -> Floats:
-    """The stationary policy with the mixture's occupancy."""
-    model = pool.oracle.model
-    occupancy, states = np.zeros(model._layout.shape), np.arange(model.num_states)
-    for share, column in zip(pool.shares, pool.columns, strict=False):
-        if share > 0:
-            occupancy[states, column.actions] += share * column.visits
-    # Where the mixture never goes, any action will do; this one is best for the final weights.
-    return policy_of(occupancy, best.optimum.actions)
-
-
-def _history(pool: Pool, goal: Goal, best: Bound) -> History:
+def _certified(oracle: Oracle, pool: Pool, goal: Goal, best: Bound) -> Solution:
+    """The policy that has the mixture's returns, evaluated afresh and set against the bound."""
     rounds = pool.rounds or [(pool.table[0], pool.table[0], best.cut.multipliers)]
-    return history_of(goal, *map(np.array, zip(*rounds, strict=True)))
+    history = history_of(goal, *map(np.array, zip(*rounds, strict=True)))
+    solution = pool.oracle.mixed_solution(goal, pool.columns, pool.shares, best, history)
+    returns, errors = np.atleast_1d(solution.returns, solution.error_bound)
+    met = meets_tolerance(oracle, goal, best, returns, errors, pool.collected(), solution.gap)
+    return replace(solution, converged=met)

@@ -129,7 +129,7 @@ def _infeasible(oracle: Oracle, goal: Goal, bound: Bound, prices: Floats) -> Inf
     optimum = closer if closer.upper < optimum.upper else optimum
     multipliers, weights = prices / total, bound.cut.slope / total + 0.0
     required, most = float(multipliers @ goal.rows()[1]), float(optimum.upper / total)
-    values = frozen((optimum.values + optimum.gap / 2) / total)
+    values = frozen(optimum.upper_values / total)
     message = _explain(goal, oracle.model._layout.objectives.keys, multipliers, required - most)
     return InfeasibleError(multipliers, weights, required, most, values, message)
 

@@ -18,11 +18,13 @@ from itlearn import _core
 from itlearn._frozen import FrozenArrays, frozen
 from itlearn._inputs import as_integer
 from itlearn._progress import Progress, Reporter, Reporting
+from itlearn.mdp._certify import LOOSEST_ROUNDING, RESOLUTION
 from itlearn.mdp._checks import as_tolerance
+from itlearn.mdp._envelope import Corner, Envelope
 from itlearn.mdp._layout import Layout, brief
 from itlearn.mdp._model import MDP, checked_model
 from itlearn.mdp._objectives import Objective, Objectives, as_objective
-from itlearn.mdp._oracle import Oracle
+from itlearn.mdp._oracle import Column, Oracle
 from itlearn.mdp._solution import ConvergenceWarning
 
 if TYPE_CHECKING:
@@ -54,7 +56,7 @@ class ParetoFront(FrozenArrays):
         Shape (m,), and certified: every policy's returns are matched, to within this in each
         objective traded off, by some mixture of the vertices.
     converged
-        Whether the search ended by itself, rather than at `max_points`.
+        Whether the tolerance was met. It is not when the search ends at `max_points`.
     objectives
         The names, or else the indices, of the objectives traded off.
     """
@@ -85,93 +87,107 @@ class ParetoFront(FrozenArrays):
         return f"ParetoFront(points={len(self)}, gap={brief(self.gap)}, converged={self.converged})"
 
 
-def _corners(points: Floats) -> tuple[Floats, list[list[int]]]:
-    """The corners of ``max(points @ weights)`` on the simplex, and the points best at each."""
-    from scipy.spatial import HalfspaceIntersection
-
-    count, size = points.shape
-    if size == 1:
-        return np.ones((1, 1)), [[int(points.argmax())]]
-    points = points - points.max(axis=0)
-    points /= max(-points.min(), 1e-300)
-    # In the first size - 1 weights and a height: above every point, in the simplex, under a lid.
-    spaces = np.zeros((count + size + 1, size + 1))
-    spaces[:count] = np.column_stack(
-        [points[:, :-1] - points[:, -1:], -np.ones(count), points[:, -1]]
-    )
-    spaces[count:-2, :-2] = -np.eye(size - 1)
-    spaces[-2, :-2], spaces[-2, -1] = 1, -1
-    spaces[-1, -2:] = 1, -1
-    inside = np.append(np.full(size - 1, 1 / size), 0.5)
-    # Q12 lets Qhull go on when nearly coplanar points make it merge facets widely.
-    hull = HalfspaceIntersection(spaces, inside, qhull_options="Qx Q12" if size > 4 else "Q12")
-    low = np.flatnonzero(hull.intersections[:, -1] < 0.5)
-    weights = hull.intersections[low, :-1]
-    weights = np.maximum(np.column_stack([weights, 1 - weights.sum(axis=1)]), 0)
-    return weights, [
-        [point for point in hull.dual_facets[corner] if point < count] for corner in low
-    ]
-
-
-def _vertices(points: Floats) -> tuple[NDArray[np.intp], Floats]:
-    """The points that are strictly best for some weights, and such weights."""
-    corners, owners = _corners(points)
-    sums = np.zeros_like(points)
-    for corner, best in zip(corners, owners, strict=True):
-        sums[best] += corner
-    kept = np.flatnonzero(sums.any(axis=1))
-    centres = sums[kept] / sums[kept].sum(axis=1, keepdims=True)
-    rivals, alive = points[kept], np.ones(len(kept), dtype=bool)
-    for place, weights in enumerate(centres):
-        heights = rivals @ weights
-        alive[place] = False
-        alive[place] = heights[place] > heights[alive].max(initial=-np.inf) + 1e-12
-    return kept[alive], centres[alive]
-
-
 class _Explorer:
-    """`axes` turns returns into the objectives traded off, all to be maximised and of like size."""
+    """Each row of `signs` turns returns into one objective traded off, to be maximised."""
 
-    def __init__(self, oracle: Oracle, signs: Floats) -> None:
-        self.oracle = oracle
-        ends = [
-            oracle.column(oracle.optimize(row, (oracle.tol / 4, None)).actions) for row in signs
-        ]
-        self.units = (np.abs(signs) @ np.array([end.collected for end in ends]).T).max(axis=1)
-        self.units[self.units < 1e-100] = 1.0
-        self.axes = signs / self.units[:, None]
-        self.returns = np.array([end.returns for end in ends])
-        self.actions = [end.actions for end in ends]
-        # The bound on the weighted return at each corner solved so far.
-        self._solved: dict[bytes, float] = {}
+    def __init__(self, oracle: Oracle, signs: Floats, most: int, reporter: Reporter | None) -> None:
+        self._oracle, self._signs, self._most, self._reporter = oracle, signs, most, reporter
+        ends = [oracle.optimize(row, (oracle.tol / 4, None)).actions for row in signs]
+        first, *others = map(oracle.column, ends)
+        self.actions, self.returns = [first.actions], [first.returns]
+        # For each point, its objectives and the magnitudes that it collects of them.
+        self._points, self._sizes = [signs @ first.returns], [np.abs(signs) @ first.collected]
+        self._envelope = Envelope(self._points[0])
+        for axis, end in enumerate(others, 1):
+            corners = self._envelope.corners()
+            self._add(end, corners[self._envelope.all_weights(corners)[:, axis].argmax()])
+        # The bound on the weighted return, by the weights solved so far.
+        self._uppers: dict[bytes, float] = {}
+        self._settled: set[Corner] = set()
+        self.complete = True
 
-    def refine(self, most: int, reporter: Reporter | None) -> tuple[bool, bool, Floats]:
-        """Solves the new corners. Returns whether points were added or left out, and the gap."""
-        oracle, points = self.oracle, self.returns @ self.axes.T
-        corners, owners = _corners(points)
-        tolerances = oracle.allowed(self.units) / self.units
-        shape = tolerances if tolerances.all() else np.ones(len(tolerances))
-        before, cut_short, worst = len(points), False, 0.0
-        # Neighbouring weights have similar policies, so this order starts each solve well.
-        for corner in np.lexsort([corners[:, -1], *np.floor(16 * corners[:, :-2].T)]):
-            weights, key = corners[corner], np.round(corners[corner], 11).tobytes()
-            level = (points[owners[corner]] @ weights).max()
-            if key not in self._solved:
-                allowed = max(tolerances @ weights, 1e-11)
-                best = oracle.optimize(weights @ self.axes, (0.0, allowed / 4))
-                self._solved[key] = best.upper
-                found = (points[before:] @ weights).max(initial=level)
-                better = best.value - best.gap / 2 > found + allowed / 2
-                cut_short |= better and len(points) >= most
-                if better and len(points) < most:
-                    returns = oracle.column(best.actions).returns
-                    self.returns = np.vstack([self.returns, returns])
-                    points = np.vstack([points, self.axes @ returns])
-                    self.actions.append(best.actions)
-                if reporter is not None:
-                    reporter(len(self._solved), None)
-            worst = max(worst, (self._solved[key] - level + 1e-10) / (shape @ weights))
-        return len(points) > before, cut_short, worst * shape * self.units
+    def _add(self, column: Column, corner: Corner) -> None:
+        if self._envelope.add(point := self._signs @ column.returns, corner):
+            self.actions.append(column.actions)
+            self.returns.append(column.returns)
+            self._points.append(point)
+            self._sizes.append(np.abs(self._signs) @ column.collected)
+
+    def _units(self) -> Floats:
+        """A typical magnitude of each objective, whatever a few ruinous policies collect."""
+        sizes = np.sort(self._sizes, axis=0)
+        units = np.where(sizes[(len(sizes) - 1) // 2] > 0, sizes[(len(sizes) - 1) // 2], sizes[-1])
+        return np.where(units > 1e-100, units, 1.0)
+
+    def explore(self) -> None:
+        """Solves the open corners, pass after pass, so that a search cut short is still even."""
+        envelope = self._envelope
+        while corners := [each for each in envelope.corners() if each not in self._settled]:
+            weights = envelope.all_weights(corners)
+            even = weights * self._units()
+            even /= even.sum(axis=1, keepdims=True)
+            # Neighbouring weights have similar policies, so this order starts each solve well.
+            for place in np.lexsort([even[:, -1], *np.floor(16 * even[:, :-2].T)]).tolist():
+                if corners[place] in envelope:
+                    self._solve(corners[place], weights[place])
+
+    def _height(self, corner: Corner, weights: Floats) -> tuple[float, float]:
+        """The best weighted return so far, and the magnitude of what makes it up."""
+        owners = Envelope.owners(corner)
+        size = max(self._sizes[owner] @ weights for owner in owners)
+        return min(self._points[owner] @ weights for owner in owners), size
+
+    def _solve(self, corner: Corner, weights: Floats) -> None:
+        self._settled.add(corner)
+        if weights.tobytes() in self._uppers:
+            return
+        oracle, (height, size) = self._oracle, self._height(corner, weights)
+        allowed = max(float(oracle.allowed(size)), RESOLUTION * size)
+        best = oracle.optimize(weights @ self._signs, (0.0, allowed / 4))
+        self._uppers[weights.tobytes()] = best.upper
+        if self._reporter is not None:
+            self._reporter(len(self._uppers), None)
+        if best.value <= height + allowed / 2:
+            return
+        if len(self._points) >= self._most:
+            self.complete = False
+            return
+        column = oracle.column(best.actions)
+        # The column's own returns decide, so that rounding in the planner cannot add a point.
+        gain = weights @ self._signs @ column.returns - height
+        if gain > max(allowed / 4, RESOLUTION * weights @ np.abs(self._signs) @ column.collected):
+            self._add(column, corner)
+
+    def gap(self) -> tuple[Floats, bool]:
+        """A shortfall in each objective that covers every corner's; and if all are allowed."""
+        gap, met, corners = np.zeros(len(self._signs)), True, self._envelope.corners()
+        for corner, weights in zip(corners, self._envelope.all_weights(corners), strict=True):
+            height, size = self._height(corner, weights)
+            excess = max(self._uppers[weights.tobytes()] - height, 0.0) + RESOLUTION * size
+            allowed = self._oracle.allowed(size)
+            met &= excess <= (allowed or LOOSEST_ROUNDING * (size or self._units() @ weights))
+            shape = np.ones(len(weights))
+            if self._oracle.atol is None and size > 0:
+                owners = [self._sizes[owner] for owner in Envelope.owners(corner)]
+                shape = np.min(owners, axis=0)
+                shape = shape if shape @ weights >= size / 4 else np.max(owners, axis=0)
+            gap = np.maximum(gap, (weights > 0) * shape * (excess / (shape @ weights)))
+        return gap, bool(met)
+
+    def vertices(self) -> tuple[NDArray[np.intp], Floats]:
+        """The points that are strictly best for some weights, and such weights."""
+        corners, units = self._envelope.corners(), self._units()
+        sums = np.zeros((len(self._points), len(units)))
+        for corner, weights in zip(corners, self._envelope.all_weights(corners), strict=True):
+            sums[Envelope.owners(corner)] += weights / (weights @ units)
+        kept = np.flatnonzero(sums.any(axis=1))
+        centres = sums[kept] / sums[kept].sum(axis=1, keepdims=True)
+        rivals, alive = np.array(self._points)[kept], np.ones(len(kept), dtype=bool)
+        for place, weights in enumerate(centres):
+            heights, rounding = rivals @ weights, 1e-12 * self._sizes[kept[place]] @ weights
+            alive[place] = False
+            alive[place] = heights[place] > heights[alive].max(initial=-np.inf) + rounding
+        return kept[alive], centres[alive] @ self._signs
 
 
 def _indices(name: str, chosen: Any, known: Objectives) -> list[int]:
@@ -200,8 +216,8 @@ def pareto_front(
     minimize
         Those of them that are costs.
     tol
-        The gap allowed in each objective, as a share of the most discounted absolute reward that an
-        end of the front collects. A larger one gives fewer points.
+        For any weights, how far the best vertex may fall short of the best policy, as a share of
+        the absolute reward that it collects. A larger one gives fewer points.
     atol
         An absolute gap, in place of `tol`.
     max_points
@@ -227,26 +243,24 @@ def pareto_front(
     if max_points is None:
         most = max(len(chosen) + 1, min(most, 2**28 // layout.states))
     with Reporting(progress, "solves") as reporter:
-        explorer, added, complete = _Explorer(Oracle(model, tolerance), signs[chosen]), True, True
-        while added:
-            added, cut_short, gap = explorer.refine(most, reporter)
-            complete &= not cut_short
-    kept, weights = _vertices(explorer.returns @ explorer.axes.T)
-    order = np.lexsort(explorer.returns[kept][:, chosen[::-1]].T)
-    weights = weights[order] @ explorer.axes
-    gaps = np.zeros(known.count)
-    gaps[chosen] = gap
-    if not complete and max_points is None:
+        explorer = _Explorer(Oracle(model, tolerance), signs[chosen], most, reporter)
+        explorer.explore()
+    (kept, weights), gaps = explorer.vertices(), np.zeros(known.count)
+    gaps[chosen], met = explorer.gap()
+    returns = np.array(explorer.returns)[kept]
+    order = np.lexsort(returns[:, chosen[::-1]].T)
+    if not explorer.complete and max_points is None:
         message = f"the front was cut off at {most} points, with the gap {brief(gaps)}"
         warnings.warn(f"{message}; raise tol or max_points", ConvergenceWarning, stacklevel=2)
+    elif explorer.complete and not met:
+        message = f"rounding kept the front from the tolerance, at the gap {brief(gaps)}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return ParetoFront(
-        returns=frozen(explorer.returns[kept[order]]),
-        actions=frozen(
-            np.array([explorer.actions[point] for point in kept[order]], dtype=np.int64)
-        ),
-        weights=frozen(weights / np.abs(weights).sum(axis=1, keepdims=True)),
+        returns=frozen(returns[order]),
+        actions=frozen(np.array([explorer.actions[point] for point in kept[order]], np.int64)),
+        weights=frozen(weights[order]),
         gap=frozen(gaps),
-        converged=complete,
+        converged=explorer.complete and met,
         objectives=tuple(known.keys[index] for index in chosen),
         _layout=layout,
     )
