@@ -134,8 +134,8 @@ class _Explorer:
     def _height(self, corner: Corner, weights: Floats) -> tuple[float, float]:
         """The best weighted return so far, and the magnitude of what makes it up."""
         owners = Envelope.owners(corner)
-        size = max(self._sizes[owner] @ weights for owner in owners)
-        return min(self._points[owner] @ weights for owner in owners), size
+        size = max(float(self._sizes[owner] @ weights) for owner in owners)
+        return min(float(self._points[owner] @ weights) for owner in owners), size
 
     def _solve(self, corner: Corner, weights: Floats) -> None:
         self._settled.add(corner)
@@ -154,8 +154,9 @@ class _Explorer:
             return
         column = oracle.column(best.actions)
         # The column's own returns decide, so that rounding in the planner cannot add a point.
-        gain = weights @ self._signs @ column.returns - height
-        if gain > max(allowed / 4, RESOLUTION * weights @ np.abs(self._signs) @ column.collected):
+        gain = float(weights @ self._signs @ column.returns) - height
+        rounding = RESOLUTION * float(weights @ np.abs(self._signs) @ column.collected)
+        if gain > max(allowed / 4, rounding):
             self._add(column, corner)
 
     def gap(self) -> tuple[Floats, bool]:
