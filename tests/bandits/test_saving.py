@@ -1,4 +1,5 @@
 import contextlib
+import json
 import os
 import pickle
 import subprocess
@@ -11,7 +12,8 @@ import numpy as np
 import pytest
 from itlearn import bandits
 from itlearn.bandits import Experiment
-from support import fingerprint
+from support import fingerprint, shortfall
+from variants import ARMS
 
 FIXTURES = Path(__file__).parent / "saved"
 METHODS = [
@@ -104,6 +106,35 @@ def test_format_1_files_open_and_finish(name, total_pulls, pending, status, winn
     assert live.run(rewards).selected.tolist() == winners
 
 
+FORMAT_1 = json.loads((FIXTURES / "format-1" / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", FORMAT_1)
+def test_format_1_migrates_whole_for_every_noise_and_method(name):
+    """The expected values are what release 0.1.0 read from each file."""
+    expected, arms = FORMAT_1[name], ARMS[FORMAT_1[name]["arms"]]
+    migrated = Experiment.load(FIXTURES / "format-1" / f"{name}.itlearn")
+    for live in pickle.loads(pickle.dumps(migrated)), migrated:
+        result, (tickets, pulled) = live.result(), live.pending_tickets()
+        assert (repr(result.method), repr(result.noise)) == (expected["method"], expected["noise"])
+        assert (result.status, result.selected.tolist()) == (
+            expected["status"],
+            expected["selected"],
+        )
+        epsilon = np.inf if expected["epsilon"] is None else expected["epsilon"]
+        assert result.epsilon == pytest.approx(epsilon, rel=1e-9)
+        assert (result.pulls.tolist(), result.means.tolist()) == (
+            expected["pulls"],
+            expected["means"],
+        )
+        assert (tickets.tolist(), pulled.tolist()) == (expected["tickets"], expected["ticket_arms"])
+    rng = np.random.default_rng(0)
+    live.tell_tickets(tickets, arms.pull(pulled, rng=rng))
+    selected = live.run(lambda pulled: arms.pull(pulled, rng=rng)).selected
+    assert live.done
+    assert shortfall(arms.means, selected, len(selected)) == 0
+
+
 def test_every_cut_and_every_flipped_byte_is_noticed(tmp_path):
     content, path = (FIXTURES / "format-1-ladder.itlearn").read_bytes(), tmp_path / "state"
     flips = [content[:i] + bytes([content[i] ^ 16]) + content[i + 1 :] for i in range(len(content))]
@@ -114,8 +145,8 @@ def test_every_cut_and_every_flipped_byte_is_noticed(tmp_path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "state").write_bytes(sealed(b"itlearn\0\2\0\0\0anything"))
-    with pytest.raises(ValueError, match=r"version 2, newer.*upgrade"):
+    (tmp_path / "state").write_bytes(sealed(b"itlearn\0\3\0\0\0anything"))
+    with pytest.raises(ValueError, match=r"version 3, newer.*upgrade"):
         Experiment.load(tmp_path / "state")
 
 

@@ -27,6 +27,7 @@ from itlearn.bandits._noise import (
     Noise,
     PoissonNoise,
     SubGaussian,
+    UnknownVariance,
 )
 from itlearn.bandits._result import Identification, UncertifiedWarning
 from itlearn.bandits._sequential import LUCB, Racing, SequentialMethod, TopTwo, TrackAndStop, UGapE
@@ -90,6 +91,7 @@ __all__ = [
     "TrackAndStop",
     "UGapE",
     "UncertifiedWarning",
+    "UnknownVariance",
     "VMedElim",
     "WNElim",
     "WorstCaseBound",

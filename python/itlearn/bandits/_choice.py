@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from itlearn.bandits._methods import AdaptedMedElim, Ladder, MedElim, Method, VMedElim, WNElim
+from itlearn.bandits._methods import Ladder, Method
 from itlearn.bandits._noise import BernoulliNoise, ExponentialNoise, SubGaussian
-from itlearn.bandits._sequential import LUCB, Racing, TopTwo, TrackAndStop, UGapE
+from itlearn.bandits._sequential import TopTwo
 
 if TYPE_CHECKING:
     from itlearn.bandits._arms import Arms
     from itlearn.bandits._goal import Goal
-    from itlearn.bandits._methods import CoreMethod
 
 
 def default_method(arms: Arms, goal: Goal) -> Method:
@@ -35,23 +34,6 @@ def chosen_method(method: object, arms: Arms | None, goal: Goal, name: str = "me
         return default_method(arms, goal)
     if method is None or (isinstance(method, Ladder) and method.independent is None):
         return Ladder(independent=arms is not None)
-    if not isinstance(method, Method) or type(method)._to_core is Method._to_core:
+    if not isinstance(method, Method) or method._name in (None, "Shortlist"):
         raise TypeError(f"{name} is {method!r:.60}; give None or an instance, such as Ladder()")
     return method
-
-
-def method_from_core(described: CoreMethod) -> Method:
-    known: list[Method]
-    if isinstance(described, str):
-        known = [Ladder(False), Ladder(True), WNElim(), MedElim(), VMedElim(), AdaptedMedElim()]
-    else:
-        names = ("stopping", "threshold", "bounds", "growth")
-        settings: dict[str, Any] = dict(zip(names, described[1:], strict=True))
-        known = [Racing(**settings)]
-        del settings["stopping"]
-        known += [kind(**settings) for kind in (LUCB, UGapE, TopTwo, TrackAndStop)]
-        known += [TrackAndStop(tracking="C", **settings)]
-    for method in known:
-        if method._to_core() == described:
-            return method
-    raise ValueError(f"names the method {described!r}, which experiments do not run")

@@ -12,11 +12,11 @@ import numpy as np
 from itlearn import _core
 from itlearn._inputs import as_floats, as_integer, as_integers, seed_key
 from itlearn._progress import Progress, Reporting
-from itlearn.bandits._choice import chosen_method, method_from_core
+from itlearn.bandits._choice import chosen_method
 from itlearn.bandits._goal import Goal, as_goal
-from itlearn.bandits._methods import Method
+from itlearn.bandits._methods import Method, method_from_core
 from itlearn.bandits._names import Names
-from itlearn.bandits._noise import Noise, core_noise, noise_from_core
+from itlearn.bandits._noise import Noise, noise_for, noise_from_fields
 from itlearn.bandits._result import Identification, UncertifiedWarning, identification
 
 if TYPE_CHECKING:
@@ -92,13 +92,19 @@ class Experiment:
         count = len(names.plain) if names else as_integer("arms", arms, least=1)
         goal = as_goal(m, epsilon, delta, minimize)
         chosen = chosen_method(method, None, goal)
-        handle = _core.Experiment(count, core_noise(noise), goal, chosen._to_core())
+        handle = _core.Experiment(
+            count,
+            noise_for(noise, names.labels if names else count)._to_core(),
+            goal,
+            chosen._to_core(),
+        )
         self._adopt(handle, names, seed_key(rng))
 
     def _adopt(self, handle: _core.Experiment, names: Names | None, key: int) -> None:
-        self._count, noise, goal, method = handle.settings()
+        problem, method = handle.settings()
         self._handle, self._names, self._key = handle, names, key
-        self._noise, self._goal = noise_from_core(noise), Goal(*goal)
+        self._count, self._noise = problem["arms"], noise_from_fields(problem["noise"])
+        self._goal = Goal(**{name: problem[name] for name in Goal._fields if name in problem})
         self._method = method_from_core(method)
 
     def __repr__(self) -> str:
@@ -250,18 +256,16 @@ class Experiment:
         return experiment
 
     def __getstate__(self) -> bytes:
-        import json
-
-        header = {"names": self._names and self._names.plain, "key": self._key}
-        return self._handle.to_bytes(json.dumps(header))
+        return self._handle.to_bytes({"names": self._names and self._names.plain, "key": self._key})
 
     def __setstate__(self, content: bytes) -> None:
         import json
 
-        handle, text = _core.Experiment.from_bytes(content)
+        handle, header = _core.Experiment.from_bytes(content)
         try:
-            header = json.loads(text)
-            names = None if header["names"] is None else Names(header["names"])
+            if "format_1_header" in header:
+                header = dict(json.loads(header["format_1_header"]))
+            names = None if header.get("names") is None else Names(header["names"])
             key = as_integer("key", header["key"], least=0, most=2**64 - 1)
         except (KeyError, TypeError, ValueError, RecursionError):
             raise ValueError("is damaged: its names cannot be read") from None

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from itlearn import _core
-from itlearn._inputs import as_integer, seed_key
+from itlearn._inputs import seed_key
 from itlearn._progress import Progress, Reporting
 from itlearn.bandits._arms import Arms, checked_arms
 from itlearn.bandits._choice import chosen_method
 from itlearn.bandits._goal import as_goal
-from itlearn.bandits._methods import MedElim, Method
+from itlearn.bandits._methods import Method, Shortlist
 from itlearn.bandits._result import Identification, identification
 
 if TYPE_CHECKING:
@@ -54,11 +54,10 @@ def identify(
         True or False for a bar, or a function of ``(pulls, budget)``. By default a bar appears
         after two seconds, on a terminal or in a notebook.
     """
-    handle, goal = checked_arms(arms)._handle, as_goal(m, epsilon, delta, minimize)
+    handle, goal = checked_arms(arms)._handle, as_goal(m, epsilon, delta, minimize, max_pulls)
     chosen = chosen_method(method, arms, goal)
-    budget = None if max_pulls is None else as_integer("max_pulls", max_pulls, least=1)
     with Reporting(progress, "pulls") as reporter:
-        outcome = _core.identify(handle, goal, chosen._to_core(), budget, seed_key(rng), reporter)
+        outcome = _core.identify(handle, goal, chosen._to_core(), seed_key(rng), reporter)
     return identification(
         outcome, goal, chosen, arms.noise, unfinished="max_pulls", names=arms.names
     )
@@ -81,7 +80,7 @@ def shortlist(
     """
     handle, goal = checked_arms(arms)._handle, as_goal(m, epsilon, delta, False)
     with Reporting(progress, "pulls") as reporter:
-        outcome = _core.identify(handle, goal, "shortlist", None, seed_key(rng), reporter)
+        outcome = _core.identify(handle, goal, Shortlist()._to_core(), seed_key(rng), reporter)
     return identification(
-        outcome, goal, MedElim(), arms.noise, unfinished="max_pulls", names=arms.names
+        outcome, goal, Shortlist(), arms.noise, unfinished="max_pulls", names=arms.names
     )

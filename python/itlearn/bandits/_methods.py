@@ -2,30 +2,40 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, TypeAlias
 
 from itlearn._inputs import as_flag
 
-# As the core takes it: a name, or sampling, stopping, threshold, bounds and growth.
-CoreMethod: TypeAlias = str | tuple[str, str, str, str, float]
+# As the core takes it: the name under which its registry knows the class, and the settings.
+CoreMethod: TypeAlias = tuple[str, dict[str, Any]]
+
+_CLASSES: dict[str, type[Method]] = {}
 
 
 @dataclass(frozen=True)
 class Method:
     """The base of all methods."""
 
+    _name: ClassVar[str | None] = None
+
+    def __init_subclass__(cls, *, registered: bool = False) -> None:
+        if registered:
+            cls._name = cls.__name__
+            _CLASSES[cls.__name__] = cls
+
     def _to_core(self) -> CoreMethod:
-        raise NotImplementedError
+        return str(self._name), vars(self)
 
 
-class _Schedule(Method):
-    def _to_core(self) -> CoreMethod:
-        return type(self).__name__
+def method_from_core(described: CoreMethod) -> Method:
+    name, settings = described
+    known = {field.name for field in fields(_CLASSES[name])}
+    return _CLASSES[name](**{key: value for key, value in settings.items() if key in known})
 
 
 @dataclass(frozen=True)
-class Ladder(Method):
+class Ladder(Method, registered=True):
     """Ladder elimination, the default: it adapts to the data, in few rounds, at any size.
 
     It serves every kind of noise and any epsilon, zero included.
@@ -44,12 +54,9 @@ class Ladder(Method):
         if self.independent is not None:
             object.__setattr__(self, "independent", as_flag("independent", self.independent))
 
-    def _to_core(self) -> CoreMethod:
-        return "Ladder, independent" if self.independent else "Ladder"
-
 
 @dataclass(frozen=True)
-class WNElim(_Schedule):
+class WNElim(Method, registered=True):
     """Weighted naive elimination (Zhou 2023, Lemma 7).
 
     One round, in which an arm of variance v gets ``8 v ln(V / (delta v)) / epsilon**2`` pulls,
@@ -58,7 +65,7 @@ class WNElim(_Schedule):
 
 
 @dataclass(frozen=True)
-class MedElim(_Schedule):
+class MedElim(Method, registered=True):
     """Median elimination (Zhou 2023, Algorithm 1) down to 2m arms, then `WNElim`.
 
     Each of the two gets half of epsilon and half of delta.
@@ -66,7 +73,7 @@ class MedElim(_Schedule):
 
 
 @dataclass(frozen=True)
-class VMedElim(_Schedule):
+class VMedElim(Method, registered=True):
     """Variance-grouped median elimination (Zhou 2023, Algorithm 2).
 
     Its worst-case sample complexity has the best possible order, with a large constant.
@@ -74,5 +81,10 @@ class VMedElim(_Schedule):
 
 
 @dataclass(frozen=True)
-class AdaptedMedElim(_Schedule):
+class AdaptedMedElim(Method, registered=True):
     """Median elimination that halves the total variance in each round (Zhou 2023, Algorithm 7)."""
+
+
+@dataclass(frozen=True)
+class Shortlist(Method, registered=True):
+    """What `shortlist` runs: median elimination down to 2m arms (Zhou 2023, Algorithm 1)."""

@@ -16,15 +16,21 @@ from itlearn._inputs import is_absent, label_array, label_key, plain_labels
 if TYPE_CHECKING:
     from itlearn._inputs import Integers
 
-_TIMES: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date}
+# The names that a saved file holds as text.
+_FROM_TEXT: dict[str, Any] = {
+    "datetime": datetime.datetime.fromisoformat,
+    "date": datetime.date.fromisoformat,
+    "integer": int,
+}
+_fits_64_bits = range(-(2**63), 2**63).__contains__
 
 
 class Names:
     """Distinct names, given as the argument `argument`.
 
     `labels` and `array` hold them for the user. If they are to be `saved`, they must be strings,
-    numbers, dates or tuples of these, and `plain` holds them for JSON, in a form that this class
-    reads back.
+    numbers, dates or tuples of these, and `plain` holds them for a saved file, in a form that
+    this class reads back.
     """
 
     def __init__(self, names: Iterable[Any], argument: str = "arms", *, saved: bool = True) -> None:
@@ -34,10 +40,10 @@ class Names:
         self.labels = self.plain = keys = plain_labels(names)
         kinds = set(map(type, self.labels))
         self.has_numbers = not kinds.isdisjoint({int, float, bool})
-        if not kinds <= {str, int}:
+        if not (kinds <= {str} or (kinds == {int} and all(map(_fits_64_bits, keys)))):
             if saved:
-                self.labels = list(map(_from_json, self.labels))
-                self.plain = [_to_json(x, f"{argument}[{i}]") for i, x in enumerate(self.labels)]
+                self.labels = list(map(_from_saved, self.labels))
+                self.plain = [_to_saved(x, f"{argument}[{i}]") for i, x in enumerate(self.labels)]
             elif any(map(is_absent, self.labels)):
                 raise ValueError(f"{argument} has a missing label; name every arm")
             keys = list(map(label_key, self.labels))
@@ -74,9 +80,11 @@ class Names:
         return is_tuple and _core.indices_of(self._indices, [label_key(arms)])[0] >= 0
 
 
-def _to_json(name: object, entry: str) -> Any:
+def _to_saved(name: object, entry: str) -> Any:
     if isinstance(name, tuple):
-        return tuple(_to_json(part, entry) for part in name)
+        return tuple(_to_saved(part, entry) for part in name)
+    if isinstance(name, int) and not _fits_64_bits(name):
+        return {"integer": str(name)}
     if isinstance(name, str | int) or (isinstance(name, float) and math.isfinite(name)):
         return name
     if isinstance(name, datetime.date) and not is_absent(name):
@@ -87,11 +95,11 @@ def _to_json(name: object, entry: str) -> Any:
     )
 
 
-def _from_json(name: Any) -> Any:
+def _from_saved(name: Any) -> Any:
     if isinstance(name, tuple):
-        return tuple(map(_from_json, name))
+        return tuple(map(_from_saved, name))
     if isinstance(name, Mapping) and len(name) == 1:
         ((kind, text),) = name.items()
-        if kind in _TIMES:
-            return _TIMES[kind].fromisoformat(text)
+        if kind in _FROM_TEXT:
+            return _FROM_TEXT[kind](text)
     return name

@@ -28,16 +28,16 @@ class UncertifiedWarning(RuntimeWarning):
 
 
 class _Evidence:
-    """Each arm's pulls and mean, pooled on first use."""
+    """Each arm's pulls, mean and centred squares, pooled on first use."""
 
-    def __init__(self, source: _core.Rounds | tuple[Integers, Floats]) -> None:
+    def __init__(self, source: _core.Rounds | tuple[Integers, Floats, Floats]) -> None:
         self._source = source
 
-    def columns(self) -> tuple[Integers, Floats]:
+    def columns(self) -> tuple[Integers, Floats, Floats]:
         source = self._source
         if isinstance(source, _core.Rounds):
             source = self._source = source.pool()
-        return frozen(source[0]), frozen(source[1])
+        return frozen(source[0]), frozen(source[1]), source[2]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Evidence, (self.columns(),)
@@ -94,7 +94,7 @@ class Identification:
     @cached_property
     def means(self) -> Floats:
         """Each arm's mean reward. If some arms have no data, a masked array."""
-        pulls, means = self._evidence.columns()
+        pulls, means, _ = self._evidence.columns()
         return means if pulls.all() else np.ma.masked_array(means, pulls == 0)
 
     @cached_property
@@ -108,8 +108,8 @@ class Identification:
         return self._interval_ends(upper=True)
 
     def _interval_ends(self, *, upper: bool) -> Floats:
-        pulls, means = self._evidence.columns()
-        return _core.interval_ends(self.noise._to_core(), self._goal, pulls, means, upper)
+        columns = self._evidence.columns()
+        return _core.interval_ends(self.noise._to_core(), self._goal, *columns, upper)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}

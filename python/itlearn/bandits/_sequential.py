@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from itlearn._inputs import as_number
 from itlearn.bandits._methods import Method
-
-if TYPE_CHECKING:
-    from itlearn.bandits._methods import CoreMethod
 
 _CHOICES = {
     "threshold": ("proved", "heuristic"),
@@ -58,12 +55,9 @@ class SequentialMethod(Method):
         shown = [f"{field.name}={value!r}" for field, value in settings if value != field.default]
         return f"{type(self).__name__}({', '.join(shown)})"
 
-    def _with_rules(self, sampling: str, stopping: str = "likelihood-ratio") -> CoreMethod:
-        return sampling, stopping, self.threshold, self.bounds, self.growth
-
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Racing(SequentialMethod):
+class Racing(SequentialMethod, registered=True):
     """Pull every undecided arm in each round, and accept or reject all that the intervals allow.
 
     It serves any m. Noisier arms get more of a round, in proportion to their variances. The other
@@ -78,34 +72,25 @@ class Racing(SequentialMethod):
 
     stopping: Literal["intervals", "likelihood-ratio"] = "intervals"
 
-    def _to_core(self) -> CoreMethod:
-        return self._with_rules("Racing", self.stopping)
-
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class LUCB(SequentialMethod):
+class LUCB(SequentialMethod, registered=True):
     """Pull the two arms whose intervals overlap most across the cut; KL-LUCB by default.
 
     It serves any m. Its settings are those of `SequentialMethod`.
     """
 
-    def _to_core(self) -> CoreMethod:
-        return self._with_rules("LUCB", "intervals")
-
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class UGapE(SequentialMethod):
+class UGapE(SequentialMethod, registered=True):
     """Answer with the m arms of least possible shortfall, and pull the vaguer arm at that cut.
 
     It serves any m. Its settings are those of `SequentialMethod`.
     """
 
-    def _to_core(self) -> CoreMethod:
-        return self._with_rules("UGapE", "intervals")
-
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class TrackAndStop(SequentialMethod):
+class TrackAndStop(SequentialMethod, registered=True):
     """Follow the optimal allocation at the sample means, and stop on the likelihood ratio.
 
     It serves m = 1, and solves for the allocation afresh in every round. A round is `growth` times
@@ -121,18 +106,12 @@ class TrackAndStop(SequentialMethod):
 
     tracking: Literal["C", "D"] = "D"
 
-    def _to_core(self) -> CoreMethod:
-        return self._with_rules(self.tracking)
-
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class TopTwo(SequentialMethod):
+class TopTwo(SequentialMethod, registered=True):
     """Pull the best-looking arm or its closest challenger, and stop on the likelihood ratio.
 
     It serves m = 1. It aims at the same allocation as `TrackAndStop` without solving for it, and
     uses no randomness. Beyond 100 arms the best-looking one's `growth` rises as in `TrackAndStop`.
     Its settings are those of `SequentialMethod`.
     """
-
-    def _to_core(self) -> CoreMethod:
-        return self._with_rules("TopTwo")

@@ -37,7 +37,6 @@ class _Design(NamedTuple):
     arms: Arms
     goal: Goal
     methods: list[CoreMethod]
-    max_pulls: int | None
     key: int
 
 
@@ -78,12 +77,11 @@ def simulate(
     """
     from itlearn._executors import checked_executor, map_runs
 
-    arms, goal = checked_arms(arms), as_goal(m, epsilon, delta, minimize)
+    arms, goal = checked_arms(arms), as_goal(m, epsilon, delta, minimize, max_pulls)
     labels, chosen = _labelled(methods, arms, goal)
     count, executor = as_integer("runs", runs, least=1), checked_executor(executor)
-    budget = None if max_pulls is None else as_integer("max_pulls", max_pulls, least=1)
     _core.require_room(100 * min(count * len(chosen), 2**56), f"a study of {count} runs")
-    design = _Design(arms, goal, [method._to_core() for method in chosen], budget, seed_key(rng))
+    design = _Design(arms, goal, [method._to_core() for method in chosen], seed_key(rng))
     with Reporting(progress, "runs") as reporter:
         if executor is None:
             trials = _trials(design, range(count), reporter)
@@ -117,9 +115,9 @@ def simulate(
 
 def _trials(design: _Design, runs: range, reporter: Reporter | None = None) -> NDArray[np.uint64]:
     """The core's four numbers for each method and run."""
-    arms, goal, methods, max_pulls, key = design
+    arms, goal, methods, key = design
     span = runs.start, runs.stop
-    rows = _core.simulate(arms._handle, goal, methods, max_pulls, key, span, reporter)
+    rows = _core.simulate(arms._handle, goal, methods, key, span, reporter)
     return rows.reshape(len(methods), len(runs), 4)
 
 
@@ -145,7 +143,7 @@ def _labelled(methods: Any, arms: Arms, goal: Goal) -> tuple[tuple[Any, ...], tu
 
 
 def _lower_bound(arms: Arms, goal: Goal) -> float | None:
-    m, epsilon, delta, minimize = goal
+    m, epsilon, delta, minimize, *_ = goal
     try:
         return instance_lower_bound(arms, m, epsilon=epsilon, delta=delta, minimize=minimize)
     except (TypeError, ValueError):

@@ -5,6 +5,9 @@ pub enum Error {
     /// Bad input, or a job past a stated limit. The text names the argument and the remedy.
     #[error("{0}")]
     Invalid(String),
+    /// Valid input whose answer is beyond the range of floats.
+    #[error("{0}")]
+    Unresolvable(String),
     /// A job that needs more physical memory than is free.
     #[error("{0}")]
     TooLarge(String),

@@ -1,15 +1,16 @@
 //! Live experiments.
 
+use super::fields::Dict;
 use super::noise::Noise;
 use super::outcome::outcome;
-use super::question::{GoalTuple, MethodSpec, from_goal, from_method, to_goal, to_method};
+use super::question::{GoalTuple, NamedMethod, to_goal, to_method};
 use crate::arrays;
 use crate::runtime::job::{self, raise};
-use itlearn_core::bandits::{self, Amount, Problem};
+use itlearn_core::bandits::{self, Amount, MethodSpec, Problem, storage};
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList};
+use pyo3::types::{PyBytes, PyDict, PyList};
 use std::sync::Mutex;
 
 type Integers<'py> = Bound<'py, PyArray1<i64>>;
@@ -39,32 +40,35 @@ impl Experiment {
         arms: usize,
         noise: &Noise,
         goal: GoalTuple,
-        method: MethodSpec,
+        method: NamedMethod,
     ) -> PyResult<Self> {
         let problem = Problem::new(arms, noise.0.clone(), to_goal(goal)).map_err(raise)?;
-        let method = to_method(&method)?;
+        let method = to_method(method);
         Ok(Self(Mutex::new(
             py.detach(|| bandits::Experiment::new(problem, method)).map_err(raise)?,
         )))
     }
 
-    /// The experiment and its header.
+    /// The experiment and its notes.
     #[staticmethod]
-    fn from_bytes(py: Python<'_>, data: &[u8]) -> PyResult<(Self, String)> {
-        let (experiment, header) =
-            py.detach(|| bandits::Experiment::from_bytes(data)).map_err(raise)?;
-        Ok((Self(Mutex::new(experiment)), header))
+    fn from_bytes(py: Python<'_>, data: &[u8]) -> PyResult<(Self, Dict)> {
+        let (experiment, notes) = py.detach(|| storage::load(data)).map_err(raise)?;
+        Ok((Self(Mutex::new(experiment)), Dict(notes)))
     }
 
-    fn to_bytes(&self, py: Python<'_>, header: String) -> PyResult<Vec<u8>> {
-        self.with(py, |this| Ok(this.to_bytes(header)))
+    fn to_bytes<'py>(&self, py: Python<'py>, notes: Dict) -> PyResult<Bound<'py, PyBytes>> {
+        let bytes = self.with(py, |this| storage::save(this, notes.0))?;
+        PyBytes::new_with(py, bytes.len(), |out| {
+            out.copy_from_slice(&bytes);
+            Ok(())
+        })
     }
 
-    /// The constructor's arguments.
-    fn settings(&self, py: Python<'_>) -> PyResult<(usize, Noise, GoalTuple, MethodSpec)> {
+    /// The problem's fields, and the method.
+    fn settings(&self, py: Python<'_>) -> PyResult<(Dict, NamedMethod)> {
         self.with(py, |this| {
-            let Problem { arms, noise, goal, .. } = this.problem();
-            Ok((*arms, Noise(noise.clone()), from_goal(*goal), from_method(this.method())))
+            let MethodSpec { name, settings } = this.method().clone();
+            Ok((Dict(this.problem().to_fields()), (name, Dict(settings))))
         })
     }
 

@@ -1,5 +1,6 @@
 mod arms;
 mod experiment;
+mod fields;
 mod identify;
 mod lower_bounds;
 mod noise;

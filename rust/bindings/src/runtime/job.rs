@@ -14,7 +14,7 @@ pyo3::import_exception!(itlearn._runtime, JobTooLargeError);
 
 pub fn raise(error: Error) -> PyErr {
     match error {
-        Error::Invalid(message) => PyValueError::new_err(message),
+        Error::Invalid(message) | Error::Unresolvable(message) => PyValueError::new_err(message),
         Error::TooLarge(message) => JobTooLargeError::new_err(message),
         Error::OutOfMemory(_) => PyMemoryError::new_err(error.to_string()),
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),

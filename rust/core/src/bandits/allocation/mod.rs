@@ -82,7 +82,7 @@ impl Allocator {
                 self.gaussian.write(leader, weights)?;
                 return normalise(time, weights);
             }
-            Noise::Bounded { .. } => return Err(no_family()),
+            Noise::Bounded { .. } | Noise::UnknownVariance => return Err(no_family()),
             Noise::Bernoulli => Family::Bernoulli,
             Noise::Poisson => Family::Poisson,
             Noise::Exponential => Family::Exponential,
@@ -116,10 +116,10 @@ pub(super) fn no_family() -> crate::Error {
 }
 
 fn too_extreme() -> crate::Error {
-    invalid!(
+    crate::Error::Unresolvable(String::from(
         "the means, their gaps, the variances and epsilon span too many orders of magnitude for \
-         floats; rescale the rewards, or leave out the arms that are furthest off"
-    )
+         floats; rescale the rewards, or leave out the arms that are furthest off",
+    ))
 }
 
 /// Scales the weights to add up to 1, and passes `time` on.

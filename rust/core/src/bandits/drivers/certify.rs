@@ -1,10 +1,11 @@
 //! What a table of scores already collected proves.
 
 use crate::Result;
-use crate::bandits::drivers::identify::{Evidence, Identification};
+use crate::bandits::drivers::outcome::{Evidence, Identification};
 use crate::bandits::methods::ladder::Ladder;
+use crate::bandits::model::moments::Moments;
 use crate::bandits::model::problem::Problem;
-use crate::bandits::model::tally::{Sum, Tally};
+use crate::bandits::model::tally::Tally;
 use crate::bandits::model::verdict::{Ending, Verdict};
 use crate::numeric::reduce::first_failure;
 use crate::runtime::parallel::{self, TILE};
@@ -30,24 +31,24 @@ pub fn certify(
         let rule = problem.noise.rule();
         return Err(invalid!("scores[{row}, {}] is {:?}; {rule}", name(arm), values[at]));
     }
-    let mut tally = Tally::new(arms)?;
+    let values = problem.noise.cut_to_range(values)?;
     let width = (64 * TILE / rows.max(1)).clamp(8, 1024);
-    let strips = tally.pulls.chunks_mut(width).zip(tally.means.chunks_mut(width)).enumerate();
-    parallel::map(strips, values.len(), |(strip, (pulls, means))| {
-        let (first, mut sums) = (strip * width, vec![Sum::default(); pulls.len()]);
+    let strips = parallel::map(parallel::spans(arms, width), values.len(), |strip| {
+        let mut columns = vec![Moments::default(); strip.len()];
         let (row_step, arm_step) = if by_column { (1, rows) } else { (arms, 1) };
         for block in parallel::spans(rows, 64) {
-            for (arm, sum) in (first..).zip(&mut sums) {
+            for (arm, moments) in strip.clone().zip(&mut columns) {
                 let column = block.clone().map(|row| values[row * row_step + arm * arm_step]);
-                column.filter(|score| !score.is_nan()).for_each(|score| sum.add(1, score));
+                column.filter(|score| !score.is_nan()).for_each(|score| moments.add(1, score, 0.0));
             }
         }
-        for ((pulls, mean), sum) in pulls.iter_mut().zip(means).zip(sums) {
-            (*pulls, *mean) = (sum.count, sum.mean());
-        }
-        Ok(())
+        Ok(columns)
     })?;
-    let verdict = Ladder::judge_data(problem, &tally)?.ranked(problem, &tally)?;
+    let mut tally = Tally::new(problem)?;
+    for (arm, moments) in strips.iter().flatten().enumerate() {
+        tally.set(arm, moments, problem.noise.range());
+    }
+    let verdict = Ladder::judge_data(problem, &tally)?;
     // No epsilon was asked for, so any finite one is an answer.
     let ending = if verdict.epsilon.is_finite() { Ending::Proved } else { Ending::Unfinished };
     Ok(Identification {

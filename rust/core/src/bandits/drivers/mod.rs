@@ -3,4 +3,5 @@
 pub mod certify;
 pub mod experiment;
 pub mod identify;
+pub mod outcome;
 pub mod simulate;

@@ -1,9 +1,8 @@
 //! The driver for Monte Carlo studies: many runs of several methods, of which only totals are kept.
 
 use crate::Result;
-use crate::bandits::drivers::identify::{Run, checked_problem};
-use crate::bandits::methods::machine::{Machine, Method};
-use crate::bandits::methods::sequential::BYTES_AN_ARM;
+use crate::bandits::drivers::identify::{checked_problem, run_to_its_end};
+use crate::bandits::methods::registry::MethodSpec;
 use crate::bandits::model::arms::Arms;
 use crate::bandits::model::problem::Goal;
 use crate::bandits::model::verdict::Ending;
@@ -16,6 +15,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Each method's runs are cut into at most this many items of parallel work.
 const ITEMS: usize = 2048;
+/// Enough for a run of any method.
+const BYTES_AN_ARM: u128 = 192;
 
 #[derive(Clone, Copy)]
 pub struct Trial {
@@ -29,13 +30,12 @@ pub struct Trial {
 pub fn simulate(
     arms: &Arms,
     goal: Goal,
-    methods: &[Method],
-    max_pulls: Option<u64>,
+    methods: &[MethodSpec],
     key: u64,
     runs: Range<u64>,
 ) -> Result<Vec<Trial>> {
-    let problem = checked_problem(arms, goal, max_pulls)?;
-    methods.iter().try_for_each(|&method| Machine::new(method, &problem).map(drop))?;
+    let problem = checked_problem(arms, goal)?;
+    methods.iter().try_for_each(|spec| spec.start(&problem).map(drop))?;
     let each = runs.end.saturating_sub(runs.start) as u128;
     let total = each * methods.len() as u128;
     let at_once = total.min(pool::num_threads() as u128);
@@ -52,23 +52,28 @@ pub fn simulate(
     };
     let (done, each) = (AtomicUsize::new(0), each as usize);
     let report = |_, _| monitor::report(done.load(Relaxed) as u128, Some(total));
-    let chunks = |&method| spans(each, each.div_ceil(ITEMS).max(1)).map(move |span| (method, span));
-    let trials = parallel::map(methods.iter().flat_map(chunks), usize::MAX, |(method, span)| {
-        let trial = |offset: usize| {
-            let key = Stream::new(key, runs.start + offset as u64, 0).bits(1)[0];
-            let run = Run::to_its_end(arms, &problem, method, max_pulls, key, &report)?;
-            let (selected, ending) = run.answer(&problem)?;
-            done.fetch_add(1, Relaxed);
-            report(0, None);
-            monitor::poll()?;
-            Ok(Trial {
-                total_pulls: run.total_pulls,
-                is_correct: selected.iter().all(is_good),
-                ending,
-            })
-        };
-        span.map(trial).collect::<Result<Vec<_>>>()
-    })?;
+    let chunks = |spec| spans(each, each.div_ceil(ITEMS).max(1)).map(move |span| (spec, span));
+    let trials = parallel::map(
+        methods.iter().flat_map(chunks),
+        usize::MAX,
+        |(spec, span): (&MethodSpec, _)| {
+            let trial = |offset: usize| {
+                let key = Stream::new(key, runs.start + offset as u64, 0).bits(1)[0];
+                let mut method = spec.start(&problem)?;
+                let run = run_to_its_end(&mut *method, arms, &problem, key, &report)?;
+                let (selected, ending) = method.answer(&problem, &run.data)?;
+                done.fetch_add(1, Relaxed);
+                report(0, None);
+                monitor::poll()?;
+                Ok(Trial {
+                    total_pulls: run.total_pulls,
+                    is_correct: selected.iter().all(is_good),
+                    ending,
+                })
+            };
+            span.map(trial).collect::<Result<Vec<_>>>()
+        },
+    )?;
     report(0, None);
     Ok(trials.concat())
 }

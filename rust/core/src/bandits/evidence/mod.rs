@@ -84,17 +84,16 @@ enum Mixture {
 
 impl Bounds {
     /// Bounds that are tightest at widths near `epsilon`, or over a wide range if it is zero.
-    pub fn new(noise: &Noise, epsilon: f64, sign: f64) -> Bounds {
+    pub fn new(noise: &Noise, epsilon: f64, sign: f64) -> Result<Bounds> {
         let range @ (low, high) = noise.range();
-        let mixture = match noise {
-            Noise::Poisson => Mixture::Tilts(Tilts::scale_free(Family::Poisson)),
-            Noise::Exponential => Mixture::Tilts(Tilts::scale_free(Family::Exponential)),
-            Noise::Bounded { .. } | Noise::Bernoulli if low < high => {
-                Mixture::Tilts(Tilts::bounded(low, high - low, epsilon))
+        let mixture = match noise.family()? {
+            None => Mixture::Normal(NormalMixture::new(epsilon)),
+            Some(Family::Bernoulli) => Mixture::Tilts(Tilts::bounded(low, high - low, epsilon)),
+            Some(family @ (Family::Poisson | Family::Exponential)) => {
+                Mixture::Tilts(Tilts::scale_free(family))
             }
-            _ => Mixture::Normal(NormalMixture::new(epsilon)),
         };
-        Bounds { mixture, sign, range }
+        Ok(Bounds { mixture, sign, range })
     }
 
     /// The lower bound of an arm of which nothing is known.
@@ -156,9 +155,10 @@ pub fn interval_ends(
     problem: &Problem,
     pulls: &[u64],
     means: &[f64],
+    _squares: &[f64],
     side: Side,
 ) -> Result<Vec<f64>> {
-    let bounds = Bounds::new(&problem.noise, 0.0, 1.0);
+    let bounds = Bounds::new(&problem.noise, 0.0, 1.0)?;
     let risk = Risk { base: 0.5 / problem.arms as f64, ..Risk::flat(problem.goal.delta) };
     let mut ends = memory::filled(problem.arms, 0.0)?;
     parallel::map(ends.chunks_mut(TILE).enumerate(), problem.arms, |(tile, ends)| {

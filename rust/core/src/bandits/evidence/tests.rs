@@ -13,7 +13,7 @@ fn gaussian(variance: f64) -> Noise {
 }
 
 fn every_noise() -> [Noise; 5] {
-    let stars = Noise::Bounded { low: -1.0, high: 4.0 };
+    let stars = Noise::Bounded { low: -1.0, high: 4.0, clip: false };
     [gaussian(2.0), stars, Noise::Bernoulli, Noise::Poisson, Noise::Exponential]
 }
 
@@ -28,7 +28,7 @@ fn the_normal_radius_matches_its_formula() {
             [(100.0, 1.0, 0.01 / 0.9), (1.0, 9.0, 0.4), (1e12, 1e-3, 1e-20), (3.0, 1e4, 1e-3)]
         {
             let radius = |epsilon| {
-                let bounds = Bounds::new(&gaussian(v), epsilon, 1.0);
+                let bounds = Bounds::new(&gaussian(v), epsilon, 1.0).unwrap();
                 bounds.limit(Side::Upper, Risk::flat(a), &stats(&[t], &[0.0], v))[0]
             };
             let tuned = b(t / v, 25.0, 0.9 * a).min(b(t / v, 1.0 / v, 0.1 * a));
@@ -44,7 +44,7 @@ fn the_normal_radius_matches_its_formula() {
 #[test]
 fn the_tilts_match_a_reference_interval() {
     at_each_level(|| {
-        let bounds = Bounds::new(&Noise::Bernoulli, 0.05, 1.0);
+        let bounds = Bounds::new(&Noise::Bernoulli, 0.05, 1.0).unwrap();
         for (side, expected) in [(Side::Lower, 0.1605936734), (Side::Upper, 0.4816703168)] {
             let limit = bounds.limit(side, Risk::flat(0.01), &stats(&[100.0], &[0.305], 0.25))[0];
             assert!((limit - expected).abs() < 1e-9, "{limit}");
@@ -59,7 +59,7 @@ fn testing_a_value_agrees_with_solving_for_the_limit() {
         for (epsilon, side) in
             [0.0, 0.01].into_iter().flat_map(|e| [(e, Side::Lower), (e, Side::Upper)])
         {
-            let (bounds, risk) = (Bounds::new(noise, epsilon, sign), Risk::flat(0.02));
+            let (bounds, risk) = (Bounds::new(noise, epsilon, sign).unwrap(), Risk::flat(0.02));
             for (t, mean) in
                 counts.into_iter().flat_map(|t| [0.0, 1e-3, 0.4, 1.0].map(|mean| (t, [mean])))
             {
@@ -88,7 +88,7 @@ fn testing_a_value_agrees_with_solving_for_the_limit() {
 #[test]
 fn without_data_the_bounds_are_the_range() {
     for noise in every_noise() {
-        let bounds = Bounds::new(&noise, 0.1, 1.0);
+        let bounds = Bounds::new(&noise, 0.1, 1.0).unwrap();
         let end = |side| bounds.limit(side, Risk::flat(0.1), &stats(&[0.0], &[0.0], 2.0))[0];
         assert_eq!((end(Side::Lower), end(Side::Upper)), noise.range());
     }
@@ -97,7 +97,7 @@ fn without_data_the_bounds_are_the_range() {
 /// The share of paths on which the bound, and the bound with half its radius, ever pass the mean.
 fn crossing_rates(arms: &Arms, epsilon: f64, side: Side, risk: f64) -> [f64; 2] {
     const BLOCKS: usize = 4;
-    let (bounds, truth) = (Bounds::new(arms.noise(), epsilon, 1.0), arms.means()[0]);
+    let (bounds, truth) = (Bounds::new(arms.noise(), epsilon, 1.0).unwrap(), arms.means()[0]);
     let (outward, mut crossed) = (bounds.outward(side), [[false; 2]; BLOCKS * BLOCK]);
     for (block, crossed) in crossed.chunks_mut(BLOCK).enumerate() {
         let (mut stream, mut t, mut sums) = (Stream::new(5, 0, block), 0.0_f64, [0.0; BLOCK]);

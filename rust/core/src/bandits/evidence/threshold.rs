@@ -4,7 +4,6 @@
 
 use crate::info::divergence::Family;
 use libm::{exp, log, pow};
-use serde::{Deserialize, Serialize};
 use std::f64::consts::{LN_2, PI};
 use std::sync::OnceLock;
 
@@ -12,7 +11,7 @@ use std::sync::OnceLock;
 const CELL_BITS: u32 = 5;
 const CELLS: usize = 64 << CELL_BITS;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Threshold {
     Proved,
     Heuristic,

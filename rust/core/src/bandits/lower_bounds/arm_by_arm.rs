@@ -37,7 +37,7 @@ pub fn time(instance: Instance, m: usize) -> Result<f64> {
         Noise::Bernoulli => arrays::divergences(Family::Bernoulli, means, &goals, out),
         Noise::Poisson => arrays::divergences(Family::Poisson, means, &goals, out),
         Noise::Exponential => arrays::divergences(Family::Exponential, means, &goals, out),
-        Noise::Bounded { .. } => Err(no_family()),
+        Noise::Bounded { .. } | Noise::UnknownVariance => Err(no_family()),
     }?;
     let is_constant =
         |arm| noise.proxies().is_some_and(|variances| variances.get(arm as u32) == 0.0);

@@ -1,16 +1,28 @@
 //! What a learner may assume about the rewards.
 
 use super::caps::MAX_MAGNITUDE;
+use super::fields::{Fields, Value};
 use super::variances::Variances;
 use crate::Result;
+use crate::info::divergence::Family;
+use crate::numeric::reduce::first_failure;
+use crate::runtime::memory;
+use std::borrow::Cow;
 
 #[derive(Clone)]
 pub enum Noise {
     SubGaussian(Variances),
-    Bounded { low: f64, high: f64 },
+    /// With `clip`, rewards outside the range are cut to it rather than refused.
+    Bounded {
+        low: f64,
+        high: f64,
+        clip: bool,
+    },
     Bernoulli,
     Poisson,
     Exponential,
+    /// Differences between arms are symmetric about their mean.
+    UnknownVariance,
 }
 
 impl Noise {
@@ -22,7 +34,7 @@ impl Noise {
             );
         }
         require!(low <= high, "low is {low:?} and high is {high:?}; low must not exceed high");
-        Ok(Noise::Bounded { low, high })
+        Ok(Noise::Bounded { low, high, clip: false })
     }
 
     /// The sub-Gaussian variance proxies, if the noise has them.
@@ -35,38 +47,98 @@ impl Noise {
                 let floor = if low < high { f64::MIN_POSITIVE } else { 0.0 };
                 Variances::common(((high - low) / 2.0).powi(2).max(floor)).ok()
             }
-            Noise::Poisson | Noise::Exponential => None,
+            Noise::Poisson | Noise::Exponential | Noise::UnknownVariance => None,
         }
     }
 
+    /// The family whose divergence bounds one arm's mean, or `None` if its variance proxy does.
+    /// Bounded rewards, once rescaled, are no noisier than Bernoulli's.
+    pub fn family(&self) -> Result<Option<Family>> {
+        match *self {
+            Noise::SubGaussian(_) => Ok(None),
+            Noise::Bounded { low, high, .. } => Ok((low < high).then_some(Family::Bernoulli)),
+            Noise::Bernoulli => Ok(Some(Family::Bernoulli)),
+            Noise::Poisson => Ok(Some(Family::Poisson)),
+            Noise::Exponential => Ok(Some(Family::Exponential)),
+            Noise::UnknownVariance => Err(invalid!(
+                "this method has no bounds for UnknownVariance(); use method=Pairwise()"
+            )),
+        }
+    }
+
+    /// Whether its bounds need centred squares that do not follow from the mean.
+    pub fn reads_squares(&self) -> bool {
+        match self {
+            Noise::Bounded { .. } | Noise::UnknownVariance => true,
+            Noise::SubGaussian(_) | Noise::Bernoulli | Noise::Poisson | Noise::Exponential => false,
+        }
+    }
+
+    /// What stands for the centred squares of rewards that are known only by their mean: the most
+    /// that they can be within a range, which is safe for every bound, and otherwise nothing.
+    #[inline]
+    pub fn unseen_squares(&self, count: f64, mean: f64) -> f64 {
+        let (low, high) = self.range();
+        if self.has_range() { (count * (mean - low) * (high - mean)).max(0.0) } else { 0.0 }
+    }
+
     /// The closed interval that holds every reward.
+    #[inline]
     pub fn range(&self) -> (f64, f64) {
         match *self {
-            Noise::SubGaussian(_) => (f64::NEG_INFINITY, f64::INFINITY),
-            Noise::Bounded { low, high } => (low, high),
+            Noise::SubGaussian(_) | Noise::UnknownVariance => (f64::NEG_INFINITY, f64::INFINITY),
+            Noise::Bounded { low, high, .. } => (low, high),
             Noise::Bernoulli => (0.0, 1.0),
             Noise::Poisson | Noise::Exponential => (0.0, f64::INFINITY),
         }
+    }
+
+    /// Whether a missing reward has a worst and a best value.
+    #[inline]
+    pub fn has_range(&self) -> bool {
+        self.range().1.is_finite()
     }
 
     pub fn counts_events(&self) -> bool {
         matches!(self, Noise::Bernoulli | Noise::Poisson)
     }
 
-    /// A test of whether a single reward is possible, small enough to vectorise.
+    pub fn clips(&self) -> bool {
+        matches!(self, Noise::Bounded { clip: true, .. })
+    }
+
+    /// A test of whether a single reward is taken, small enough to vectorise. It may still need
+    /// [`Noise::cut_to_range`].
     pub fn admits(&self) -> impl Fn(f64) -> bool + Copy + Sync + use<> {
         let ((low, high), whole) = (self.range(), self.counts_events());
-        let (low, high) = (low.max(-MAX_MAGNITUDE), high.min(MAX_MAGNITUDE));
+        // Single precision can round a score just past an end.
+        let rounding = (2.5e-7 * low.abs().max(high.abs())).min(1e-6 * (high - low));
+        let slack = if self.clips() { f64::INFINITY } else { rounding };
+        let slack = if self.has_range() { slack } else { 0.0 };
+        let (low, high) = ((low - slack).max(-MAX_MAGNITUDE), (high + slack).min(MAX_MAGNITUDE));
         move |reward| (reward >= low) & (reward <= high) & (!whole | (reward == reward.floor()))
+    }
+
+    /// The rewards, with any that lie outside the range moved to its ends. NaN stays NaN.
+    pub fn cut_to_range<'a>(&self, rewards: &'a [f64]) -> Result<Cow<'a, [f64]>> {
+        let (low, high) = self.range();
+        let is_inside = move |reward: f64| !((reward < low) | (reward > high));
+        if !self.has_range() || first_failure(rewards, is_inside)?.is_none() {
+            return Ok(Cow::Borrowed(rewards));
+        }
+        memory::tabulate(rewards.len(), |at| rewards[at].clamp(low, high)).map(Cow::Owned)
     }
 
     /// What [`Noise::admits`] tests, in words.
     pub fn rule(&self) -> String {
         match self {
-            Noise::SubGaussian(_) => "rewards must be finite and at most 1e100 in magnitude".into(),
-            Noise::Bounded { low, high } => {
-                format!("under Bounded({low:?}, {high:?}) rewards must lie within those bounds")
+            Noise::SubGaussian(_) | Noise::UnknownVariance | Noise::Bounded { clip: true, .. } => {
+                "rewards must be finite and at most 1e100 in magnitude".into()
             }
+            Noise::Bounded { low, high, .. } => format!(
+                "under Bounded({low:?}, {high:?}) rewards must lie within those bounds; widen them, \
+                 or pass clip=True"
+            ),
             Noise::Bernoulli => {
                 "under BernoulliNoise() rewards must be 0 or 1; for fractions use Bounded(0, 1)"
                     .into()
@@ -77,9 +149,43 @@ impl Noise {
     }
 
     pub fn check_length(&self, arms: usize) -> Result<()> {
+        self.proxies().map_or(Ok(()), |variances| variances.check_length(arms))
+    }
+
+    /// Its class in Python, as `kind`, and that class's arguments.
+    pub fn to_fields(&self) -> Fields {
+        let kind = |name: &str| fields! { "kind" => name.to_owned() };
         match self {
-            Noise::SubGaussian(variances) => variances.check_length(arms),
-            _ => Ok(()),
+            Noise::SubGaussian(variances) => match variances.each() {
+                Some(each) => kind("SubGaussian").with("variances", each.to_vec()),
+                None => kind("SubGaussian").with("variances", variances.largest),
+            },
+            &Noise::Bounded { low, high, clip } => {
+                kind("Bounded").with("low", low).with("high", high).with("clip", clip)
+            }
+            Noise::Bernoulli => kind("BernoulliNoise"),
+            Noise::Poisson => kind("PoissonNoise"),
+            Noise::Exponential => kind("ExponentialNoise"),
+            Noise::UnknownVariance => kind("UnknownVariance"),
         }
+    }
+
+    pub fn from_fields(mut fields: Fields) -> Result<Noise> {
+        Ok(match fields.take::<String>("kind")?.as_str() {
+            "SubGaussian" => Noise::SubGaussian(match fields.take("variances")? {
+                Value::Number(variance) => Variances::common(variance)?,
+                Value::Numbers(each) => Variances::per_arm(&each)?,
+                _ => return Err(invalid!("variances must be numbers")),
+            }),
+            "Bounded" => {
+                let (low, high) = Noise::bounded(fields.get("low")?, fields.get("high")?)?.range();
+                Noise::Bounded { low, high, clip: fields.get("clip")? }
+            }
+            "BernoulliNoise" => Noise::Bernoulli,
+            "PoissonNoise" => Noise::Poisson,
+            "ExponentialNoise" => Noise::Exponential,
+            "UnknownVariance" => Noise::UnknownVariance,
+            other => return Err(invalid!("there is no noise called {other:?}")),
+        })
     }
 }

@@ -1,19 +1,47 @@
 //! The question put to a method.
 
 use super::caps::{MAX_PULLS, check_arm_count};
+use super::fields::Fields;
 use super::noise::Noise;
 use super::variances::Variances;
 use crate::Result;
-use serde::{Deserialize, Serialize};
 
 /// Find `m` arms within `epsilon` of the m-th best, except with probability `delta`.
-/// The fields are part of the file format.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Goal {
     pub m: usize,
+    /// Zero under [`Budget::Exactly`].
     pub epsilon: f64,
     pub delta: f64,
     pub minimize: bool,
+    pub budget: Budget,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Budget {
+    Unlimited,
+    /// Prove epsilon, but give up after this many pulls.
+    AtMost(u64),
+    /// Spend this many pulls on the best answer, and report the epsilon that they prove.
+    Exactly(u64),
+}
+
+impl Budget {
+    pub fn new(max_pulls: Option<u64>, spends_all: bool) -> Budget {
+        max_pulls
+            .map_or(Budget::Unlimited, if spends_all { Budget::Exactly } else { Budget::AtMost })
+    }
+
+    pub fn pulls(self) -> Option<u64> {
+        match self {
+            Budget::Unlimited => None,
+            Budget::AtMost(pulls) | Budget::Exactly(pulls) => Some(pulls),
+        }
+    }
+
+    pub fn spends_all(self) -> bool {
+        matches!(self, Budget::Exactly(_))
+    }
 }
 
 /// A goal, checked, with all that a learner knows of the arms.
@@ -43,8 +71,40 @@ impl Problem {
             (1e-300..1.0).contains(&delta),
             "delta is {delta:?}; it must be a probability between 0 and 1, at least 1e-300"
         );
+        if let Some(budget) = goal.budget.pulls() {
+            require!(
+                budget >= arms as u64,
+                "max_pulls is {budget} but there are {arms} arms; allow at least one pull of each"
+            );
+        }
         let variances = noise.proxies().map_or_else(|| Variances::common(1.0), Ok)?;
         Ok(Problem { arms, noise, goal, variances })
+    }
+
+    pub fn to_fields(&self) -> Fields {
+        let Goal { m, epsilon, delta, minimize, budget } = self.goal;
+        let fields = fields! {
+            "arms" => self.arms,
+            "noise" => self.noise.to_fields(),
+            "m" => m,
+            "epsilon" => epsilon,
+            "delta" => delta,
+            "minimize" => minimize,
+            "spends_all" => budget.spends_all(),
+        };
+        fields.with_optional("max_pulls", budget.pulls())
+    }
+
+    pub fn from_fields(mut fields: Fields) -> Result<Problem> {
+        let spends_all = fields.take_optional("spends_all")?.unwrap_or(false);
+        let goal = Goal {
+            m: fields.get("m")?,
+            epsilon: fields.get("epsilon")?,
+            delta: fields.get("delta")?,
+            minimize: fields.get("minimize")?,
+            budget: Budget::new(fields.take_optional("max_pulls")?, spends_all),
+        };
+        Problem::new(fields.get("arms")?, Noise::from_fields(fields.take("noise")?)?, goal)
     }
 
     /// Methods maximise the mean times this.

@@ -1,23 +1,57 @@
-//! The data so far: each arm's pulls and mean reward.
+//! The data so far: each arm's pulls, mean reward and centred squares, as columns.
 
-use super::caps::{MAX_MAGNITUDE, MAX_PULLS};
+use super::moments::Moments;
+use super::problem::Problem;
 use crate::Result;
 use crate::numeric::block::Block;
 use crate::numeric::elementary::to_integer;
 use crate::numeric::picks::{Picks, Slot};
 use crate::runtime::memory;
 use crate::runtime::parallel::TILE;
-use serde::{Deserialize, Serialize};
 
+#[derive(Default)]
 pub struct Tally {
     pub pulls: Vec<u64>,
     /// Meaningless, but finite, for an arm with no pulls.
     pub means: Vec<f64>,
+    /// Each arm's sum of squared distances from its mean, or more. Empty unless the noise's bounds
+    /// read them.
+    pub squares: Vec<f64>,
 }
 
 impl Tally {
-    pub fn new(arms: usize) -> Result<Tally> {
-        Ok(Tally { pulls: memory::filled(arms, 0)?, means: memory::filled(arms, 0.0)? })
+    pub fn new(problem: &Problem) -> Result<Tally> {
+        let arms = problem.arms;
+        Ok(Tally {
+            pulls: memory::filled(arms, 0)?,
+            means: memory::filled(arms, 0.0)?,
+            squares: memory::filled(if problem.noise.reads_squares() { arms } else { 0 }, 0.0)?,
+        })
+    }
+
+    pub fn copied(&self) -> Result<Tally> {
+        Ok(Tally {
+            pulls: memory::copied(&self.pulls)?,
+            means: memory::copied(&self.means)?,
+            squares: memory::copied(&self.squares)?,
+        })
+    }
+
+    /// Replaces an arm's data. Rounding must not carry its mean out of `range`.
+    #[inline]
+    pub fn set(&mut self, arm: usize, moments: &Moments, (low, high): (f64, f64)) {
+        (self.pulls[arm], self.means[arm]) = (moments.count, moments.mean().clamp(low, high));
+        if let Some(squares) = self.squares.get_mut(arm) {
+            *squares = moments.squares;
+        }
+    }
+
+    /// For data that were pooled without their squares.
+    pub fn assume_unseen_squares(&mut self, problem: &Problem) {
+        for ((squares, &pulls), &mean) in self.squares.iter_mut().zip(&self.pulls).zip(&self.means)
+        {
+            *squares = problem.noise.unseen_squares(pulls as f64, mean);
+        }
     }
 
     /// The mean times `sign`, for ranking. An arm without data comes last.
@@ -31,7 +65,8 @@ impl Tally {
 
     pub fn tiles(&mut self) -> impl Iterator<Item = TallyTile<'_>> {
         let tiles = self.pulls.chunks_mut(TILE).zip(self.means.chunks_mut(TILE));
-        tiles.map(|(pulls, means)| TallyTile { pulls, means })
+        let squares = self.squares.chunks_mut(TILE).chain(std::iter::repeat_with(Default::default));
+        tiles.zip(squares).map(|((pulls, means), squares)| TallyTile { pulls, means, squares })
     }
 }
 
@@ -39,12 +74,29 @@ impl Tally {
 pub struct TallyTile<'a> {
     pulls: &'a mut [u64],
     means: &'a mut [f64],
+    squares: &'a mut [f64],
 }
 
 impl TallyTile<'_> {
-    /// Adds the `observed` means of `counts` pulls of a block of distinct arms.
-    pub fn record(&mut self, slots: &[Slot], counts: &[f64], observed: &[f64]) {
+    /// Adds the `observed` means of `counts` pulls of a block of distinct arms, and their own
+    /// centred squares if the tally keeps any.
+    pub fn record(
+        &mut self,
+        slots: &[Slot],
+        counts: &[f64],
+        observed: &[f64],
+        squares: Option<&[f64]>,
+    ) {
         let picks = Picks::in_tile(0, slots);
+        if let Some(added) = squares {
+            let (had, before, old) =
+                (picks.of(self.pulls), picks.of(self.means), picks.of(self.squares));
+            let pooled = lanes!([had, before, old, counts, observed, added], |_| {
+                let (had, apart) = (had as f64, observed - before);
+                old + added + apart * apart * (had * counts / (had + counts).max(1.0))
+            });
+            picks.store(&pooled, self.squares);
+        }
         let (pulls, means) = pooled(&picks.of(self.pulls), &picks.of(self.means), counts, observed);
         picks.store(&pulls, self.pulls);
         picks.store(&means, self.means);
@@ -63,34 +115,4 @@ pub fn pooled(
         isa.fma(observed - before, counts / pulls.max(1) as f64, before)
     });
     (pulls, means)
-}
-
-/// Rewards added one by one, with the rounding error carried along so that it does not grow with
-/// their number. The fields are part of the file format.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Sum {
-    pub count: u64,
-    total: f64,
-    error: f64,
-}
-
-impl Sum {
-    /// Adds `count` rewards that come to `sum`, by Knuth's two-sum.
-    #[inline]
-    pub fn add(&mut self, count: u64, sum: f64) {
-        let total = self.total + sum;
-        let absorbed = total - self.total;
-        self.error += (self.total - (total - absorbed)) + (sum - absorbed);
-        (self.count, self.total) = (self.count + count, total);
-    }
-
-    #[inline]
-    pub fn mean(&self) -> f64 {
-        (self.total + self.error) / self.count.max(1) as f64
-    }
-
-    pub fn is_plausible(&self) -> bool {
-        self.count <= 2 * MAX_PULLS
-            && self.total.abs() + self.error.abs() <= 2.0 * MAX_MAGNITUDE * self.count as f64
-    }
 }

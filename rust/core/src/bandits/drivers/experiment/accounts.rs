@@ -3,7 +3,10 @@
 use super::ledger::Books;
 use crate::Result;
 use crate::bandits::model::batch::Order;
-use crate::bandits::model::tally::Sum;
+use crate::bandits::model::caps::{MAX_PULLS, check_saved_arms};
+use crate::bandits::model::data::Reads;
+use crate::bandits::model::fields::Fields;
+use crate::bandits::model::moments::Moments;
 use crate::runtime::memory;
 use std::collections::VecDeque;
 
@@ -11,9 +14,8 @@ use std::collections::VecDeque;
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
 pub struct Account {
-    pub all: Sum,
-    /// The data that count toward this round.
-    pub fresh: Sum,
+    pub all: Moments,
+    is_heard: bool,
     pub owed: u64,
     /// Tickets that may yet be counted.
     pub outstanding: u64,
@@ -27,6 +29,8 @@ impl Account {
 
 pub struct Accounts {
     pub arms: Vec<Account>,
+    /// The data that count toward this round, if the method reads them apart.
+    pub fresh: Vec<Moments>,
     pub total_pulls: u128,
     /// The arms with fresh data.
     pub heard: Vec<u32>,
@@ -43,9 +47,13 @@ pub struct Accounts {
 }
 
 impl Accounts {
-    pub fn new(arms: usize) -> Result<Accounts> {
+    pub fn new(arms: usize, reads: Reads) -> Result<Accounts> {
         Ok(Accounts {
             arms: memory::filled(arms, Account::default())?,
+            fresh: memory::filled(
+                if reads == Reads::Batches { arms } else { 0 },
+                Moments::default(),
+            )?,
             total_pulls: 0,
             heard: Vec::new(),
             plan: Order::default(),
@@ -60,7 +68,10 @@ impl Accounts {
     /// Starts a round, once nothing is owed to the last.
     pub fn open_round(&mut self, plan: Order, first_fresh_ticket: u64) {
         for arm in self.heard.drain(..) {
-            self.arms[arm as usize].fresh = Sum::default();
+            self.arms[arm as usize].is_heard = false;
+            if let Some(fresh) = self.fresh.get_mut(arm as usize) {
+                *fresh = Moments::default();
+            }
         }
         for &(arm, count) in &plan.pulls {
             self.arms[arm as usize].owed = count;
@@ -71,15 +82,17 @@ impl Accounts {
     }
 
     #[inline]
-    pub fn add(&mut self, arm: u32, count: u64, sum: f64, fresh: bool) {
+    pub fn add(&mut self, arm: u32, count: u64, sum: f64, squares: f64, fresh: bool) {
         let account = &mut self.arms[arm as usize];
-        account.all.add(count, sum);
+        account.all.add(count, sum, squares);
         self.total_pulls += u128::from(count);
         if fresh && count > 0 {
-            if account.fresh.count == 0 {
+            if !std::mem::replace(&mut account.is_heard, true) {
                 self.heard.push(arm);
             }
-            account.fresh.add(count, sum);
+            if let Some(fresh) = self.fresh.get_mut(arm as usize) {
+                fresh.add(count, sum, squares);
+            }
             let paid = count.min(account.owed);
             account.owed -= paid;
             self.owed -= u128::from(paid);
@@ -124,6 +137,59 @@ impl Accounts {
     }
 }
 
+impl Accounts {
+    /// Adds the fields `data` and `round`.
+    pub fn save(&self, fields: Fields) -> Fields {
+        let mut heard = self.heard.clone();
+        heard.sort_unstable();
+        let round = fields! {
+            "arms" => Vec::from_iter(self.plan.pulls.iter().map(|pulls| pulls.0)),
+            "counts" => Vec::from_iter(self.plan.pulls.iter().map(|pulls| pulls.1)),
+            "owed" => Vec::from_iter(self.arms.iter().map(|account| account.owed)),
+            "heard" => heard,
+            "data" => Moments::to_fields(self.fresh.iter().copied()),
+            "queue" => Vec::from(self.queue.clone()),
+            "surplus_turn" => self.surplus_turn,
+            "first_fresh_ticket" => self.first_fresh_ticket,
+        };
+        let data = Moments::to_fields(self.arms.iter().map(|account| account.all));
+        fields.with("data", data).with("round", round)
+    }
+
+    /// Fills new accounts, short of their outstanding tickets.
+    pub fn restore(&mut self, fields: &mut Fields) -> Result<()> {
+        let (arms, mut round) = (self.arms.len(), fields.take::<Fields>("round")?);
+        let (planned, heard): (Vec<u32>, Vec<u32>) = (round.take("arms")?, round.take("heard")?);
+        let counts: Vec<u64> = round.take_column("counts", planned.len())?;
+        let (owed, queue): (Vec<u64>, Vec<u32>) =
+            (round.take_column("owed", arms)?, round.take("queue")?);
+        check_saved_arms(&planned, arms)?;
+        check_saved_arms(&heard, arms)?;
+        let plan = Order { pulls: planned.into_iter().zip(counts).collect() };
+        self.open_round(plan, round.get("first_fresh_ticket")?);
+        let all = Moments::from_fields(fields.take("data")?, arms)?;
+        self.total_pulls = all.iter().map(|arm| u128::from(arm.count)).sum();
+        self.owed = owed.iter().map(|&owed| u128::from(owed)).sum();
+        for ((account, all), owed) in self.arms.iter_mut().zip(all).zip(owed) {
+            (account.all, account.owed) = (all, owed);
+        }
+        if !self.fresh.is_empty() {
+            self.fresh = Moments::from_fields(round.take("data")?, arms)?;
+        }
+        heard.iter().for_each(|&arm| self.arms[arm as usize].is_heard = true);
+        (self.heard, self.queue, self.surplus_turn) =
+            (heard, queue.into(), round.get("surplus_turn")?);
+        require!(
+            self.queue.iter().all(|&arm| (arm as usize) < arms)
+                && self.plan.pulls.iter().all(|(_, count)| (1..=MAX_PULLS).contains(count))
+                && self.surplus_turn < self.plan.pulls.len().max(1)
+                && self.owed <= self.planned,
+            "its round does not add up"
+        );
+        Ok(())
+    }
+}
+
 /// `part / whole` of `size`, rounded up.
 fn share(part: u64, whole: u128, size: u64) -> u64 {
     (u128::from(part) * u128::from(size)).div_ceil(whole).try_into().unwrap_or(u64::MAX)
@@ -132,7 +198,7 @@ fn share(part: u64, whole: u128, size: u64) -> u64 {
 impl Books for Accounts {
     #[inline]
     fn count(&mut self, arm: u32, ticket: u64, reward: f64) {
-        self.add(arm, 1, reward, ticket >= self.first_fresh_ticket);
+        self.add(arm, 1, reward, 0.0, ticket >= self.first_fresh_ticket);
         self.write_off(arm, 1);
     }
 

@@ -4,9 +4,9 @@
 //! earlier ticket is held back, so how fast an answer comes cannot decide whether it is counted.
 
 use crate::Result;
+use crate::bandits::model::fields::Fields;
 use crate::numeric::select;
 use crate::runtime::memory;
-use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 
 /// How far an answer may run ahead of the oldest open ticket of its arm and batch.
@@ -17,9 +17,8 @@ const NONE: usize = usize::MAX;
 const UNANSWERED: f64 = f64::NAN;
 pub const RELEASED: f64 = f64::INFINITY;
 
-/// Consecutive tickets of one arm. The fields are part of the file format: do not change them.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct TicketRange {
+/// Consecutive tickets of one arm.
+struct TicketRange {
     arm: u32,
     /// The first ticket not yet counted or skipped.
     next: u64,
@@ -210,18 +209,33 @@ impl Ledger {
         Ok(self.runs.iter().flat_map(open).unzip())
     }
 
-    pub fn save(&self) -> Vec<TicketRange> {
-        self.runs.iter().filter(|run| run.next < run.end).cloned().collect()
+    pub fn to_fields(&self) -> Fields {
+        let open = || self.runs.iter().filter(|run| run.next < run.end);
+        fields! {
+            "issued" => self.issued,
+            "arms" => Vec::from_iter(open().map(|run| run.arm)),
+            "starts" => Vec::from_iter(open().map(|run| run.next)),
+            "ends" => Vec::from_iter(open().map(|run| run.end)),
+            "held_counts" => Vec::from_iter(open().map(|run| run.held.len() as u64)),
+            "held" => Vec::from_iter(open().flat_map(|run| &run.held).copied()),
+        }
     }
 
     /// Fills a new ledger, and tells `outstanding` how many tickets of an arm may yet be counted.
     pub fn restore(
         &mut self,
-        (runs, issued): (Vec<TicketRange>, u64),
+        mut saved: Fields,
         admits: impl Fn(f64) -> bool,
         mut outstanding: impl FnMut(u32, u64),
     ) -> Result<()> {
-        for run in runs {
+        let (issued, arms): (u64, Vec<u32>) = (saved.get("issued")?, saved.take("arms")?);
+        require!(issued <= i64::MAX as u64, "its tickets are out of order");
+        let mut column = |name| saved.take_column::<u64>(name, arms.len());
+        let (starts, ends, lengths) = (column("starts")?, column("ends")?, column("held_counts")?);
+        let mut held = saved.take::<Vec<f64>>("held")?.into_iter();
+        for (at, &arm) in arms.iter().enumerate() {
+            let held = held.by_ref().take(lengths[at] as usize).collect();
+            let run = TicketRange { arm, next: starts[at], end: ends[at], held };
             let known = |held: &f64| !held.is_nan();
             let is_oldest = self.ends.get(run.arm as usize).map(|ends| ends.0 == NONE);
             require!(

@@ -1,18 +1,19 @@
 //! The driver for real trials, where pulls are handed out and their rewards come back later.
 
 mod accounts;
-mod file;
 mod ledger;
+mod saved;
 mod shuffle;
 mod tell;
 
 pub use shuffle::shuffled_tickets;
 
 use crate::Result;
-use crate::bandits::drivers::identify::{Evidence, Identification};
-use crate::bandits::methods::machine::{Machine, Method};
-use crate::bandits::methods::sequential::BYTES_AN_ARM;
+use crate::bandits::drivers::outcome::{Evidence, Identification};
+use crate::bandits::methods::Method;
+use crate::bandits::methods::registry::MethodSpec;
 use crate::bandits::model::batch::{Order, Request};
+use crate::bandits::model::data::{Data, Reads};
 use crate::bandits::model::problem::Problem;
 use crate::bandits::model::tally::Tally;
 use crate::bandits::model::verdict::{Ending, Verdict};
@@ -29,19 +30,19 @@ const CHECK_RATE: u128 = 64;
 /// halfway cannot be resumed.
 pub struct Experiment {
     problem: Problem,
-    method: Method,
+    spec: MethodSpec,
     state: State,
     accounts: Accounts,
     ledger: Ledger,
     /// A copy of the accounts, brought up to date when the method is to read it.
-    tally: Tally,
+    data: Data,
     rounds: u64,
     /// The total pulls when the stop was last tested.
     checked_at: u128,
 }
 
 enum State {
-    Running(Box<Machine>),
+    Running(Box<dyn Method>),
     Stopped(Verdict),
 }
 
@@ -61,19 +62,18 @@ pub struct Batch {
 }
 
 impl Experiment {
-    pub fn new(problem: Problem, method: Method) -> Result<Experiment> {
-        // A sequential method plans large batches on a second copy of itself.
-        let bytes = 240 + if matches!(method, Method::Sequential(_)) { BYTES_AN_ARM } else { 0 };
-        memory::require_room(problem.arms as u128 * bytes, "an experiment with so many arms")?;
+    pub fn new(problem: Problem, spec: MethodSpec) -> Result<Experiment> {
+        memory::require_room(problem.arms as u128 * 240, "an experiment with so many arms")?;
+        let method = spec.start(&problem)?;
         let mut experiment = Experiment {
-            state: State::Running(Box::new(Machine::new(method, &problem)?)),
-            accounts: Accounts::new(problem.arms)?,
+            accounts: Accounts::new(problem.arms, method.reads())?,
+            state: State::Running(method),
             ledger: Ledger::new(problem.arms)?,
-            tally: Tally::new(problem.arms)?,
+            data: Data { tally: Tally::new(&problem)? },
             rounds: 0,
             checked_at: 0,
             problem,
-            method,
+            spec,
         };
         experiment.open_round()?;
         Ok(experiment)
@@ -83,8 +83,8 @@ impl Experiment {
         &self.problem
     }
 
-    pub fn method(&self) -> Method {
-        self.method
+    pub fn method(&self) -> &MethodSpec {
+        &self.spec
     }
 
     pub fn total_pulls(&self) -> u128 {
@@ -103,7 +103,8 @@ impl Experiment {
     pub fn is_done(&mut self) -> Result<bool> {
         self.advance()?;
         let unchecked = self.accounts.total_pulls - self.checked_at;
-        let pools = matches!(&self.state, State::Running(machine) if machine.pools_data());
+        let pools =
+            matches!(&self.state, State::Running(method) if method.reads() == Reads::Totals);
         if pools && unchecked * CHECK_RATE >= self.problem.arms as u128 {
             self.verdict()?;
         }
@@ -134,18 +135,16 @@ impl Experiment {
         Ok(Batch { first_ticket, pulls })
     }
 
-    /// A sequential method's round names an arm or two, so its proportions are no guide to a large
-    /// batch. Once every arm has data, the method plans that batch itself.
+    /// Once every arm has data, a method with tiny rounds plans a large batch itself.
     fn plan_ahead(&mut self, size: u64) -> Result<Option<Order>> {
-        if !matches!(self.method, Method::Sequential(_)) {
+        if !matches!(&self.state, State::Running(method) if method.plans_ahead()) {
             return Ok(None);
         }
         (0..self.problem.arms as u32).for_each(|arm| self.copy_to_tally(arm));
-        let State::Running(machine) = &self.state else { return Ok(None) };
-        match &**machine {
-            Machine::Sequential(run) if !self.tally.pulls.contains(&0) => {
+        match &self.state {
+            State::Running(method) if !self.data.tally.pulls.contains(&0) => {
                 let pending = |arm: usize| self.accounts.arms[arm].outstanding;
-                run.plan_ahead(&self.problem, &self.tally, pending, size).map(Some)
+                method.plan_ahead(&self.problem, &self.data.tally, &pending, size)
             }
             _ => Ok(None),
         }
@@ -154,10 +153,7 @@ impl Experiment {
     pub fn result(&mut self) -> Result<Identification> {
         self.advance()?;
         let verdict = self.verdict()?;
-        let tally = Tally {
-            pulls: memory::copied(&self.tally.pulls)?,
-            means: memory::copied(&self.tally.means)?,
-        };
+        let tally = self.data.tally.copied()?;
         let (total_pulls, rounds) = (self.accounts.total_pulls, self.rounds);
         Ok(Identification { verdict, evidence: Evidence::Pooled(tally), total_pulls, rounds })
     }
@@ -166,9 +162,9 @@ impl Experiment {
     fn verdict(&mut self) -> Result<Verdict> {
         (0..self.problem.arms as u32).for_each(|arm| self.copy_to_tally(arm));
         self.checked_at = self.accounts.total_pulls;
-        let verdict = match &self.state {
+        let verdict = match &mut self.state {
             State::Stopped(verdict) => return Ok(verdict.clone()),
-            State::Running(machine) => machine.verdict(&self.problem, &self.tally)?,
+            State::Running(method) => method.verdict(&self.problem, &self.data)?,
         };
         if verdict.ending != Ending::Unfinished {
             self.state = State::Stopped(verdict.clone());
@@ -177,9 +173,8 @@ impl Experiment {
     }
 
     fn copy_to_tally(&mut self, arm: u32) {
-        let (sum, (low, high)) = (self.accounts.arms[arm as usize].all, self.problem.noise.range());
-        self.tally.pulls[arm as usize] = sum.count;
-        self.tally.means[arm as usize] = sum.mean().clamp(low, high);
+        let all = &self.accounts.arms[arm as usize].all;
+        self.data.tally.set(arm as usize, all, self.problem.noise.range());
     }
 
     /// Tells the method each round that has all its data.
@@ -187,23 +182,24 @@ impl Experiment {
         while self.accounts.owed == 0 && matches!(self.state, State::Running(_)) {
             (0..self.accounts.heard.len())
                 .for_each(|at| self.copy_to_tally(self.accounts.heard[at]));
-            let Experiment { problem, state: State::Running(machine), accounts, tally, .. } = self
+            let Experiment { problem, state: State::Running(method), accounts, data, .. } = self
             else {
                 break;
             };
-            for mut part in machine.ask(problem).into_iter().filter(|part| part.scores.is_some()) {
+            for mut part in method.ask(problem).into_iter().filter(|part| part.scores.is_some()) {
                 for Request { arms, counts, .. } in part.blocks(problem) {
                     let arms = arms.indices();
-                    let (accounts, sign) = (&accounts.arms, problem.sign());
+                    let (accounts, sign) = (&*accounts, problem.sign());
                     let scores = lanes!([arms, counts], |_| {
-                        let account = &accounts[arms as usize];
-                        sign * if counts > 0.0 { account.fresh } else { account.all }.mean()
+                        let (all, fresh) =
+                            (accounts.arms[arms as usize].all, accounts.fresh[arms as usize]);
+                        sign * if counts > 0.0 { fresh } else { all }.mean()
                     });
                     part.scores.iter_mut().for_each(|buffer| buffer.extend(&scores));
                 }
             }
             let heard = by_tile(accounts.heard.iter().copied(), problem.arms);
-            machine.tell(problem, tally, Some(&Vec::from_iter(heard.iter().map(Vec::as_slice))))?;
+            method.tell(problem, data, Some(&Vec::from_iter(heard.iter().map(Vec::as_slice))))?;
             self.rounds += u64::from(self.accounts.planned > 0);
             self.checked_at = self.accounts.total_pulls;
             self.open_round()?;
@@ -213,10 +209,11 @@ impl Experiment {
 
     fn open_round(&mut self) -> Result<()> {
         match &mut self.state {
-            State::Running(machine) if !machine.has_stopped() => {
+            State::Running(method) if !method.has_stopped() => {
                 // A ticket from an earlier round may have come back late because of its value.
-                let first_fresh_ticket = if machine.pools_data() { 0 } else { self.ledger.issued };
-                let plan = Order::of(&machine.ask(&self.problem), &self.problem);
+                let first_fresh_ticket =
+                    if method.reads() == Reads::Totals { 0 } else { self.ledger.issued };
+                let plan = Order::of(&method.ask(&self.problem), &self.problem);
                 self.accounts.open_round(plan, first_fresh_ticket);
             }
             _ => {

@@ -29,6 +29,7 @@ impl Experiment {
         self.check_arms(arms)?;
         self.check_rewards(rewards)?;
         self.check_room(arms, |_| 1)?;
+        let rewards = &*self.problem.noise.cut_to_range(rewards)?;
         let entries = arms.iter().zip(rewards).map(|(&arm, &reward)| (arm as u32, reward));
         if self.problem.arms <= TILE || arms.len() <= TILE {
             entries.for_each(|(arm, reward)| self.take(arm, 1, reward));
@@ -67,6 +68,7 @@ impl Experiment {
     pub fn tell_tickets(&mut self, tickets: &[i64], rewards: &[f64]) -> Result<()> {
         check_lengths(&[("tickets", tickets.len()), ("rewards", rewards.len())])?;
         self.check_rewards(rewards)?;
+        let rewards = self.problem.noise.cut_to_range(rewards)?;
         self.ledger.settle(tickets, |at| rewards[at], &mut self.accounts)
     }
 
@@ -81,7 +83,10 @@ impl Experiment {
 
     #[inline]
     fn take(&mut self, arm: u32, count: u64, sum: f64) {
-        self.accounts.add(arm, count, sum, true);
+        let noise = &self.problem.noise;
+        let squares =
+            if count > 1 { noise.unseen_squares(count as f64, sum / count as f64) } else { 0.0 };
+        self.accounts.add(arm, count, sum, squares, true);
         if self.accounts.arms[arm as usize].outstanding > 0 {
             self.ledger.retire(arm, count, &mut self.accounts);
         }

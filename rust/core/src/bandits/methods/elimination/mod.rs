@@ -5,11 +5,14 @@ mod active_arms;
 mod saved;
 mod schedule;
 
-pub use saved::SavedElimination;
 pub use schedule::{Quota, Schedule, ScheduleRules};
 
+use super::ladder::Ladder;
+use super::{Method, SavedState};
 use crate::Result;
 use crate::bandits::model::batch::Part;
+use crate::bandits::model::data::{Data, Reads};
+use crate::bandits::model::fields::Fields;
 use crate::bandits::model::problem::Problem;
 use crate::bandits::model::tally::{Tally, pooled};
 use crate::bandits::model::verdict::{Ending, Verdict};
@@ -38,8 +41,12 @@ enum Stage {
     Done,
 }
 
+pub fn start(schedule: Schedule, problem: &Problem) -> Result<Box<dyn Method>> {
+    Ok(Box::new(Elimination::new(schedule, problem)?))
+}
+
 impl Elimination {
-    pub fn new(schedule: Schedule, problem: &Problem) -> Result<Self> {
+    fn new(schedule: Schedule, problem: &Problem) -> Result<Self> {
         let plan = ScheduleRules::new(schedule, problem)?;
         let active = ActiveArms::of(problem, every_slot(problem.arms), plan.grouping(problem))?;
         let retired = vec![Vec::new(); active.tiles().len()];
@@ -59,28 +66,8 @@ impl Elimination {
         }
     }
 
-    pub fn ask(&mut self, problem: &Problem) -> Vec<Part<'_>> {
-        self.active.parts(self.quota(problem))
-    }
-
-    pub fn tell(&mut self, problem: &Problem) -> Result<()> {
-        let (quota, halving) = (self.quota(problem), self.stage == Stage::Halving);
-        let best = self.active.best(|group, size| match halving {
-            true => self.plan.survivors(problem, self.level, group, size),
-            false => problem.goal.m,
-        })?;
-        self.past.push((std::mem::replace(&mut self.active, best), quota));
-        self.level += u32::from(halving);
-        self.stage = if halving { self.retire_finished_groups(problem)? } else { Stage::Done };
-        Ok(())
-    }
-
-    pub fn has_stopped(&self) -> bool {
-        self.stage == Stage::Done
-    }
-
     /// Of a run that has stopped.
-    pub fn verdict(&self, problem: &Problem) -> Verdict {
+    fn final_verdict(&self, problem: &Problem) -> Verdict {
         let epsilon = if self.active.size() == problem.arms { 0.0 } else { problem.goal.epsilon };
         Verdict {
             selected: from_tiles(self.active.tiles()).collect(),
@@ -91,7 +78,7 @@ impl Elimination {
 
     /// The verdict in the order of the means that [`Elimination::tally`] gives, without pooling
     /// the other arms' data.
-    pub fn ranked_verdict(&self, problem: &Problem) -> Result<Verdict> {
+    fn ranked_verdict(&self, problem: &Problem) -> Result<Verdict> {
         let tiles = self.active.tiles().enumerate().filter(|(_, slots)| !slots.is_empty());
         let scored = parallel::map(tiles, self.active.size(), |(tile, slots)| {
             let mut scored = Vec::with_capacity(slots.len());
@@ -114,13 +101,7 @@ impl Elimination {
             }
             Ok(scored)
         })?;
-        Ok(Verdict { selected: best_first(scored.concat())?, ..self.verdict(problem) })
-    }
-
-    /// How many arms will still have had no pull after the next batch.
-    pub fn unpulled(&self, problem: &Problem) -> usize {
-        let first = self.past.first().map_or(&self.active, |(active, _)| active);
-        if self.stage == Stage::Halving { problem.arms - first.size() } else { 0 }
+        Ok(Verdict { selected: best_first(scored.concat())?, ..self.final_verdict(problem) })
     }
 
     /// When the last group has been halved enough, the survivors of all meet in the final.
@@ -146,18 +127,83 @@ impl Elimination {
     }
 
     /// The rounds told so far, pooled by arm.
-    pub fn tally(&self, problem: &Problem) -> Result<Tally> {
-        let (mut tally, sign) = (Tally::new(problem.arms)?, problem.sign());
+    fn tally(&self, problem: &Problem) -> Result<Tally> {
+        let (mut tally, sign) = (Tally::new(problem)?, problem.sign());
         for (active, quota) in &self.past {
             let tiles = active.tiles().zip(active.scores()).zip(tally.tiles()).enumerate();
             parallel::map(tiles, active.size(), |(tile, ((arms, scores), mut tally))| {
                 for (arms, scores) in arms.chunks(BLOCK).zip(scores.chunks(BLOCK)) {
                     let counts = quota.counts(&problem.variances.of(Picks::in_tile(tile, arms)));
-                    tally.record(arms, &counts, &lanes!([scores], |_| sign * scores));
+                    tally.record(arms, &counts, &lanes!([scores], |_| sign * scores), None);
                 }
                 Ok(())
             })?;
         }
+        tally.assume_unseen_squares(problem);
         Ok(tally)
+    }
+}
+
+impl Method for Elimination {
+    fn reads(&self) -> Reads {
+        Reads::Batches
+    }
+
+    fn ask(&mut self, problem: &Problem) -> Vec<Part<'_>> {
+        self.active.parts(self.quota(problem))
+    }
+
+    fn tell(&mut self, problem: &Problem, _: &Data, _: Option<&[&[Slot]]>) -> Result<()> {
+        let (quota, halving) = (self.quota(problem), self.stage == Stage::Halving);
+        let best = self.active.best(|group, size| match halving {
+            true => self.plan.survivors(problem, self.level, group, size),
+            false => problem.goal.m,
+        })?;
+        self.past.push((std::mem::replace(&mut self.active, best), quota));
+        self.level += u32::from(halving);
+        self.stage = if halving { self.retire_finished_groups(problem)? } else { Stage::Done };
+        Ok(())
+    }
+
+    fn has_stopped(&self) -> bool {
+        self.stage == Stage::Done
+    }
+
+    fn verdict(&mut self, problem: &Problem, data: &Data) -> Result<Verdict> {
+        if !self.has_stopped() {
+            // Half a schedule proves nothing, but its data do. Accepting that as a second way to
+            // stop would spend delta twice.
+            let interim = Ladder::judge_data(problem, &data.tally)?;
+            return Ok(Verdict { ending: Ending::Unfinished, ..interim });
+        }
+        match data.tally.pulls.is_empty() {
+            true => self.ranked_verdict(problem),
+            false => self.final_verdict(problem).ranked(problem, &data.tally),
+        }
+    }
+
+    fn answer(&mut self, problem: &Problem, data: &Data) -> Result<(Vec<u32>, Ending)> {
+        let verdict = match self.has_stopped() {
+            true => self.final_verdict(problem),
+            false => self.verdict(problem, data)?,
+        };
+        Ok((verdict.selected, verdict.ending))
+    }
+
+    fn save(&self) -> SavedState {
+        SavedState { proof: self.progress(), tuning: Fields::default() }
+    }
+
+    fn restore_proof(&mut self, problem: &Problem, proof: Fields) -> Result<()> {
+        self.set_progress(problem, proof)
+    }
+
+    fn pool_batches(&self, problem: &Problem) -> Result<Option<Tally>> {
+        self.tally(problem).map(Some)
+    }
+
+    fn arms_left_unpulled(&self, problem: &Problem) -> usize {
+        let first = self.past.first().map_or(&self.active, |(active, _)| active);
+        if self.stage == Stage::Halving { problem.arms - first.size() } else { 0 }
     }
 }

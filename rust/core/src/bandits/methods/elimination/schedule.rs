@@ -6,11 +6,9 @@ pub use crate::bandits::model::quota::Quota;
 use crate::numeric::elementary::at_least;
 use crate::numeric::select;
 use crate::runtime::memory;
-use serde::{Deserialize, Serialize};
 use std::f64::consts::LN_2;
 
-/// Part of the file format: add new ones at the end.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Schedule {
     /// Lemma 7.
     WNElim,
@@ -52,6 +50,7 @@ pub struct ScheduleRules {
 impl ScheduleRules {
     pub fn new(schedule: Schedule, problem: &Problem) -> Result<ScheduleRules> {
         let goal = problem.goal;
+        problem.noise.family()?;
         require!(
             problem.noise.proxies().is_some(),
             "{schedule:?} needs sub-Gaussian or bounded rewards; for these use method=Ladder()"

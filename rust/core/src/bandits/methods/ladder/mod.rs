@@ -11,17 +11,18 @@ mod slots;
 mod sweep;
 mod top_candidates;
 
-pub use saved::SavedLadder;
-
+use super::{Method, SavedState};
 use crate::Result;
 use crate::bandits::model::batch::Part;
 use crate::bandits::model::caps::pull_cap;
+use crate::bandits::model::data::{Data, Reads};
+use crate::bandits::model::fields::Fields;
 use crate::bandits::model::problem::Problem;
 use crate::bandits::model::tally::Tally;
 use crate::bandits::model::verdict::{Ending, Verdict};
 use crate::numeric::block::BLOCK;
 use crate::numeric::compress::compress;
-use crate::numeric::picks::Slot;
+use crate::numeric::picks::{Slot, every_slot};
 use crate::runtime::{memory, parallel};
 use leaders::{Leaders, proved_epsilon};
 use plan::{Challenge, RoundPlan};
@@ -43,8 +44,12 @@ pub struct Ladder {
     ending: Option<Ending>,
 }
 
+pub fn start(settings: &Fields, problem: &Problem) -> Result<Box<dyn Method>> {
+    Ok(Box::new(Ladder::new(problem, settings.get("independent")?)?))
+}
+
 impl Ladder {
-    pub fn new(problem: &Problem, independent: bool) -> Result<Ladder> {
+    fn new(problem: &Problem, independent: bool) -> Result<Ladder> {
         problem.check_interval_pulls()?;
         let bytes = 64 * problem.arms as u128 + 192 * problem.goal.m as u128;
         memory::require_room(bytes, "the ladder on so many arms")?;
@@ -62,19 +67,31 @@ impl Ladder {
         })
     }
 
-    pub fn ask(&self) -> Vec<Part<'_>> {
+    /// What any data prove, however they were collected and even if the arms are dependent.
+    pub fn judge_data(problem: &Problem, tally: &Tally) -> Result<Verdict> {
+        let rules = Rules::new(problem, false)?;
+        let judge = Judge { problem, tally, rules: &rules };
+        Leaders::none(problem.arms).interim_verdict(judge)?.ranked(problem, tally)
+    }
+}
+
+impl Method for Ladder {
+    fn reads(&self) -> Reads {
+        Reads::Totals
+    }
+
+    fn ask(&mut self, _: &Problem) -> Vec<Part<'_>> {
         self.plan.parts()
     }
 
-    /// `heard` lists by tile the arms with new data, if they are not just those asked for.
-    pub fn tell(
-        &mut self,
-        problem: &Problem,
-        tally: &Tally,
-        heard: Option<&[&[Slot]]>,
-    ) -> Result<()> {
-        let judge = Judge { problem, tally, rules: &self.rules };
-        self.leaders.promote(judge, heard.unwrap_or(&self.plan.contenders(problem.goal.m)))?;
+    fn tell(&mut self, problem: &Problem, data: &Data, heard: Option<&[&[Slot]]>) -> Result<()> {
+        let judge = Judge { problem, tally: &data.tally, rules: &self.rules };
+        let changed = match heard {
+            _ if self.leaders.arms().next().is_none() => &every_slot(problem.arms),
+            Some(heard) => heard,
+            None => &self.plan.contenders(problem.goal.m),
+        };
+        self.leaders.promote(judge, changed)?;
         self.ending = match challenge(judge, &self.leaders, &mut self.rivals, &self.plan)? {
             None => Some(Ending::Proved),
             Some(challenge) => {
@@ -86,30 +103,40 @@ impl Ladder {
         Ok(())
     }
 
-    pub fn has_stopped(&self) -> bool {
+    fn has_stopped(&self) -> bool {
         self.ending.is_some()
     }
 
-    /// The answer as things stand. It looks at every arm, and changes nothing.
-    pub fn verdict(&self, problem: &Problem, tally: &Tally) -> Result<Verdict> {
+    /// It looks at every arm, and changes nothing.
+    fn verdict(&mut self, problem: &Problem, data: &Data) -> Result<Verdict> {
+        let tally = &data.tally;
         let judge = Judge { problem, tally, rules: &self.rules };
         if self.ending == Some(Ending::Proved) {
             let selected: Vec<u32> = self.leaders.arms().collect();
             let epsilon =
                 proved_epsilon(judge, &selected, self.leaders.bar)?.min(problem.goal.epsilon);
-            return Ok(Verdict { selected, epsilon, ending: Ending::Proved });
+            return Verdict { selected, epsilon, ending: Ending::Proved }.ranked(problem, tally);
         }
         let mut verdict = self.leaders.clone().interim_verdict(judge)?;
         if verdict.ending == Ending::Unfinished {
             verdict.ending = self.ending.unwrap_or(Ending::Unfinished);
         }
-        Ok(verdict)
+        verdict.ranked(problem, tally)
     }
 
-    /// What any data prove, however they were collected and even if the arms are dependent.
-    pub fn judge_data(problem: &Problem, tally: &Tally) -> Result<Verdict> {
-        let rules = Rules::new(problem, false)?;
-        Leaders::none(problem.arms).interim_verdict(Judge { problem, tally, rules: &rules })
+    fn answer(&mut self, problem: &Problem, data: &Data) -> Result<(Vec<u32>, Ending)> {
+        if self.ending == Some(Ending::Proved) {
+            return Ok((self.leaders.arms().collect(), Ending::Proved));
+        }
+        self.verdict(problem, data).map(|verdict| (verdict.selected, verdict.ending))
+    }
+
+    fn save(&self) -> SavedState {
+        SavedState { proof: Fields::default(), tuning: self.tuning() }
+    }
+
+    fn restore_tuning(&mut self, problem: &Problem, tuning: Fields) -> Result<()> {
+        self.set_tuning(problem, tuning)
     }
 }
 

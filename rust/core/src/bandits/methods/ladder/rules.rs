@@ -37,7 +37,7 @@ impl Rules {
         let floor = problem.variances.capping_floor(problem.arms, m)?;
         levels.push(Level { rank: m, risk: Risk::weighted(rest * delta, problem, floor) });
         Ok(Rules {
-            bounds: Bounds::new(&problem.noise, goal.epsilon, problem.sign()),
+            bounds: Bounds::new(&problem.noise, goal.epsilon, problem.sign())?,
             lower: Risk::weighted(0.2 * delta, problem, 0.0),
             levels,
         })

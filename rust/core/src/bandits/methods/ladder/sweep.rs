@@ -148,7 +148,8 @@ pub fn scores(judge: Judge, stats: &Stats) -> Block {
     let (of_proxy, of_mean, of_square) = match judge.problem.noise {
         Noise::Poisson => (0.0, 1.0, 0.0),
         Noise::Exponential => (0.0, 0.0, 1.0),
-        _ => (1.0, 0.0, 0.0),
+        Noise::SubGaussian(_) | Noise::Bounded { .. } | Noise::Bernoulli => (1.0, 0.0, 0.0),
+        Noise::UnknownVariance => unreachable!("the ladder has no bounds for it"),
     };
     let (sign, pulls, mean, proxy) =
         (judge.problem.sign(), &stats.pulls, &stats.means, &stats.variances);

@@ -13,7 +13,7 @@ const WORK: u64 = 1 << 24;
 impl Sequential {
     /// Where the method would send `size` more pulls if every reward matched its arm's mean so far.
     /// `tally` has data for every arm, and `pending` gives an arm's pulls that are yet to count.
-    pub fn plan_ahead(
+    pub(super) fn rehearse(
         &self,
         problem: &Problem,
         tally: &Tally,
@@ -21,7 +21,7 @@ impl Sequential {
         size: u64,
     ) -> Result<Order> {
         let mut twin = Sequential::new(self.settings, problem)?;
-        twin.restore(problem, self.save())?;
+        twin.set_tuning(problem, self.tuning())?;
         let means =
             Vec::from_iter((0..problem.arms).map(|arm| self.expected_mean(problem, tally, arm)));
         for (arm, &mean) in means.iter().enumerate() {
@@ -67,7 +67,7 @@ impl Sequential {
         let margin = 0.5 * self.record.unit / (tally.pulls[arm] + 1) as f64;
         match self.record.family {
             Some(Family::Bernoulli | Family::Poisson) => mean.max(low + margin).min(high - margin),
-            _ => mean,
+            Some(Family::Exponential) | None => mean,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Methods that choose again after every pull or two. Each is a sampling rule, a stopping rule and
 //! a threshold.
 //!
-//! Apart from what [`SavedSequential`] holds, their state is a function of the data alone, not of
+//! Apart from what `saved.rs` keeps, their state is a function of the data alone, not of
 //! the order in which it came. A saved experiment resumes exactly because of that.
 
 mod ahead;
@@ -9,28 +9,33 @@ mod record;
 mod sampling;
 mod saved;
 mod settings;
+mod single_pulls;
 mod stopping;
 mod tree;
 mod verdict;
 
-pub use saved::SavedSequential;
-pub use settings::{Sampling, Settings, Stopping, Threshold};
+pub use settings::{Sampling, tracking_rule};
 
+use super::{Method, Report, SavedState, Spent};
 use crate::Result;
+use crate::bandits::model::arms::Arms;
 use crate::bandits::model::batch::{Order, Part};
 use crate::bandits::model::caps::pull_cap;
+use crate::bandits::model::data::{Data, Reads};
+use crate::bandits::model::fields::Fields;
 use crate::bandits::model::problem::Problem;
 use crate::bandits::model::tally::Tally;
-use crate::bandits::model::verdict::Ending;
+use crate::bandits::model::verdict::{Ending, Verdict};
 use crate::numeric::picks::Slot;
+use crate::numeric::sorted::from_tiles;
 use crate::runtime::memory;
 use record::Record;
 use sampling::{Sampler, Turn, top_two};
-use settings::Stride;
+use settings::{Settings, Stopping, Stride, Threshold};
 use stopping::Test;
 
 /// Enough for any of the rules.
-pub const BYTES_AN_ARM: u128 = 192;
+const BYTES_AN_ARM: u128 = 192;
 
 pub struct Sequential {
     settings: Settings,
@@ -42,14 +47,18 @@ pub struct Sequential {
     /// Whether the rules have seen every arm.
     has_begun: bool,
     turn: Turn,
-    /// `turn` by tile, for [`Sequential::ask`].
+    /// `turn` by tile, for [`Method::ask`].
     tiles: Vec<(Vec<Slot>, Vec<f64>)>,
     cap: u64,
     ending: Option<Ending>,
 }
 
+pub fn start(sampling: Sampling, given: &Fields, problem: &Problem) -> Result<Box<dyn Method>> {
+    Ok(Box::new(Sequential::new(Settings::read(sampling, given)?, problem)?))
+}
+
 impl Sequential {
-    pub fn new(settings: Settings, problem: &Problem) -> Result<Sequential> {
+    fn new(settings: Settings, problem: &Problem) -> Result<Sequential> {
         settings.check(problem)?;
         let (Settings { sampling, threshold, growth, .. }, goal) = (settings, problem.goal);
         memory::require_room(problem.arms as u128 * BYTES_AN_ARM, "this method on so many arms")?;
@@ -168,25 +177,81 @@ impl Sequential {
     pub fn give_up(&mut self) {
         self.ending = Some(Ending::Capped);
     }
+}
 
-    /// [`Sequential::request`] in the form that all methods share.
-    pub fn ask(&mut self) -> Vec<Part<'_>> {
+impl Method for Sequential {
+    fn reads(&self) -> Reads {
+        Reads::Totals
+    }
+
+    fn ask(&mut self, _: &Problem) -> Vec<Part<'_>> {
         self.tiles = Order { pulls: self.turn.pulls.clone() }.by_tile(self.record.arms());
         Part::of_tiles(&self.tiles)
     }
 
-    /// Observes the arms that were `heard` from, and decides.
-    pub fn tell(&mut self, tally: &Tally, heard: impl Iterator<Item = u32>) -> Result<()> {
+    fn tell(&mut self, _: &Problem, data: &Data, heard: Option<&[&[Slot]]>) -> Result<()> {
+        let tally = &data.tally;
         if !self.has_begun {
             self.record.load(tally)?;
         }
-        heard.for_each(|arm| {
-            self.observe(arm, tally.pulls[arm as usize], tally.means[arm as usize])
-        });
+        let heard: Vec<u32> = match heard {
+            Some(tiles) => from_tiles(tiles.iter().copied()).collect(),
+            None => self.request().iter().map(|&(arm, _)| arm).collect(),
+        };
+        for arm in heard {
+            self.observe(arm, tally.pulls[arm as usize], tally.means[arm as usize]);
+        }
         if let Sampler::Tracking(tracking) = &mut self.sampler {
             // A warm start would carry history that a saved experiment lacks.
             tracking.allocator = Default::default();
         }
         self.decide()
+    }
+
+    fn has_stopped(&self) -> bool {
+        self.ending.is_some()
+    }
+
+    fn verdict(&mut self, problem: &Problem, data: &Data) -> Result<Verdict> {
+        self.judge(problem, &data.tally)?.ranked(problem, &data.tally)
+    }
+
+    fn answer(&mut self, problem: &Problem, data: &Data) -> Result<(Vec<u32>, Ending)> {
+        match self.settled_answer(problem).zip(self.ending) {
+            Some(answer) => Ok(answer),
+            None => self.judge(problem, &data.tally).map(|found| (found.selected, found.ending)),
+        }
+    }
+
+    fn save(&self) -> SavedState {
+        SavedState { proof: Fields::default(), tuning: self.tuning() }
+    }
+
+    fn restore_tuning(&mut self, problem: &Problem, tuning: Fields) -> Result<()> {
+        self.set_tuning(problem, tuning)
+    }
+
+    fn plans_ahead(&self) -> bool {
+        true
+    }
+
+    fn plan_ahead(
+        &self,
+        problem: &Problem,
+        tally: &Tally,
+        pending: &dyn Fn(usize) -> u64,
+        size: u64,
+    ) -> Result<Option<Order>> {
+        self.rehearse(problem, tally, pending, size).map(Some)
+    }
+
+    fn run_pull_by_pull(
+        &mut self,
+        arms: &Arms,
+        problem: &Problem,
+        key: u64,
+        report: Report,
+    ) -> Result<Option<Spent>> {
+        single_pulls::run(self, arms, problem, key, report).map(Some)
     }
 }

@@ -1,7 +1,6 @@
 //! The data so far, in the units of the family whose divergence the rules use.
 
 use crate::Result;
-use crate::bandits::model::noise::Noise;
 use crate::bandits::model::problem::Problem;
 use crate::bandits::model::tally::Tally;
 use crate::bandits::model::variances::Variances;
@@ -34,14 +33,12 @@ pub struct Record {
 impl Record {
     pub fn new(problem: &Problem, by_variance: bool) -> Result<Record> {
         let (low, high) = problem.noise.range();
-        let (family, origin, unit, range) = match problem.noise {
-            Noise::Bounded { .. } | Noise::Bernoulli if low < high && !by_variance => {
-                (Some(Family::Bernoulli), low, high - low, (0.0, 1.0))
-            }
-            Noise::Poisson => (Some(Family::Poisson), 0.0, 1.0, (low, high)),
+        let family = problem.noise.family()?.filter(|_| !by_variance);
+        let (origin, unit, range) = match family {
+            Some(Family::Bernoulli) => (low, high - low, (0.0, 1.0)),
             // Divergences from a mean of exactly zero are infinite.
-            Noise::Exponential => (Some(Family::Exponential), 0.0, 1.0, (1e-200, high)),
-            _ => (None, 0.0, 1.0, (low, high)),
+            Some(Family::Exponential) => (0.0, 1.0, (1e-200, high)),
+            Some(Family::Poisson) | None => (0.0, 1.0, (low, high)),
         };
         let (padded, sign) = (problem.arms.next_multiple_of(WIDTH), problem.sign());
         Ok(Record {

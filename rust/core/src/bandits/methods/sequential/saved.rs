@@ -1,46 +1,35 @@
-//! These methods' part of a saved experiment. The fields are the file format: do not change them.
+//! What a sampling rule remembers beyond the data. No guarantee rests on it.
 
 use super::{Sampler, Sequential, Stopping};
 use crate::Result;
 use crate::bandits::model::caps::check_saved_arms;
+use crate::bandits::model::fields::Fields;
 use crate::bandits::model::problem::Problem;
-use serde::{Deserialize, Serialize};
-
-/// What a sampling rule remembers beyond the data.
-#[derive(Serialize, Deserialize)]
-pub enum SavedSequential {
-    Nothing,
-    Race { accepted: Vec<u32>, undecided: Vec<u32> },
-    Dues { due: Vec<f64>, dealt: f64 },
-}
 
 impl Sequential {
-    pub fn save(&self) -> SavedSequential {
+    pub(super) fn tuning(&self) -> Fields {
         let rising = |arms: &[u32]| {
             let mut arms = arms.to_vec();
             arms.sort_unstable();
             arms
         };
         match &self.sampler {
-            Sampler::Racing(racing) if self.settings.stopping == Stopping::Intervals => {
-                SavedSequential::Race {
-                    accepted: rising(&racing.accepted),
-                    undecided: rising(&racing.undecided),
-                }
-            }
+            Sampler::Racing(racing) if self.settings.stopping == Stopping::Intervals => fields! {
+                "accepted" => rising(&racing.accepted),
+                "undecided" => rising(&racing.undecided),
+            },
             Sampler::Tracking(tracking) if !tracking.due.is_empty() => {
-                SavedSequential::Dues { due: tracking.due.clone(), dealt: tracking.dealt }
+                fields! { "due" => tracking.due.clone(), "dealt" => tracking.dealt }
             }
-            _ => SavedSequential::Nothing,
+            _ => Fields::default(),
         }
     }
 
-    /// Brings a new run to the saved state, short of the data and the round, which the driver holds.
-    pub fn restore(&mut self, problem: &Problem, saved: SavedSequential) -> Result<()> {
-        let is_expected = std::mem::discriminant(&saved) == std::mem::discriminant(&self.save());
-        require!(is_expected, "its state does not fit its method");
-        match (saved, &mut self.sampler) {
-            (SavedSequential::Race { accepted, undecided }, Sampler::Racing(racing)) => {
+    pub(super) fn set_tuning(&mut self, problem: &Problem, mut saved: Fields) -> Result<()> {
+        match &mut self.sampler {
+            Sampler::Racing(racing) if self.settings.stopping == Stopping::Intervals => {
+                let (accepted, undecided): (Vec<u32>, Vec<u32>) =
+                    (saved.take("accepted")?, saved.take("undecided")?);
                 check_saved_arms(&accepted, problem.arms)?;
                 check_saved_arms(&undecided, problem.arms)?;
                 let m = problem.goal.m;
@@ -52,10 +41,12 @@ impl Sequential {
                 );
                 (racing.accepted, racing.undecided) = (accepted, undecided);
             }
-            (SavedSequential::Dues { due, dealt }, Sampler::Tracking(tracking)) => {
+            Sampler::Tracking(tracking) if !tracking.due.is_empty() => {
+                let (due, dealt): (Vec<f64>, f64) =
+                    (saved.take_column("due", problem.arms)?, saved.get("dealt")?);
                 let is_sane = |due: &f64| due.abs() <= 1e30;
                 require!(
-                    due.len() == problem.arms && due.iter().chain([&dealt]).all(is_sane),
+                    due.iter().chain([&dealt]).all(is_sane),
                     "its tracked weights are impossible"
                 );
                 (tracking.due, tracking.dealt) = (due, dealt);

@@ -1,13 +1,12 @@
-//! The parts of a sequential method. All of these are part of the file format: enums may gain
-//! variants at the end.
+//! The parts of a sequential method.
 
 use crate::Result;
 pub use crate::bandits::evidence::threshold::Threshold;
+use crate::bandits::model::fields::Fields;
 use crate::bandits::model::problem::Problem;
 use crate::numeric::elementary::{at_least, at_most};
-use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Settings {
     pub sampling: Sampling,
     pub stopping: Stopping,
@@ -18,7 +17,7 @@ pub struct Settings {
     pub growth: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sampling {
     Racing,
     Lucb,
@@ -28,24 +27,48 @@ pub enum Sampling {
     TopTwo,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stopping {
     Intervals,
     LikelihoodRatio,
 }
 
+/// Track-and-Stop's sampling rule, as its settings name it.
+pub fn tracking_rule(given: &Fields) -> Result<Sampling> {
+    given
+        .choice("tracking", &[("C", Sampling::CumulativeTracking), ("D", Sampling::DirectTracking)])
+}
+
 impl Settings {
+    pub fn read(sampling: Sampling, given: &Fields) -> Result<Settings> {
+        // A sampling rule must go on pulling the arms that keep its stopping rule from being met.
+        let stopping = match sampling {
+            Sampling::Racing => given.choice(
+                "stopping",
+                &[
+                    ("intervals", Stopping::Intervals),
+                    ("likelihood-ratio", Stopping::LikelihoodRatio),
+                ],
+            )?,
+            Sampling::Lucb | Sampling::UGapE => Stopping::Intervals,
+            Sampling::CumulativeTracking | Sampling::DirectTracking | Sampling::TopTwo => {
+                Stopping::LikelihoodRatio
+            }
+        };
+        let thresholds = [("proved", Threshold::Proved), ("heuristic", Threshold::Heuristic)];
+        Ok(Settings {
+            sampling,
+            stopping,
+            threshold: given.choice("threshold", &thresholds)?,
+            by_variance: given.choice("bounds", &[("kl", false), ("variance", true)])?,
+            growth: given.get("growth")?,
+        })
+    }
+
     pub fn check(&self, problem: &Problem) -> Result<()> {
         let (m, growth) = (problem.goal.m, self.growth);
         require!((0.0..=1.0).contains(&growth), "growth is {growth:?}; it must be from 0 to 1");
         let by_ratio = self.stopping == Stopping::LikelihoodRatio;
-        // A sampling rule must go on pulling the arms that keep its stopping rule from being met.
-        let fits = match self.sampling {
-            Sampling::Racing => true,
-            Sampling::Lucb | Sampling::UGapE => !by_ratio,
-            _ => by_ratio,
-        };
-        require!(fits, "this sampling rule does not go with this stopping rule");
         require!(
             m == 1 || !by_ratio,
             "m is {m}, but a method that stops on the likelihood ratio finds only the best arm; \

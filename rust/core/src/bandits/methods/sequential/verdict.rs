@@ -12,7 +12,7 @@ use crate::runtime::memory;
 
 impl Sequential {
     /// The answer of a run that has met its stopping rule.
-    pub fn answer(&self, problem: &Problem) -> Option<Vec<u32>> {
+    pub(super) fn settled_answer(&self, problem: &Problem) -> Option<Vec<u32>> {
         matches!(self.ending, Some(Ending::Proved | Ending::Heuristic)).then(|| match &self.test {
             _ if problem.goal.m == problem.arms => (0..problem.arms as u32).collect(),
             Test::Ratios(ratios) => vec![ratios.leader()],
@@ -22,13 +22,13 @@ impl Sequential {
 
     /// The answer on `tally`, which may hold more than the rules have seen. Its epsilon rests on the
     /// same event as the proved stop, so looking costs none of delta.
-    pub fn verdict(&self, problem: &Problem, tally: &Tally) -> Result<Verdict> {
+    pub(super) fn judge(&self, problem: &Problem, tally: &Tally) -> Result<Verdict> {
         let (goal, mut record) = (problem.goal, Record::new(problem, self.settings.by_variance)?);
         record.load(tally)?;
         let all = memory::tabulate(problem.arms, |arm| arm as u32)?;
         let estimate =
             |arm: usize| if record.pulls[arm] > 0 { record.scores[arm] } else { f64::NEG_INFINITY };
-        let selected = match self.answer(problem) {
+        let selected = match self.settled_answer(problem) {
             Some(selected) => selected,
             None => select::top(&all, &memory::tabulate(problem.arms, estimate)?, goal.m)?,
         };

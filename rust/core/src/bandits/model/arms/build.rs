@@ -29,7 +29,9 @@ impl Arms {
         let within = |range, rule| check_range("means", &means, range, rule);
         let law = match &noise {
             Noise::SubGaussian(variances) => Law::Gaussian(variances.clone()),
-            Noise::Bounded { .. } => return Err(invalid!("bounded noise names no family of arms")),
+            Noise::Bounded { .. } | Noise::UnknownVariance => {
+                return Err(invalid!("this noise names no family of arms"));
+            }
             Noise::Bernoulli => {
                 within((0.0, 1.0), "Bernoulli means must be from 0 to 1")?;
                 Law::Bernoulli
@@ -88,13 +90,13 @@ impl Arms {
             starts.push(starts[arm] + length);
         }
         require!(starts[lengths.len()] == samples.len(), "lengths must add up to the samples");
-        let samples = memory::copied(samples)?;
         let assumed = noise.clone().unwrap_or(Noise::SubGaussian(Variances::common(0.0)?));
-        if let Some(at) = first_failure(&samples, assumed.admits())? {
+        if let Some(at) = first_failure(samples, assumed.admits())? {
             let arm = starts.partition_point(|&start| start <= at) - 1;
             let (place, rule) = (at - starts[arm], assumed.rule());
             return Err(invalid!("samples[{arm}][{place}] is {:?}; {rule}", samples[at]));
         }
+        let samples = assumed.cut_to_range(samples)?.into_owned();
         let (low, high) = extent(&samples)?;
         let means = memory::tabulate(lengths.len(), |arm| {
             let row = &samples[starts[arm]..starts[arm + 1]];

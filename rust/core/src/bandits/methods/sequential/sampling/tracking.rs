@@ -91,7 +91,7 @@ impl Tracking {
         self.has_weights =
             match self.allocator.solve_for(leader as usize, instance, TOLERANCE, &mut self.weights)
             {
-                Err(Error::Invalid(_)) => false,
+                Err(Error::Unresolvable(_)) => false,
                 other => other.map(|_| true)?,
             };
         Ok(self.has_weights)

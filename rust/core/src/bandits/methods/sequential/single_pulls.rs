@@ -1,9 +1,10 @@
-//! The same driver for sequential methods, whose rounds are too small to share out or vectorise.
+//! A whole simulated run, for rounds that are too small to share out or vectorise.
 
-use super::Report;
+use super::Sequential;
 use crate::Result;
-use crate::bandits::methods::sequential::Sequential;
+use crate::bandits::methods::{Report, Spent};
 use crate::bandits::model::arms::{Arms, Rewards};
+use crate::bandits::model::data::Data;
 use crate::bandits::model::problem::Problem;
 use crate::bandits::model::tally::Tally;
 use crate::runtime::{memory, monitor};
@@ -17,15 +18,16 @@ fn most_rounds(problem: &Problem, budget: Option<u128>) -> u64 {
     if may_tie { 100_000_000 + 10_000 * problem.arms as u64 } else { u64::MAX }
 }
 
-/// Runs until the method stops or the budget is spent. Returns the data, the pulls and the rounds.
+/// Runs until the method stops or the budget is spent.
 pub fn run(
     machine: &mut Sequential,
-    (arms, problem): (&Arms, &Problem),
-    budget: Option<u128>,
+    arms: &Arms,
+    problem: &Problem,
     key: u64,
     report: Report,
-) -> Result<(Tally, u128, u64)> {
-    let (mut rewards, mut tally) = (Rewards::new(arms, key)?, Tally::new(problem.arms)?);
+) -> Result<Spent> {
+    let budget = problem.goal.budget.pulls().map(u128::from);
+    let (mut rewards, mut tally) = (Rewards::new(arms, key)?, Tally::new(problem)?);
     let mut sums = memory::filled(problem.arms, 0.0)?;
     let (limit, most_rounds) = (budget.unwrap_or(u128::MAX), most_rounds(problem, budget));
     let (mut left, mut rounds) = (limit, 0);
@@ -58,5 +60,6 @@ pub fn run(
     }
     let (low, high) = problem.noise.range();
     tally.means.iter_mut().for_each(|mean| *mean = mean.clamp(low, high));
-    Ok((tally, limit - left, rounds))
+    tally.assume_unseen_squares(problem);
+    Ok(Spent { data: Data { tally }, total_pulls: limit - left, rounds })
 }

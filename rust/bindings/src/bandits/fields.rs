@@ -1,0 +1,75 @@
+//! Named fields as Python dicts.
+
+use itlearn_core::bandits::{Fields, Value};
+use numpy::{IntoPyArray, PyReadonlyArray1};
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
+
+/// A dict of flags, integers of 64 bits, floats, text, lists, arrays and more such dicts. Entries
+/// that are None are left out.
+pub struct Dict(pub Fields);
+
+impl<'py> FromPyObject<'_, 'py> for Dict {
+    type Error = PyErr;
+
+    fn extract(dict: Borrowed<'_, 'py, PyAny>) -> PyResult<Dict> {
+        let dict = dict.cast::<PyDict>()?;
+        let given = dict.iter().filter(|(_, value)| !value.is_none());
+        let entries = given.map(|(name, value)| Ok((name.extract()?, to_value(&value)?)));
+        entries.collect::<PyResult<_>>().map(|entries| Dict(Fields(entries)))
+    }
+}
+
+fn to_value(object: &Bound<'_, PyAny>) -> PyResult<Value> {
+    Ok(if object.is_instance_of::<PyString>() {
+        Value::Text(object.extract()?)
+    } else if object.is_instance_of::<PyBool>() {
+        Value::Flag(object.extract()?)
+    } else if object.is_instance_of::<PyInt>() {
+        let signed = object.extract::<i64>().map(i128::from);
+        Value::Integer(signed.or_else(|_| object.extract::<u64>().map(i128::from))?)
+    } else if object.is_instance_of::<PyFloat>() {
+        Value::Number(object.extract()?)
+    } else if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() {
+        Value::List(object.try_iter()?.map(|item| to_value(&item?)).collect::<PyResult<_>>()?)
+    } else if object.is_instance_of::<PyDict>() {
+        Value::Record(object.extract::<Dict>()?.0)
+    } else if let Ok(numbers) = object.extract::<PyReadonlyArray1<f64>>() {
+        Value::Numbers(numbers.as_slice()?.to_vec())
+    } else {
+        return Err(PyTypeError::new_err(format!("{object} cannot be a setting")));
+    })
+}
+
+impl<'py> IntoPyObject<'py> for Dict {
+    type Target = PyDict;
+    type Output = Bound<'py, PyDict>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        let dict = PyDict::new(py);
+        for (name, value) in self.0.0 {
+            dict.set_item(name, from_value(py, value)?)?;
+        }
+        Ok(dict)
+    }
+}
+
+fn from_value(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
+    match value {
+        Value::Flag(flag) => flag.into_bound_py_any(py),
+        Value::Integer(whole) => whole.into_bound_py_any(py),
+        Value::Number(number) => number.into_bound_py_any(py),
+        Value::Text(text) => text.into_bound_py_any(py),
+        Value::Indices(values) => Ok(values.into_pyarray(py).into_any()),
+        Value::Counts(values) => Ok(values.into_pyarray(py).into_any()),
+        Value::Numbers(values) => Ok(values.into_pyarray(py).into_any()),
+        Value::Record(fields) => Dict(fields).into_bound_py_any(py),
+        Value::List(values) => {
+            let items = values.into_iter().map(|value| from_value(py, value));
+            items.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The driver that runs a method on simulated arms.
+
+use super::outcome::{Evidence, Identification, Rounds};
+use crate::Result;
+use crate::bandits::methods::registry::MethodSpec;
+use crate::bandits::methods::{Method, Report, Spent};
+use crate::bandits::model::batch::{Order, Part, Request, width};
+use crate::bandits::model::data::{Data, Reads};
+use crate::bandits::model::problem::{Goal, Problem};
+use crate::bandits::model::source::{Round, Source};
+use crate::bandits::model::tally::Tally;
+use crate::numeric::reduce;
+use crate::runtime::{memory, monitor, parallel};
+
+pub fn identify(
+    source: &dyn Source,
+    goal: Goal,
+    spec: &MethodSpec,
+    key: u64,
+) -> Result<Identification> {
+    let problem = checked_problem(source, goal)?;
+    let mut method = spec.start(&problem)?;
+    let Spent { data, total_pulls, rounds } =
+        run_to_its_end(&mut *method, source, &problem, key, &monitor::report)?;
+    monitor::report(total_pulls, goal.budget.pulls().map(u128::from));
+    let verdict = method.verdict(&problem, &data)?;
+    let evidence = match data.tally.pulls.is_empty() {
+        true => Evidence::Rounds(Box::new(Rounds { problem, method })),
+        false => Evidence::Pooled(data.tally),
+    };
+    Ok(Identification { verdict, evidence, total_pulls, rounds })
+}
+
+pub(super) fn checked_problem(source: &dyn Source, goal: Goal) -> Result<Problem> {
+    let problem = Problem::new(source.arm_count(), source.noise().clone(), goal)?;
+    if let Some(laws) = source.laws() {
+        problem.check_resolution("the mean", laws.magnitude())?;
+    }
+    memory::require_room(problem.arms as u128 * 48, "identifying among so many arms")?;
+    Ok(problem)
+}
+
+/// Runs a new method until it stops or has spent the budget.
+pub(super) fn run_to_its_end(
+    method: &mut dyn Method,
+    source: &dyn Source,
+    problem: &Problem,
+    key: u64,
+    report: Report,
+) -> Result<Spent> {
+    if let Some(laws) = source.laws()
+        && let Some(spent) = method.run_pull_by_pull(laws, problem, key, report)?
+    {
+        return Ok(spent);
+    }
+    let tally = match method.reads() {
+        Reads::Totals => Tally::new(problem)?,
+        Reads::Batches => Tally::default(),
+    };
+    let spent = Spent { data: Data { tally }, total_pulls: 0, rounds: 0 };
+    let mut run = Simulation { source, problem, key, spent };
+    let budget = problem.goal.budget.pulls().map(u128::from);
+    while !method.has_stopped() {
+        if let Some(left) = budget.map(|budget| budget - run.spent.total_pulls)
+            && least_further_pulls(method, problem)? > left
+        {
+            run.spend_the_rest(method, left as u64)?;
+            break;
+        }
+        run.pull(method.ask(problem))?;
+        report(run.spent.total_pulls, budget);
+        monitor::poll()?;
+        method.tell(problem, &run.spent.data, None)?;
+    }
+    Ok(run.spent)
+}
+
+/// The next batch, and one pull of each arm that is still waiting for its first.
+fn least_further_pulls(method: &mut dyn Method, problem: &Problem) -> Result<u128> {
+    let waiting = method.arms_left_unpulled(problem);
+    let batch = method.ask(problem);
+    let (work, total) = (width(&batch), |request: Request| reduce::total(&request.counts));
+    let totals =
+        parallel::map(batch, work, |part| Ok(part.blocks(problem).map(total).sum::<u128>()))?;
+    Ok(totals.into_iter().sum::<u128>() + waiting as u128)
+}
+
+struct Simulation<'a> {
+    source: &'a dyn Source,
+    problem: &'a Problem,
+    key: u64,
+    spent: Spent,
+}
+
+impl Simulation<'_> {
+    fn pull(&mut self, batch: Vec<Part>) -> Result<()> {
+        let round = Round { key: self.key, number: self.spent.rounds };
+        let pulls = self.source.pull(self.problem, round, batch, &mut self.spent.data)?;
+        self.spent.total_pulls += pulls;
+        self.spent.rounds += u64::from(pulls > 0);
+        Ok(())
+    }
+
+    /// Gives every arm its first pull, and the rest to the next batch in proportion.
+    fn spend_the_rest(&mut self, method: &mut dyn Method, budget: u64) -> Result<()> {
+        let (problem, tally) = (self.problem, &mut self.spent.data.tally);
+        if let Some(pooled) = method.pool_batches(problem)? {
+            *tally = pooled;
+        }
+        let unpulled = (0..).zip(&tally.pulls).filter(|&(_, &pulls)| pulls == 0);
+        let first = Order { pulls: unpulled.map(|(arm, _)| (arm, 1)).collect() };
+        let rest =
+            Order::of(&method.ask(problem), problem).scaled_to(budget - first.pulls.len() as u64);
+        for order in [first, rest] {
+            self.pull(Part::of_tiles(&order.by_tile(problem.arms)))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,88 @@
+//! Where a simulation's rewards come from.
+
+use super::arms::Arms;
+use super::batch::{Part, Request, width};
+use super::data::Data;
+use super::noise::Noise;
+use super::problem::Problem;
+use crate::Result;
+use crate::numeric::picks::preload;
+use crate::numeric::reduce;
+use crate::random::Stream;
+use crate::runtime::parallel;
+
+/// Which batch of which run is being pulled. Its random numbers depend on nothing else.
+#[derive(Clone, Copy)]
+pub struct Round {
+    pub key: u64,
+    pub number: u64,
+}
+
+pub trait Source: Sync {
+    fn arm_count(&self) -> usize;
+
+    fn noise(&self) -> &Noise;
+
+    /// The built-in laws behind it, if any. They know their means, and can serve single pulls.
+    fn laws(&self) -> Option<&Arms>;
+
+    /// Makes the pulls, adds them to `data` and writes the scores that the batch asks for. Returns
+    /// how many pulls it made.
+    fn pull(
+        &self,
+        problem: &Problem,
+        round: Round,
+        batch: Vec<Part>,
+        data: &mut Data,
+    ) -> Result<u128>;
+}
+
+impl Source for Arms {
+    fn arm_count(&self) -> usize {
+        self.means().len()
+    }
+
+    fn noise(&self) -> &Noise {
+        Arms::noise(self)
+    }
+
+    fn laws(&self) -> Option<&Arms> {
+        Some(self)
+    }
+
+    fn pull(
+        &self,
+        problem: &Problem,
+        round: Round,
+        batch: Vec<Part>,
+        data: &mut Data,
+    ) -> Result<u128> {
+        let (work, sign, noise) = (width(&batch) * self.cost(), problem.sign(), &problem.noise);
+        let tallies = data.tally.tiles().map(Some).chain(std::iter::repeat_with(|| None));
+        let parts = batch.into_iter().zip(tallies).filter(|(part, _)| !part.slots.is_empty());
+        let totals = parallel::map(parts, work, |(mut part, mut tally)| {
+            let (mut stream, mut total) = (Stream::new(round.key, round.number, part.tile), 0);
+            if part.scores.is_some() {
+                for source in problem.variances.each().into_iter().chain([self.means()]) {
+                    preload(source, part.tile, part.slots);
+                }
+            }
+            for Request { slots, arms: picks, counts } in part.blocks(problem) {
+                let drawn = lanes!([counts], |_| if counts == 0.0 { 1.0 } else { counts });
+                let observed = self.draw_means(&mut stream, picks, &drawn)?;
+                total += reduce::total(&counts);
+                if let Some(tally) = &mut tally {
+                    let squares = noise.reads_squares().then(|| {
+                        lanes!([counts, observed], |_| noise.unseen_squares(counts, observed))
+                    });
+                    tally.record(slots, &counts, &observed, squares.as_deref());
+                }
+                if let Some(scores) = &mut part.scores {
+                    scores.extend(&lanes!([observed], |_| sign * observed));
+                }
+            }
+            Ok(total)
+        })?;
+        Ok(totals.into_iter().sum())
+    }
+}
