@@ -3,21 +3,27 @@
 import multiprocessing
 import pickle
 import runpy
+import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+import sklearn
 from itlearn import generalization as gen
 from pytest import approx
 from scipy import sparse, stats
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import BaggingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.naive_bayes import MultinomialNB
-from sklearn.pipeline import make_pipeline
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 from support import ROOT, run_python
@@ -41,6 +47,10 @@ def average(X, y):
 
 def coins(size, rng):
     return rng.random((size, 1)), rng.integers(2, size=size)
+
+
+def random_scores(X, y, random_state=None):
+    return np.random.default_rng(random_state).random(X.shape[1])
 
 
 def close(figure, truth):
@@ -130,7 +140,8 @@ def test_runs_draw_distinct_rows_uniformly(rows, n):
 def test_groups_stay_on_one_side():
     points, labels = coins(60, np.random.default_rng(0))
     rows = np.random.default_rng(1).permutation(np.repeat(np.arange(60), np.arange(60) % 3 + 4))
-    leaky = gen.estimate(nearest, points[rows], labels[rows], runs=40, rng=0)
+    apart = range(len(rows))
+    leaky = gen.estimate(nearest, points[rows], labels[rows], groups=apart, runs=40, rng=0)
     found = gen.estimate(nearest, points[rows], labels[rows], groups=rows, runs=40, rng=0)
     assert leaky.gap.value < 0.1
     assert (found.n, found.train_loss.value, found.gap.value) == (30, 0, approx(0.5, abs=0.1))
@@ -144,6 +155,9 @@ def test_groups_stay_on_one_side():
         ExtraTreeClassifier(),
         make_pipeline(StandardScaler(), BaggingClassifier(ExtraTreeClassifier(), 2)),
         make_pipeline(FunctionTransformer(lambda X: X), ExtraTreeClassifier()),
+        GridSearchCV(Pipeline([("m", RidgeClassifier())]), {"m": [ExtraTreeClassifier()]}, cv=2),
+        GridSearchCV(KNeighborsClassifier(), {"n_neighbors": [1, 5]}, cv=KFold(2, shuffle=True)),
+        make_pipeline(SelectKBest(random_scores, k=1), RidgeClassifier()),
         lambda X, y, rng: nearest(X + rng.random(X.shape), y),
     ],
 )
@@ -152,6 +166,47 @@ def test_one_seed_gives_one_answer(learner):
     with ThreadPoolExecutor(2) as threads:
         assert gen.estimate(learner, X, Y, runs=6, rng=0, executor=threads) == first != other
     assert not hasattr(learner, "classes_")
+
+
+def test_workers_get_the_callers_configuration():
+    by_name = make_column_transformer(("passthrough", ["x0"]))
+    learner = make_pipeline(StandardScaler(), by_name, RidgeClassifier())
+    with sklearn.config_context(transform_output="pandas"), ThreadPoolExecutor(1) as pool:
+        here, there = (gen.estimate(learner, X, Y, runs=3, rng=0, executor=e) for e in (None, pool))
+    assert here == there
+
+
+def test_an_executor_that_is_shut_down_ends_the_call():
+    pool, submitted = ThreadPoolExecutor(1), threading.Event()
+
+    def closing(X, y):
+        submitted.wait()
+        pool.shutdown(wait=False, cancel_futures=True)
+        return nearest(X, y)
+
+    with pytest.raises(RuntimeError, match="shut down"):
+        gen.estimate(closing, X, Y, runs=2, executor=pool, progress=lambda *_: submitted.set())
+
+
+def test_without_a_range_it_gives_the_gap_alone():
+    data, settings = (X[:, 1:], X[:, 0]), {"loss": "squared", "runs": 20, "rng": 0}
+    alone = gen.estimate(LinearRegression(), *data, **settings)
+    bounded = gen.estimate(LinearRegression(), *data, loss_range=(0, 100), **settings)
+    assert (alone.gap, alone.test_loss) == (bounded.gap, bounded.test_loss)
+    assert (len(alone.bounds), alone.information, alone.neighbours) == (0, None, None)
+    assert "bound" not in repr(alone)
+    with pytest.raises(KeyError, match="loss_range"):
+        alone.bounds["loss-difference"]
+
+
+def test_pandas_rows_are_matched_by_label():
+    frame = pd.DataFrame(X, [f"row {row}" for row in range(80)])
+    y, groups = pd.Series(Y, frame.index), pd.Series(np.arange(80) // 2, frame.index)
+
+    def run(y, groups):
+        return gen.estimate(RidgeClassifier(), frame, y, groups=groups, runs=3, rng=0)
+
+    assert run(y.sort_values(), groups[::-1]) == run(Y, groups.to_numpy())
 
 
 def test_processes_progress_and_pickling():
@@ -182,6 +237,7 @@ def test_every_way_of_holding_the_same_data_gives_one_answer():
         frame,
         frame.convert_dtypes(),
         polars,
+        pa.table(dict(zip("abc", X.T, strict=True))),
     ):
         assert run(held, Y) == expected
     for held in [
@@ -192,11 +248,11 @@ def test_every_way_of_holding_the_same_data_gives_one_answer():
         Y.astype(object),
         words,
         words.tolist(),
-        pd.Series(Y, index=np.arange(80)[::-1]),
-        pd.Series(Y, dtype="Int64"),
-        pd.Series(Y == 1, dtype="boolean"),
-        pd.Series(words, dtype="category"),
-        pd.DataFrame({"y": words}),
+        pd.Series(Y, frame.index, dtype="Int64"),
+        pd.Series(Y == 1, frame.index, dtype="boolean"),
+        pd.Series(words, frame.index, dtype="category"),
+        pd.DataFrame({"y": words}, frame.index),
+        pa.array(words).dictionary_encode(),
         pl.Series(words),
         pl.DataFrame({"y": Y}),
     ]:
@@ -240,7 +296,12 @@ def test_a_learner_that_overwrites_its_input_harms_nothing():
         ({"learner": lambda X, y: lambda p: np.ones((len(p), 2))}, "predicted shape"),
         ({"learner": lambda X, y: None}, "must return a function"),
         ({"learner": LogisticRegression}, "give an instance"),
-        ({"loss": "squared"}, "loss_range"),
+        ({"loss": "squared", "clip": True}, "loss_range"),
+        ({"loss": lambda y, p: y + np.inf}, "too large to average"),
+        ({"groups": "rows"}, "copies"),
+        ({"groups": [None, *range(79)]}, "groups is missing"),
+        ({"X": pd.DataFrame(X), "y": pd.Series(Y)[::-1]}, "by label or by position"),
+        ({"X": pd.DataFrame(X)[1:], "y": pd.Series(Y, range(2, 82))[1:]}, "index label 1"),
         ({"loss": "squared", "loss_range": (0, 0.5)}, "outside loss_range"),
         ({"loss": lambda y, p: np.mean(y != p), "loss_range": (0, 1)}, "not their mean"),
         ({"y": pd.Series([None, *Y[1:]], dtype="Int64")}, "row 0"),

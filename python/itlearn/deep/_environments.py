@@ -107,7 +107,7 @@ class Separate:
 
 
 class Borrowed(Separate):
-    """A user's environment that cannot be copied. It makes every rollout in turn, and stays open."""
+    """A user's environment that cannot be copied. It makes each rollout, and stays open."""
 
     def __init__(self, env: gym.Env[Any, Any], turns: int) -> None:
         super().__init__(lambda: env, 1)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     Logits: TypeAlias = Callable[[NDArray[np.float32]], NDArray[Any]]
     #: The tick, action and reward of each step of one rollout.
     Path: TypeAlias = list[tuple[int, int, Any]]
-    #: For each stretch of one rollout: its end, what was observed then, and whether that is terminal.
+    #: For each stretch of one rollout: its end, the observation then, and whether it is terminal.
     Ends: TypeAlias = list[tuple[int, Any, bool]]
 
 Totals: TypeAlias = Literal["discounted", "episode", "rollout"]

@@ -15,13 +15,14 @@ from itlearn._executors import checked_executor, map_runs
 from itlearn._inputs import as_integer, seed_key
 from itlearn._inputs import checks as check
 from itlearn._progress import Progress, Reporting
+from itlearn.generalization._data import take
 from itlearn.generalization._enumeration import divergence
 from itlearn.generalization._figures import Measured, Named, jackknife, mean_of
 from itlearn.generalization._learners import MOST_COLUMNS, Learner
 from itlearn.generalization._losses import Loss, LossLike
 from itlearn.generalization._neighbours import LEAST_RUNS, K, NeighbourEstimates, Probes
 from itlearn.generalization._runs import Study, Tally, is_wide, run_all
-from itlearn.generalization._supersamples import DataSet, Sampler, take
+from itlearn.generalization._supersamples import DataSet, Sampler
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 
     from itlearn._inputs import Floats, Seed
 
+_NO_RANGE = "the bounds need a bounded loss, so give loss_range=(low, high)"
+
 
 @dataclass(frozen=True)
 class GapEstimate:
@@ -37,53 +40,112 @@ class GapEstimate:
 
     Attributes
     ----------
-    gap, train_loss, test_loss
+    gap, train_loss, test_loss : Measured
         The mean test loss minus the mean training loss, and those two.
-    bounds
+    bounds : mapping of str to Measured
         ``"loss-difference"`` is range x sqrt(2 `information`), plus the mean rounding error of a
         loss with many values (Wang and Mao 2023). It explains the gap; it knows no more about
-        it than `gap` does.
-    information
-        Between a pair's loss difference and which of the two was trained on, in nats.
-    n, runs
-        The size of each training set, in rows or groups, and their number.
-    shared_data
+        it than `gap` does. Empty if the loss has no range.
+    information : Measured or None
+        Each training sample is paired with a test sample. This is what the difference of their
+        losses reveals of which is which, in nats. None if the loss has no range.
+    n, runs : int
+        The size of each training set, and the number of them.
+    unit : str
+        What `n` counts: ``"rows"``, ``"groups"``, or ``"distinct rows"`` where copies of a row
+        were kept together.
+    shared_data : bool
         Whether all runs drew from one data set. The standard errors then cover only the choice
         of rows from it, and not the luck of that data set, which more runs do not average out.
+
+    Examples
+    --------
+    >>> from itlearn import generalization
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> found = generalization.estimate(DecisionTreeClassifier(), X, y, runs=50, rng=0)
+    >>> found.n, found.unit, found.train_loss.value, round(found.test_loss.value, 2)
+    (75, 'rows', 0.0, 0.05)
     """
 
     gap: Measured
     train_loss: Measured
     test_loss: Measured
     bounds: Named[Measured]
-    information: Measured
+    information: Measured | None
     n: int
     runs: int
     shared_data: bool
+    unit: str = field(default="rows", kw_only=True)
     _width: float = field(compare=False)
-    #: Or why there are none.
+    #: What the nearest-neighbour estimates need, or the reason that there are none.
     _probes: Probes | str = field(compare=False)
 
     @cached_property
     def neighbours(self) -> NeighbourEstimates | None:
-        """The k-NN IMI and ICIMI estimates, computed on first use.
+        """What the fitted parameters reveal of one training sample, computed on first use.
 
-        None unless the learner exposes parameters; :meth:`estimate_neighbours` then says why.
+        It is None unless the learner exposes a few parameters; :meth:`estimate_neighbours` then
+        says why.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from itlearn import generalization
+        >>> class Mean:
+        ...     def __init__(self, X, y):
+        ...         self.coef_ = y.mean(keepdims=True)
+        ...     def predict(self, X):
+        ...         return np.full(len(X), self.coef_)
+        >>> def sample(size, rng):
+        ...     return np.zeros((size, 1)), rng.random(size)
+        >>> found = generalization.estimate_sampled(
+        ...     Mean, sample, n=5, runs=2000, loss="squared", loss_range=(0, 1), rng=0
+        ... )
+        >>> round(found.neighbours.information.value, 1), found.neighbours.resolved
+        (0.1, True)
         """
         return None if isinstance(self._probes, str) else self.estimate_neighbours()
 
     def estimate_neighbours(
         self, *, features: Callable[[Any, Any], Any] | None = None, k: int = K
     ) -> NeighbourEstimates:
-        """As `neighbours`, with other settings.
+        """Compute :attr:`neighbours` with other settings, without training again.
 
         Parameters
         ----------
-        features
+        features : callable, optional
             A function of (X, y) that gives, for each row, all that the learner and the loss see
             of it. Fewer columns give better estimates.
-        k
+        k : int, default 5
             The number of neighbours.
+
+        Returns
+        -------
+        NeighbourEstimates
+
+        Raises
+        ------
+        ValueError
+            If the runs allow no such estimates. The message says why.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from itlearn import generalization
+        >>> class Mean:
+        ...     def __init__(self, X, y):
+        ...         self.coef_ = y.mean(keepdims=True)
+        ...     def predict(self, X):
+        ...         return np.full(len(X), self.coef_)
+        >>> def sample(size, rng):
+        ...     return np.zeros((size, 1)), rng.random(size)
+        >>> found = generalization.estimate_sampled(
+        ...     Mean, sample, n=5, runs=2000, loss="squared", loss_range=(0, 1), rng=0
+        ... )
+        >>> round(found.estimate_neighbours(features=lambda X, y: y, k=10).information.value, 1)
+        0.1
         """
         if features is not None:
             check.function("features", features, "(X, y)")
@@ -94,10 +156,11 @@ class GapEstimate:
 
     def __repr__(self) -> str:
         errors = ", errors for this data set only" if self.shared_data else ""
+        bounds = "".join(f"{name} bound={bound}, " for name, bound in self.bounds.items())
         return (
-            f"GapEstimate(gap={self.gap}, loss-difference bound={self.bounds['loss-difference']}, "
-            f"train_loss={self.train_loss.value:.4g}, test_loss={self.test_loss.value:.4g}, "
-            f"n={self.n}, runs={self.runs}{errors})"
+            f"GapEstimate(gap={self.gap}, {bounds}train_loss={self.train_loss.value:.4g}, "
+            f"test_loss={self.test_loss.value:.4g}, n={self.n} {self.unit}, runs={self.runs}"
+            f"{errors})"
         )
 
 
@@ -117,39 +180,70 @@ def estimate(
     executor: Executor | None = None,
     progress: Progress = None,
 ) -> GapEstimate:
-    """Measure a learner's generalization gap at size `n`, and bound it by information.
+    """Measure how much worse a learner does on new data than on its training data.
 
-    Each run draws 2n rows without replacement, trains on half and tests on the rest. If the rows
-    are independent draws from a population, the gap is unbiased for the learner's gap on that
-    population. The standard errors say how well the runs pin down this data set's answer; they
-    leave out how another data set's would differ.
+    That difference in mean loss is the generalization gap. Each run draws 2n rows without
+    replacement, trains on half and tests on the rest. If the rows are independent draws from a
+    population, the result is unbiased for the learner's gap on that population. The standard errors
+    say how well the runs pin down this data set's answer; they leave out how another data set's
+    would differ.
 
     Parameters
     ----------
-    learner
+    learner : estimator or callable
         A scikit-learn estimator, cloned for each run with every ``random_state`` in it reseeded.
         Or a function from (X, y) to a predictor, which is a function of X or has ``predict``; if
         it has a parameter ``rng``, it is given the run's generator.
     X, y
-        Matched by position. X reaches the learner as the kind of array, sparse matrix, data frame
-        or list that it is, and y as a NumPy array.
-    n
+        The features and the targets, a row for each sample. X reaches the learner as the kind of
+        array, tensor, sparse matrix, data frame or list that it is. y reaches it as a NumPy array,
+        or as a tensor if both are tensors. Two pandas objects are matched by their indexes.
+    n : int, optional
         The size of each training set: at most, and by default, half of the rows or groups.
-    loss
-        ``"zero-one"``, ``"squared"``, ``"absolute"``, or a function of (y, predictions) that
-        gives a loss for each row.
-    loss_range
-        The loss's (low, high), needed for all but zero-one loss.
-    clip
+    runs : int, default 200
+        How many times to train.
+    loss : {"zero-one", "squared", "absolute"} or callable
+        A function takes (y, predictions) and gives a loss for each row.
+    loss_range : (float, float), optional
+        The least and the greatest loss, which the information bounds need. Without it, any loss
+        but zero-one gives the gap alone.
+    clip : bool, default False
         Whether a loss outside that range is clipped to it, rather than refused.
-    groups
+    groups : array_like or "copies", optional
         A label for each row, where rows of one group depend on one another. Whole groups are then
-        drawn, `n` counts groups, and a group's loss is the mean over its rows.
-    parameters
+        drawn, `n` counts groups, and a group's loss is the mean over its rows. ``"copies"`` groups
+        all equal rows. By default, rows that are plainly copies are grouped, and repeats that
+        could be either copies or chance are refused.
+    parameters : callable, optional
         A function from a fitted predictor to its parameters, for the nearest-neighbour estimates.
         By default they are ``coef_`` and ``intercept_``, where those exist.
-    executor
-        A ``concurrent.futures.Executor`` to share the runs over. The result does not depend on it.
+    rng : int or numpy.random.Generator, optional
+        The seed.
+    executor : concurrent.futures.Executor, optional
+        Workers to share the runs over. The result does not depend on it.
+    progress : bool or callable, optional
+        Whether to draw a bar, or a function of ``(done, total)`` runs.
+
+    Returns
+    -------
+    GapEstimate
+        The gap, the two losses, and the information bound that explains the gap.
+
+    See Also
+    --------
+    estimate_sampled : The same, on fresh data for each run.
+
+    Examples
+    --------
+    A full tree fits its training set exactly, so its whole test error is gap.
+
+    >>> from itlearn import generalization
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> found = generalization.estimate(DecisionTreeClassifier(), X, y, runs=50, rng=0)
+    >>> round(found.gap.value, 2), round(found.bounds["loss-difference"].value, 1)
+    (0.05, 0.3)
     """
     measure = Loss.checked(loss, loss_range, clip)
     source = DataSet(X, y, n, groups)
@@ -171,9 +265,40 @@ def estimate_sampled(
     executor: Executor | None = None,
     progress: Progress = None,
 ) -> GapEstimate:
-    """As :func:`estimate`, on fresh data for each run, so the standard errors are complete.
+    """Measure a learner's generalization gap on fresh data for each run.
 
-    ``sample(size, rng)`` returns ``(X, y)`` with that many independent rows.
+    Unlike those of :func:`estimate`, the standard errors then cover the luck of the data too.
+
+    Parameters
+    ----------
+    learner : estimator or callable
+        As for :func:`estimate`.
+    sample : callable
+        ``sample(size, rng)`` returns ``(X, y)`` with that many independent rows.
+    n : int
+        The size of each training set.
+    runs, loss, loss_range, clip, parameters, rng, executor, progress
+        As for :func:`estimate`.
+
+    Returns
+    -------
+    GapEstimate
+
+    Examples
+    --------
+    Under squared loss, the mean of n standard normal samples has a gap of exactly 2 / n.
+
+    >>> import numpy as np
+    >>> from itlearn import generalization
+    >>> def average(X, y):
+    ...     return lambda points: np.full(len(points), y.mean())
+    >>> def sample(size, rng):
+    ...     return np.zeros((size, 1)), rng.standard_normal(size)
+    >>> found = generalization.estimate_sampled(
+    ...     average, sample, n=10, runs=2000, loss="squared", rng=0
+    ... )
+    >>> round(found.gap.value, 1)
+    0.2
     """
     measure = Loss.checked(loss, loss_range, clip)
     return _study(learner, Sampler(sample, n), measure, runs, parameters, rng, executor, progress)
@@ -196,6 +321,7 @@ def _study(
     binary = loss.kind == "zero-one" and not source.grouped and (loss.low, loss.high) == (0, 1)
     # Finer steps round less, but leave fewer pairs in each cell, which inflates the information.
     steps = 1 if binary else 2 ** min(round(math.log2(runs * source.n) / 3), 8)
+    steps = steps if loss.width < math.inf else 0
     _core.require_room(128 * (source.n + runs * (steps + 4)), f"{runs} runs of size {source.n}")
     study = Study(Learner(learner), source, loss, parameters, seed_key(rng), steps, binary)
     with reporting as reporter:
@@ -205,20 +331,24 @@ def _study(
             tallies = map_runs(run_all, study, runs, executor, reporter)
 
     train, test, rounding = np.concatenate([tally.means for tally in tallies]).T
-    differences = np.concatenate([tally.differences for tally in tallies]) / source.n
-    width = loss.high - loss.low
-    bound = jackknife(partial(_bound, width=width), np.column_stack([rounding, differences]))
+    bounds, information = Named[Measured]({}, _NO_RANGE), None
+    if steps:
+        differences = np.concatenate([tally.differences for tally in tallies]) / source.n
+        table = np.column_stack([rounding, differences])
+        bounds = Named({"loss-difference": jackknife(partial(_bound, width=loss.width), table)})
+        information = jackknife(_information, differences)
     return GapEstimate(
         gap=mean_of(test - train),
         train_loss=mean_of(train),
         test_loss=mean_of(test),
-        bounds=Named({"loss-difference": bound}),
-        information=jackknife(_information, differences),
+        bounds=bounds,
+        information=information,
         n=source.n,
         runs=runs,
         shared_data=isinstance(source, DataSet),
-        _width=width,
-        _probes=_probes(study, tallies, runs),
+        unit=source.unit,
+        _width=loss.width,
+        _probes=_probes(study, tallies, runs) if steps else _NO_RANGE,
     )
 
 
@@ -233,7 +363,7 @@ def _bound(means: Floats, width: float) -> Floats:
 
 def _probes(study: Study, tallies: list[Tally], runs: int) -> Probes | str:
     source = study.source
-    if source.grouped:
+    if source.unit == "groups":
         return "they need samples of one row each, not groups"
     found = [vector for tally in tallies for vector in tally.parameters if vector is not None]
     if len(found) < runs:

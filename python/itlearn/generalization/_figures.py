@@ -20,7 +20,22 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Measured:
-    """A `value` found by simulation, and its standard error `stderr`."""
+    """A figure found by simulation. ``float()`` gives its value.
+
+    Attributes
+    ----------
+    value : float
+        The estimate.
+    stderr : float
+        Its standard error.
+
+    Examples
+    --------
+    >>> from itlearn import generalization
+    >>> gap = generalization.Measured(0.0512, 0.0043)
+    >>> gap, float(gap)
+    (0.0512 +- 0.0043, 0.0512)
+    """
 
     value: float
     stderr: float
@@ -35,12 +50,16 @@ class Measured:
 class Named(Mapping[str, T]):
     """A read-only dict that can be pickled."""
 
-    def __init__(self, items: Mapping[str, T]) -> None:
-        self._items = dict(items)
+    #: Why there are no items, if there are none.
+    _why_empty = ""
+
+    def __init__(self, items: Mapping[str, T], why_empty: str = "") -> None:
+        self._items, self._why_empty = dict(items), why_empty
 
     def __getitem__(self, name: str) -> T:
         if name not in self._items:
-            raise KeyError(f"{name!r}; the names are {', '.join(self._items)}")
+            known = f"the names are {', '.join(self._items)}"
+            raise KeyError(f"{name!r}; {self._why_empty or known}")
         return self._items[name]
 
     def __iter__(self) -> Iterator[str]:

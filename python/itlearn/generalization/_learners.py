@@ -5,7 +5,9 @@ from __future__ import annotations
 import copy
 import inspect
 import pickle
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -26,34 +28,55 @@ class Learner:
         if isinstance(learner, type) and hasattr(learner, "fit"):
             raise TypeError(f"learner is the class {learner.__name__}; give an instance of it")
         self._is_estimator = hasattr(learner, "fit")
-        self._seeded: list[Any] = []
         #: Whether it is one of scikit-learn's own models, with no part of the user's in it. Those
         #: predict without writing to X, and accept a generator in place of a seed.
         self.standard = False
+        self._seeded: list[Any] = []
+        self._seeded_functions: list[tuple[Any, str]] = []
         if self._is_estimator:
-            if not hasattr(learner, "predict"):
-                raise TypeError(f"learner is {learner!r:.60}, which has no predict method")
-            parts = []
-            if hasattr(learner, "get_params") and find_spec("sklearn"):
-                from sklearn.base import clone  # type: ignore[import-untyped]
-
-                # Cloning is slow beside a quick fit, so it is done once and runs copy the clone.
-                learner = clone(learner)
-                parts = list(learner.get_params().values())
-                plain = all(part is None or np.isscalar(part) for part in parts)
-                self.standard = plain and type(learner).__module__.startswith("sklearn.")
-            self._seeded = [
-                part
-                for part in (learner, *parts)
-                if "random_state" in getattr(part, "__dict__", ())
-            ]
+            learner = self._template(learner)
         elif not callable(learner):
             raise TypeError(
                 f"learner is {learner!r:.60}; give a scikit-learn estimator, or a function from "
                 "(X, y) to a predictor"
             )
         self._learner = learner
-        self._takes_rng = not self._is_estimator and _takes_rng(learner)
+        self._takes_rng = not self._is_estimator and "rng" in _parameters(learner)
+        # scikit-learn keeps its configuration for each thread, so workers would not see it.
+        sklearn = sys.modules.get("sklearn")
+        self._configuration = sklearn.get_config() if sklearn else None
+
+    def _template(self, estimator: Any) -> Any:
+        """An unfitted copy, for runs to copy in turn. Cloning is slow beside a quick fit."""
+        if not hasattr(estimator, "predict"):
+            raise TypeError(f"learner is {estimator!r:.60}, which has no predict method")
+        if hasattr(estimator, "get_params") and find_spec("sklearn"):
+            from sklearn.base import clone  # type: ignore[import-untyped]
+
+            estimator = clone(estimator)
+            plain = all(v is None or np.isscalar(v) for v in estimator.get_params().values())
+            self.standard = plain and type(estimator).__module__.startswith("sklearn.")
+        # A deep copy visits every part, also those in grids, lists and splitters.
+        parts: dict[int, Any] = {}
+        estimator = copy.deepcopy(estimator, parts)
+        for part in parts.values():
+            settings = getattr(part, "__dict__", {})
+            if "random_state" in settings:
+                self._seeded.append(part)
+            self._seeded_functions += [
+                (part, name)
+                for name, value in settings.items()
+                if inspect.isfunction(value) and "random_state" in _parameters(value)
+            ]
+        return estimator
+
+    def configured(self) -> AbstractContextManager[Any]:
+        """Gives this thread the scikit-learn configuration that the caller had."""
+        if self._configuration is None:
+            return nullcontext()
+        from sklearn import config_context  # type: ignore[import-untyped]
+
+        return config_context(**self._configuration)  # type: ignore[no-any-return]
 
     def fitter(self) -> Callable[[Any, Any, np.random.Generator], Any]:
         """A function of (X, y, rng), for use in this process."""
@@ -61,7 +84,7 @@ class Learner:
             return lambda X, y, rng: self._learner(X, y, rng=rng)
         if not self._is_estimator:
             return lambda X, y, _: self._learner(X, y)
-        template = self._learner, self._seeded
+        template = self._learner, self._seeded, self._seeded_functions
         try:
             # Several times as quick as a deep copy, but not everything can be pickled.
             fresh: Callable[[], Any] = partial(pickle.loads, pickle.dumps(template))
@@ -69,25 +92,33 @@ class Learner:
             fresh = partial(copy.deepcopy, template)
 
         def fit(X: Any, y: Any, rng: np.random.Generator) -> Any:
-            estimator, seeded = fresh()
+            estimator, seeded, functions = fresh()
             for part in seeded:
-                # Making a generator from a seed would take a tenth of a small fit's time.
-                part.random_state = (
-                    np.random.RandomState(rng.bit_generator)
-                    if self.standard
-                    else int(rng.random() * 2**31)
-                )
+                part.random_state = self._random_state(part.random_state, rng)
+            for part, name in functions:
+                setattr(part, name, partial(getattr(part, name), random_state=_seed(rng)))
             estimator.fit(X, y)
             return estimator
 
         return fit
 
+    def _random_state(self, old: object, rng: np.random.Generator) -> object:
+        """A seed, or a generator where the estimator holds one."""
+        # For a standard model, making a generator from a seed would take a tenth of a small fit.
+        if self.standard or isinstance(old, np.random.RandomState):
+            return np.random.RandomState(rng.bit_generator)
+        return rng if isinstance(old, np.random.Generator) else _seed(rng)
 
-def _takes_rng(function: Callable[..., Any]) -> bool:
+
+def _seed(rng: np.random.Generator) -> int:
+    return int(rng.random() * 2**31)
+
+
+def _parameters(function: Callable[..., Any]) -> Collection[str]:
     try:
-        return "rng" in inspect.signature(function).parameters
+        return inspect.signature(function).parameters
     except ValueError:
-        return False
+        return ()
 
 
 def predict(predictor: Any, X: Any) -> Any:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from itlearn._inputs import as_flag, as_floats
+from itlearn._inputs import as_array, as_flag, as_floats
 from itlearn._inputs import checks as check
 from itlearn.generalization._figures import as_range
 
@@ -19,11 +20,13 @@ if TYPE_CHECKING:
 
 LossLike: TypeAlias = str | Callable[[Any, Any], Any]
 
-_USE_ANOTHER = "for regression, give loss='squared' or 'absolute' with loss_range=(low, high)"
+_USE_ANOTHER = "for regression, give loss='squared' or 'absolute'"
 
 
 @dataclass(frozen=True)
 class Loss:
+    """Without a range, `low` and `high` are infinite."""
+
     kind: LossLike
     low: float
     high: float
@@ -33,14 +36,16 @@ class Loss:
     def checked(cls, loss: LossLike, loss_range: ArrayLike | None, clip: bool) -> Loss:
         if not callable(loss):
             check.one_of("loss", loss, "zero-one", "squared", "absolute")
-        if loss_range is None and loss != "zero-one":
-            raise ValueError(
-                "loss_range is None; the bound needs a bounded loss, so give loss_range=(low, "
-                "high), with clip=True if the loss can leave it"
-            )
-        return cls(
-            loss, *as_range((0, 1) if loss_range is None else loss_range), as_flag("clip", clip)
-        )
+        clip = as_flag("clip", clip)
+        if loss_range is not None or loss == "zero-one":
+            return cls(loss, *as_range((0, 1) if loss_range is None else loss_range), clip)
+        if clip:
+            raise ValueError("clip is True, so give the loss_range=(low, high) to clip to")
+        return cls(loss, -math.inf, math.inf, False)
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
 
     def check_targets(self, targets: NDArray[Any]) -> None:
         if self.kind == "zero-one":
@@ -48,22 +53,27 @@ class Loss:
         elif not callable(self.kind) and targets.dtype.kind not in "fiub":
             raise TypeError(f"y holds labels, and loss is {self.kind!r}; use loss='zero-one'")
 
-    def __call__(self, targets: NDArray[Any], predictions: Any) -> NDArray[Any]:
+    def __call__(self, targets: Any, predictions: Any) -> NDArray[Any]:
         """A loss for each row: a float, or for zero-one loss a boolean."""
         if callable(self.kind):
-            losses = as_floats("loss", self.kind(targets.copy(), predictions), ndim=None)
+            losses = as_floats("loss", self.kind(targets, predictions), ndim=None)
             if losses.shape not in ((len(targets),), (len(targets), 1)):
                 raise ValueError(
                     f"loss gave shape {losses.shape} for {len(targets)} rows; give one loss for "
                     "each row, not their mean"
                 )
         else:
-            losses = self._built_in(targets, np.asarray(predictions))
+            losses = self._built_in(as_array("y", targets), as_array("predictions", predictions))
         if self.kind == "zero-one" and self.low <= 0 and self.high >= 1:
             return losses
-        least, most, slack = losses.min(), losses.max(), 1e-9 * (self.high - self.low)
+        least, most, slack = losses.min(), losses.max(), 1e-9 * self.width
         if np.isnan(least):
             raise ValueError("a loss is NaN; check the learner's predictions")
+        if self.width == math.inf and max(-least, most) > 1e150:
+            raise ValueError(
+                f"a loss is {most if most > -least else least:.6g}, too large to average; give a "
+                "loss_range with clip=True to study the clipped loss"
+            )
         if not self.clip and (least < self.low - slack or most > self.high + slack):
             raise ValueError(
                 f"a loss is {most if most > self.high else least:.6g}, outside loss_range = "

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from itlearn._inputs import as_floats, encode
+from itlearn.generalization._data import columns_of
 from itlearn.generalization._figures import Measured, mean_of
-from itlearn.info._columns import is_missing, read_column, split_columns
 from itlearn.info._mutual import mutual_information
 
 if TYPE_CHECKING:
@@ -26,21 +27,36 @@ LEAST_RUNS = 4 * K
 
 @dataclass(frozen=True)
 class NeighbourEstimates:
-    """Estimates, never certificates: they read low in many dimensions and with few runs.
+    """How much a learner's parameters W reveal of one training sample, from nearest neighbours.
 
+    These are estimates and never certificates: they read low in many dimensions and with few runs.
     Each is found for several training samples, across the runs, and averaged before any root is
     taken. Standard errors are from the spread of those.
 
     Attributes
     ----------
-    information, conditional_information
-        I(W; Z_i) and I(W; R_i | the i-th pair), unclipped.
-    imi, icimi
-        The bounds that they give for a bounded loss: range x sqrt(information / 2), and range x
+    information : Measured
+        I(W; Z_i), the mutual information with one training sample, in nats. It may be below 0.
+    conditional_information : Measured
+        I(W; R_i | the i-th pair): given a training sample and a test sample, the information on
+        which is which.
+    imi, icimi : Measured
+        The bounds on the gap that those two give: range x sqrt(information / 2), and range x
         sqrt(2 conditional_information).
-    resolved
+    resolved : bool
         Whether both kinds of information are two standard errors above 0, and neither bound is
         below the measured gap. If not, use more runs or fewer dimensions.
+
+    Examples
+    --------
+    >>> from itlearn import generalization
+    >>> from sklearn.linear_model import RidgeClassifier
+    >>> def sample(size, rng):
+    ...     y = rng.permutation(size) % 2
+    ...     return y[:, None] + rng.standard_normal((size, 1)), y
+    >>> found = generalization.estimate_sampled(RidgeClassifier(), sample, n=50, runs=30, rng=0)
+    >>> found.neighbours.resolved  # thirty runs are far too few
+    False
     """
 
     information: Measured
@@ -89,9 +105,9 @@ class Probes:
         for X, y in self.rows:
             X = X.toarray() if hasattr(X, "toarray") else X
             if features is None:
-                parts.append(split_columns("X", X) + split_columns("y", y))
+                parts.append(columns_of("X", X) + columns_of("y", y))
             else:
-                parts.append(split_columns("features", features(X, y)))
+                parts.append(columns_of("features", features(X, y)))
             if not parts[-1] or any(len(values) != len(y) for _, values in parts[-1]):
                 raise ValueError(f"features must return a row for each of its {len(y)} rows")
         columns = (
@@ -103,10 +119,9 @@ class Probes:
 
 def _numbers(name: str, values: NDArray[Any]) -> Floats:
     """To a learner that accepts them, missing entries are one more value; here, the least."""
-    missing = np.array([is_missing(item) for item in values.tolist()])
-    numbers = np.full(len(values), -np.finfo(float).max)
-    numbers[~missing] = read_column(name, values[~missing]).values
-    return numbers
+    if values.dtype.kind in "fiub":
+        return np.nan_to_num(as_floats(name, values), nan=-np.finfo(float).max)
+    return encode(name, values, sort=True).codes.astype(float)
 
 
 def _mean(values: list[float], runs: int, k: int) -> Measured:

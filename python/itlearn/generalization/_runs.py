@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from itlearn._inputs import checks as check
+from itlearn.generalization._data import take
 from itlearn.generalization._learners import MOST_COLUMNS, Learner, exposed_parameters, predict
-from itlearn.generalization._supersamples import DataSet, Sampler, Supersample, take
+from itlearn.generalization._supersamples import DataSet, Sampler, Supersample
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -37,14 +38,14 @@ class Study:
     loss: Loss
     parameters: Callable[[Any], Any] | None
     key: int
-    #: Losses are rounded to this many steps of their range.
+    #: Losses are rounded to this many steps of their range, or 0 if they have no range.
     steps: int
     #: Whether every loss is 0 or 1, with that as the range.
     binary: bool
 
 
 class Tally(NamedTuple):
-    """By run."""
+    """What is kept of each run, along the first axis."""
 
     #: The mean training loss, the mean test loss, and the mean change that rounding made to a pair.
     means: Floats
@@ -56,8 +57,13 @@ class Tally(NamedTuple):
 
 
 def run_all(study: Study, runs: range, reporter: Reporter | None = None) -> Tally:
+    with study.learner.configured():
+        return _run_all(study, runs, reporter)
+
+
+def _run_all(study: Study, runs: range, reporter: Reporter | None) -> Tally:
     n, width = study.source.n, 2 * study.steps + 1
-    tally = Tally(np.empty((len(runs), 3)), np.empty((len(runs), width), int), [], [])
+    tally = Tally(np.zeros((len(runs), 3)), np.zeros((len(runs), width), int), [], [])
     runner = _Runner(study, tally)
     # Small steps cost several times as much between fits, which flush the caches, as in a row. So
     # runs are prepared and summarised a block at a time.
@@ -77,7 +83,9 @@ def run_all(study: Study, runs: range, reporter: Reporter | None = None) -> Tall
                 reporter(first + place + 1, len(runs))
         if study.binary:
             _count_errors(losses, tally.means[done], tally.differences[done])
-        else:
+            continue
+        tally.means[done, :2] = losses.reshape(-1, 2, n).mean(axis=2)
+        if study.steps:
             _round_losses(losses, study, tally.means[done], tally.differences[done])
     return tally
 
@@ -93,7 +101,6 @@ def _count_errors(wrong: NDArray[Any], means: Floats, differences: Integers) -> 
 
 def _round_losses(losses: Floats, study: Study, means: Floats, differences: Integers) -> None:
     n, loss, steps = study.source.n, study.loss, study.steps
-    means[:, :2] = losses.reshape(-1, 2, n).mean(axis=2)
     losses -= loss.low
     losses /= (loss.high - loss.low) / steps
     error = losses[:, n:] - losses[:, :n]
@@ -124,7 +131,7 @@ class _Runner:
         if isinstance(self.study.source, Sampler):
             self.study.loss.check_targets(drawn.y)
         training = drawn.rows[: drawn.trained]
-        return drawn, take(drawn.X, training), take(drawn.y, training)
+        return drawn, take(drawn.X, training), drawn.targets(training)
 
     def run(self, rng: np.random.Generator, ready: _Ready | None) -> NDArray[Any]:
         """The loss of each training sample and then of each test sample."""
@@ -132,11 +139,12 @@ class _Runner:
         study, X, y, rows = self.study, drawn.X, drawn.y, drawn.rows
         predictor = self.fit(training_X, training_y, rng)
         if len(rows) > 0.95 * len(y) and (whole := self._whole(X)) is not None:
-            losses = study.loss(y, predict(predictor, whole)).take(rows)
+            losses = study.loss(drawn.targets(None), predict(predictor, whole)).take(rows)
         else:
-            losses = study.loss(take(y, rows), predict(predictor, take(X, rows)))
-        if drawn.starts is None:
+            losses = study.loss(drawn.targets(rows), predict(predictor, take(X, rows)))
+        if study.steps and study.source.unit != "groups":
             self._probe(predictor, drawn, rng)
+        if drawn.starts is None:
             return losses
         totals: Floats = np.add.reduceat(losses, drawn.starts, dtype=float)
         return totals / np.diff(drawn.starts, append=len(losses))
@@ -153,7 +161,7 @@ class _Runner:
         return self._scratch.view()
 
     def _probe(self, predictor: Any, drawn: Supersample, rng: np.random.Generator) -> None:
-        own, n = self.study.parameters, drawn.trained
+        own, n = self.study.parameters, self.study.source.n
         if own is None:
             parameters = exposed_parameters(predictor)
         else:
@@ -164,7 +172,9 @@ class _Runner:
         # A random stretch, since a learner may weigh its first and last rows differently.
         start = int(rng.random() * n)
         places = [(start + probe) % n for probe in range(min(PROBES, n))]
-        pairs = drawn.rows.take(places + [n + place for place in places])
+        # The first of a row's copies stands for them all.
+        samples = drawn.rows if drawn.starts is None else drawn.rows[drawn.starts]
+        pairs = samples.take(places + [n + place for place in places])
         if isinstance(self.study.source, DataSet):
             self.tally.probes.append(pairs)
         elif own or not is_wide(drawn.X):

@@ -1,0 +1,96 @@
+"""Copied rows must not hide the gap, and rows that repeat by chance must be left alone."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from itlearn import generalization as gen
+from pytest import approx
+from scipy import sparse
+from sklearn.linear_model import RidgeClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+_rng = np.random.default_rng(0)
+POINTS, NOISE = _rng.normal(size=(200, 4)), _rng.integers(2, size=200)
+COPIES = {
+    "all five times": np.tile(np.arange(200), 5),
+    "a tenth twice": np.r_[:200, :20],
+    "one class four times": np.r_[:200, np.tile(np.flatnonzero(NOISE), 3)],
+    "a bootstrap sample": _rng.integers(200, size=200),
+}
+
+
+def unit_of(X, y, **settings):
+    def blind(X, y):
+        return lambda points: np.zeros(len(y), int)
+
+    def free(y, predictions):
+        return np.zeros(len(y))
+
+    return gen.estimate(blind, X, y, loss=free, runs=2, **settings).unit
+
+
+@pytest.mark.parametrize("rows", COPIES.values(), ids=COPIES)
+def test_copies_stay_on_one_side(rows):
+    def run(**settings):
+        data = POINTS[rows], NOISE[rows]
+        return gen.estimate(DecisionTreeClassifier(), *data, runs=20, rng=0, **settings)
+
+    found = run()
+    assert (found.n, found.unit) == (len(set(rows)) // 2, "distinct rows")
+    assert found.gap == run(groups=rows).gap == run(groups="copies").gap
+    assert found.gap.value == approx(0.5, abs=0.08)
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda X: X.round(2).astype(np.float32),
+        lambda X: (20 * X + 128).astype(np.uint8).repeat(2, axis=1).reshape(-1, 2, 4),
+        lambda X: sparse.csr_array(np.maximum(X, -0.5) + 0.5),
+        lambda X: pd.DataFrame(np.where(X > 1, np.nan, X)).assign(kind="a"),
+        lambda X: pl.DataFrame(X),
+        lambda X: {"first": X[:, 0], "rest": X[:, 1:]},
+        lambda X: [f"text about {row[0]}" for row in X],
+        lambda X: [{"size": row[0]} for row in X.tolist()],
+        lambda X: [row[: 2 + (row[0] > 0)] for row in X],
+    ],
+)
+def test_copies_are_found_in_any_container(hold):
+    rows = COPIES["all five times"]
+    assert unit_of(hold(POINTS[rows]), NOISE[rows]) == "distinct rows"
+    assert unit_of(hold(POINTS), NOISE) == "rows"
+
+
+@pytest.mark.parametrize("size", [100, 1000, 20_000])
+def test_rows_that_repeat_by_chance_are_left_alone(size):
+    rng = np.random.default_rng(size)
+    bits, level = rng.integers(2, size=(size, 9)), rng.integers(60, size=size)
+    rounded = rng.normal(size=(size, 2)).round(1)
+    mostly_zeros = rng.normal(size=(size, 3)) * (rng.random((size, 1)) < 0.6)
+    for X, y in [
+        (bits, bits.sum(axis=1) % 2),
+        (level[:, None], level % 2),
+        (np.eye(60)[level], level % 2),
+        (pd.DataFrame({"shop": [f"shop{code}" for code in level]}), level % 2),
+        (rng.zipf(1.5, size=(size, 2)), bits[:, 0]),
+        (rounded, rounded[:, 0] > 0),
+        (mostly_zeros, mostly_zeros[:, 0] > 0),
+    ]:
+        assert unit_of(X, y) == "rows"
+
+
+def test_repeats_that_could_be_either_are_refused():
+    resampled, tiled = np.random.default_rng(1).integers(200, size=1000), COPIES["all five times"]
+    coarse = np.random.default_rng(1).integers(2, size=(200, 10))
+    for X, y in (POINTS[resampled], NOISE[resampled]), (coarse[tiled], NOISE[tiled]):
+        with pytest.raises(ValueError, match="groups='copies'"):
+            unit_of(X, y)
+        assert unit_of(X, y, groups="copies") == "distinct rows"
+        assert unit_of(X, y, groups=range(len(y))) == "rows"
+
+
+def test_neighbour_estimates_survive_copies():
+    rows = COPIES["a tenth twice"]
+    found = gen.estimate(RidgeClassifier(), POINTS[rows], NOISE[rows], runs=20, rng=0)
+    assert np.isfinite(found.neighbours.imi.value)
