@@ -115,7 +115,7 @@ def test_labels_named_rewards_and_an_initial_law():
         "007": {"wait": 1},
     }
     assert mdp.evaluate(model, solution.policy).named_values["007"] == pytest.approx([3.5, 1 / 3])
-    with pytest.raises(ValueError, match="initial names the state 7"):
+    with pytest.raises(ValueError, match="initial has the label 7, which is no state"):
         mdp.MDP.from_table(table, 0.5, **columns, rewards="yield", initial={7: 1})
 
 
@@ -171,3 +171,44 @@ def test_headers_that_differ_only_in_spelling_need_a_choice():
     with pytest.raises(ValueError, match="choose one with rewards="):
         mdp.MDP.from_table(frame, 0.95)
     assert not mdp.MDP.from_table(frame, 0.95, rewards="REWARD").rewards.any()
+
+
+@READERS
+def test_states_and_actions_made_of_several_columns(read):
+    text = """stock,day,order,rush,next_stock,next_day,probability,reward
+10,mon,1,no,2,tue,1,3
+2,tue,0,no,10,mon,0.5,0
+2,tue,0,no,2,tue,0.5,0
+,,,,,,,
+2,tue,0,yes,10,mon,1,-1
+"""
+    columns = {"state": ["stock", "day"], "action": ["order", "rush"]}
+    model = mdp.MDP.from_table(parsed(text, read), 0.5, **columns, initial={(10, "mon"): 1})
+    assert model.state_labels == ((2, "tue"), (10, "mon"))
+    assert model.action_labels == ((0, "no"), (0, "yes"), (1, "no"))
+    assert_allclose(mdp.solve(model).values, [1.2, 3.6])
+    with pytest.raises(ValueError, match="state names 2 columns and next_state 1"):
+        mdp.MDP.from_table(parsed(text, read), 0.5, **columns, next_state="next_day")
+    with pytest.raises(ValueError, match="column 'next_day' is empty in row 0"):
+        mdp.MDP.from_table(parsed(text.replace("2,tue,1,3", "2,,1,3"), read), 0.5, **columns)
+
+
+def test_a_masked_reward_is_no_number():
+    table = {"state": [0, 0], "action": [0, 1], "next_state": [0, 0], "probability": [1, 1]}
+    with pytest.raises(ValueError, match="column 'reward' is empty in row 1"):
+        mdp.MDP.from_table(table | {"reward": np.ma.masked_equal([1.0, 9999.0], 9999.0)}, 0.9)
+
+
+def test_columns_are_matched_by_their_index():
+    frame = parsed(CLEAN)
+    shuffled = dict(frame.items()) | {"reward": frame["reward"][::-1]}
+    for table in shuffled, frame.set_index(["state", "action"]), frame.to_dict("records"):
+        assert_allclose(mdp.solve(mdp.MDP.from_table(table, 0.95)).values, [-60 / 7, -20])
+
+
+def test_several_models_stacked_in_one_table():
+    frame = parsed(CLEAN)
+    with pytest.raises(ValueError, match=r"repeat.*sum to 2.*drop the copies"):
+        mdp.MDP.from_table(pd.concat([frame, frame]), 0.9)
+    with pytest.raises(ValueError, match="keep one value of column 'scenario'"):
+        mdp.MDP.from_table(pd.concat([frame.assign(note="", scenario=x) for x in "ab"]), 0.9)

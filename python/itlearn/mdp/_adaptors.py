@@ -10,6 +10,8 @@ import numpy as np
 from itlearn import _core
 from itlearn._inputs import as_floats, as_integers
 from itlearn.mdp._checks import is_sparse
+from itlearn.mdp._environment import read_environment
+from itlearn.mdp._outcomes import mean_rewards
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -51,11 +53,11 @@ def _items(table: Any) -> Any:
 
 
 def gymnasium_arrays(env: Any) -> tuple[Any, Floats, Floats | None, NDArray[np.bool_]]:
-    inner = getattr(env, "unwrapped", env)
+    inner = read_environment(env)
     try:
         rows = [
             (state, action, *outcome)
-            for state, choices in _items(inner.P)
+            for state, choices in _items(inner.table)
             for action, outcomes in _items(choices)
             for outcome in outcomes
         ]
@@ -67,14 +69,14 @@ def gymnasium_arrays(env: Any) -> tuple[Any, Floats, Floats | None, NDArray[np.b
         ) from None
     starts, choices = as_integers("env.P's states", state), as_integers("env.P's actions", action)
     ends, chances = as_integers("env.P's next states", to), as_floats("env.P", probability)
+    for change in inner.reward_maps:
+        reward = list(map(change, reward))
     rewards = as_floats("env.P's rewards", reward, ndim=(1, 2))
     signals, over = np.atleast_2d(rewards.T), np.array(terminated, dtype=bool)
-    states, actions = len(inner.P), int(choices.max()) + 1
+    states, actions = len(inner.table), int(choices.max()) + 1
     if min(starts.min(), ends.min(), choices.min()) < 0 or max(starts.max(), ends.max()) >= states:
         raise ValueError(f"env.P must number its states from 0 to {states - 1}, and actions from 0")
-    initial = getattr(inner, "initial_state_distrib", None)
-    if initial is not None:
-        initial = as_floats("env.initial_state_distrib", initial)
+    initial = None if inner.initial is None else as_floats("env's start law", inner.initial)
     lively = np.bincount(starts, (ends != starts) | (signals != 0).any(axis=0), states) > 0
     resting = ~lively & (np.bincount(starts, minlength=states) > 0)
     if not resting[ends[over]].all():
@@ -120,7 +122,7 @@ def toolbox_arrays(P: Any, R: Any) -> tuple[Any, Floats]:
         raise ValueError(f"P has shape {shape}; it must be (A, S, S). For (S, A, S), call MDP")
     actions, states, _ = shape
     if _shape(gains) == shape:
-        rewards = np.stack([_mean_reward(*pair) for pair in zip(moves, gains, strict=True)], axis=1)
+        rewards = np.stack([mean_rewards(*pair) for pair in zip(moves, gains, strict=True)], axis=1)
     elif _shape(gains) in ((states,), (states, actions)):
         rewards = np.broadcast_to(gains.reshape(states, -1), (states, actions))
     else:
@@ -133,13 +135,3 @@ def toolbox_arrays(P: Any, R: Any) -> tuple[Any, Floats]:
 
     by_state = np.arange(actions * states).reshape(actions, states).T.ravel()
     return vstack(moves, format="csr")[by_state], rewards
-
-
-def _mean_reward(moves: Any, gains: Any) -> Floats:
-    with np.errstate(all="ignore"):
-        if not (is_sparse(moves) or is_sparse(gains)):
-            gains = np.where((moves == 0) & (gains == -np.inf), 0, gains)
-        totals = np.asarray(moves.sum(axis=1)).ravel()
-        sums = np.asarray((gains * moves).sum(axis=1)).ravel()
-        # A row that is no law is reported by the model, as a fault of the transitions.
-        return np.where(np.abs(totals - 1) < 0.5, sums / totals, 0.0)

@@ -24,7 +24,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Criterion:
-    """The base of all criteria."""
+    """The base of all criteria, which say how `solve` trades a model's objectives off.
+
+    An objective's *return* is what a policy earns of it from the initial law: a discounted sum, a
+    total or a long-run average, as the model's horizon says.
+
+    Examples
+    --------
+    >>> from itlearn import mdp
+    >>> isinstance(mdp.MaxMin(), mdp.Criterion)
+    True
+    """
 
     def _bind(self, objectives: Objectives, discount: float | None) -> Goal:
         raise TypeError("Criterion is only a base class; use Weighted, Constrained or another")
@@ -56,6 +66,16 @@ class Weighted(Criterion):
     ----------
     weights
         One number of either sign for each objective, or a dict that leaves out the zeros.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp
+    >>> rewards = {"output": [[1, 3]], "wear": [[0, 2]]}  # one state and two actions
+    >>> model = mdp.MDP(np.ones((1, 2, 1)), rewards, discount=0.9)
+    >>> best = mdp.solve(model, mdp.Weighted({"output": 1, "wear": -0.5}))
+    >>> best.actions.tolist(), round(best.objective, 6)
+    ([1], 20.0)
     """
 
     weights: Any
@@ -75,6 +95,16 @@ class Minimize(Criterion):
     ----------
     objective
         Its index or name.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp
+    >>> rewards = {"output": [[1, 3]], "wear": [[0, 2]]}  # one state and two actions
+    >>> model = mdp.MDP(np.ones((1, 2, 1)), rewards, discount=0.9)
+    >>> best = mdp.solve(model, mdp.Minimize("output"))
+    >>> best.actions.tolist(), round(best.objective, 6)
+    ([0], 10.0)
     """
 
     objective: Objective
@@ -97,9 +127,24 @@ class Constrained(Criterion):
     maximize, minimize
         The index or name of the objective. Give exactly one of the two.
     at_least, at_most
-        Dicts from objectives to limits on their discounted totals from the initial law.
+        Dicts from objectives to limits on their expected returns from the initial law.
     per_step
-        Whether the limits are on ``1 - discount`` times those totals. Results stay in totals.
+        Whether the limits are on the returns divided by the discounted number of steps, which is
+        ``1 / (1 - discount)``, or the periods of a finite horizon. Results stay in returns. This is
+        no long-run average, since early steps count for more: for that, build the model with
+        ``average=True``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp
+    >>> rewards = {"output": [[1, 3]], "wear": [[0, 2]]}  # one state and two actions
+    >>> model = mdp.MDP(np.ones((1, 2, 1)), rewards, discount=0.9)
+    >>> best = mdp.solve(model, mdp.Constrained(maximize="output", at_most={"wear": 5}))
+    >>> best.policy.round(3), round(best.objective, 6)
+    (array([[0.75, 0.25]]), 15.0)
+    >>> best.multipliers.round(3)  # the output that one more unit of wear would buy
+    array([1.])
     """
 
     maximize: Objective | None = None
@@ -141,6 +186,15 @@ class MaxMin(Criterion):
     ----------
     scales
         Positive numbers, all 1 by default. Of a dict, only the objectives in it take part.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp
+    >>> rewards = {"output": [[1, 3]], "leisure": [[3, 0]]}  # one state and two actions
+    >>> model = mdp.MDP(np.ones((1, 2, 1)), rewards, discount=0.9)
+    >>> mdp.solve(model, mdp.MaxMin()).returns.round(3)
+    array([18., 18.])
     """
 
     scales: Any = None
@@ -164,6 +218,15 @@ class ProportionalFair(Criterion):
         Numbers that are not negative, all 1 by default, or a dict that leaves out the zeros.
     offset
         Added to every return. Some policy must make all the sums positive.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp
+    >>> rewards = {"output": [[1, 3]], "leisure": [[3, 0]]}  # one state and two actions
+    >>> model = mdp.MDP(np.ones((1, 2, 1)), rewards, discount=0.9)
+    >>> mdp.solve(model, mdp.ProportionalFair()).returns.round(2)
+    array([15. , 22.5])
     """
 
     weights: Any = None
@@ -220,6 +283,16 @@ class Concave(_Custom):
         ``value(returns)`` gives a number: NaN or minus infinity outside the domain.
     gradient
         ``gradient(returns)`` gives one number for each objective.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp
+    >>> rewards = {"output": [[1, 3]], "leisure": [[3, 0]]}  # one state and two actions
+    >>> model = mdp.MDP(np.ones((1, 2, 1)), rewards, discount=0.9)
+    >>> near = mdp.Concave(lambda v: -((v - [20, 15]) ** 2).sum(), lambda v: 2 * ([20, 15] - v))
+    >>> mdp.solve(model, near).returns.round(2)
+    array([20., 15.])
     """
 
     def _bind(self, objectives: Objectives, discount: float | None) -> Goal:
@@ -241,6 +314,16 @@ class Saddle(_Custom):
         ``value(returns, weights)`` gives a number. There is one weight for each objective.
     gradient
         ``gradient(returns, weights)`` gives the pair of gradients, in that order.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp
+    >>> rewards = {"output": [[1, 3]], "leisure": [[3, 0]]}  # one state and two actions
+    >>> model = mdp.MDP(np.ones((1, 2, 1)), rewards, discount=0.9)
+    >>> worst_blend = mdp.Saddle(lambda v, w: v @ w, lambda v, w: (w, v))
+    >>> round(mdp.solve(model, worst_blend).objective, 3)
+    18.0
     """
 
     def _slopes(self, returns: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -36,8 +36,20 @@ class InfeasibleError(ValueError):
     required, bound
         `bound` is the smaller.
     values
-        Shape (S,). No action's weighted reward plus discounted mean of these at the next state
-        exceeds the entry of its own state, and `bound` is their mean under the initial law.
+        Shape (S,): the most weighted return from each state. In a discounted model, no action's
+        weighted reward plus discounted mean of these at the next state exceeds the entry of its
+        own state, and `bound` is at most their mean under the initial law.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp
+    >>> model = mdp.MDP(np.ones((1, 2, 1)), {"output": [[1, 3]], "wear": [[0, 2]]}, discount=0.9)
+    >>> try:
+    ...     mdp.solve(model, mdp.Constrained(minimize="wear", at_least={"output": 40}))
+    ... except mdp.InfeasibleError as proof:
+    ...     print(proof.weights, proof.required, round(proof.bound, 6))
+    [1. 0.] 40.0 30.0
     """
 
     def __init__(

@@ -49,7 +49,8 @@ class ParetoFront(FrozenArrays):
     returns
         Shape (points, m).
     actions
-        Shape (points, S): the deterministic policy behind each vertex.
+        Shape (points, S), or (points, T, S) with a horizon: the deterministic policy behind each
+        vertex.
     weights
         Shape (points, m): reward weights for which that vertex is the best.
     gap
@@ -59,6 +60,16 @@ class ParetoFront(FrozenArrays):
         Whether the tolerance was met. It is not when the search ends at `max_points`.
     objectives
         The names, or else the indices, of the objectives traded off.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp
+    >>> rewards = {"output": [[0, 2, 3]], "wear": [[0, 1, 3]]}  # one state and three actions
+    >>> model = mdp.MDP(np.ones((1, 3, 1)), rewards, discount=0.5)
+    >>> front = mdp.pareto_front(model, minimize="wear")
+    >>> len(front), front.actions.tolist()
+    (3, [[0], [1], [2]])
     """
 
     returns: Floats
@@ -71,13 +82,33 @@ class ParetoFront(FrozenArrays):
 
     @cached_property
     def policies(self) -> Floats:
-        """The policies as probabilities, with shape (points, S, A)."""
+        """The policies as probabilities: `actions` with a last axis of length A.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from itlearn import mdp
+        >>> rewards = {"output": [[0, 2, 3]], "wear": [[0, 1, 3]]}  # one state and three actions
+        >>> model = mdp.MDP(np.ones((1, 3, 1)), rewards, discount=0.5)
+        >>> mdp.pareto_front(model, minimize="wear").policies[1]
+        array([[0., 1., 0.]])
+        """
         _core.require_room(8 * self.actions.size * self._layout.actions, "ParetoFront.policies")
         return frozen(self._layout.one_hot(self.actions))
 
     @property
     def named_returns(self) -> dict[Objective, Floats]:
-        """The columns of `returns` by each objective's name, or else by its index."""
+        """The columns of `returns` by each objective's name, or else by its index.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from itlearn import mdp
+        >>> rewards = {"output": [[0, 2, 3]], "wear": [[0, 1, 3]]}  # one state and three actions
+        >>> model = mdp.MDP(np.ones((1, 3, 1)), rewards, discount=0.5)
+        >>> mdp.pareto_front(model, minimize="wear").named_returns["wear"].round(6)
+        array([0., 2., 6.])
+        """
         return dict(zip(self._layout.objectives.keys, self.returns.T, strict=True))
 
     def __len__(self) -> int:
@@ -226,6 +257,26 @@ def pareto_front(
         gap that it reached, and warns unless you set this.
     progress
         As for `solve`.
+
+    Returns
+    -------
+    ParetoFront
+        The vertices' returns and policies, and the certified gap.
+
+    See Also
+    --------
+    solve : The best policy for one trade-off, which may mix neighbouring vertices.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp
+    >>> rewards = {"output": [[0, 2, 3]], "wear": [[0, 1, 3]]}  # one state and three actions
+    >>> model = mdp.MDP(np.ones((1, 3, 1)), rewards, discount=0.5)
+    >>> mdp.pareto_front(model, minimize="wear").returns.round(6)
+    array([[0., 0.],
+           [4., 2.],
+           [6., 6.]])
     """
     layout, tolerance = checked_model(model)._layout, as_tolerance(tol, atol)
     known = layout.objectives

@@ -39,6 +39,22 @@ def convergence(
         certified bounds; ``solve(model, criterion).objective`` is closer.
     last_iterate
         Draw each step's own policy rather than the running mixture.
+    ax
+        The axes to draw on. By default, new ones.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp, plot
+    >>> from matplotlib.figure import Figure
+    >>> model = mdp.MDP(np.ones((1, 2, 1)), {"output": [[1, 3]], "leisure": [[3, 0]]}, 0.9)
+    >>> run = mdp.solve(model, mdp.MaxMin(), method=mdp.ARNPG(100))
+    >>> plot.convergence(run, ax=Figure().subplots()).get_ylabel()
+    'optimality gap'
     """
     if not isinstance(solutions, Mapping):
         only = expect("solutions", solutions, Solution, "a result of mdp.solve, or a dict of them")
@@ -57,7 +73,7 @@ def convergence(
         history = solution.history
         objective = history.objective if own_steps else history.mixture_objective
         violation = history.violation if own_steps else history.mixture_violation
-        rounding = 1e-14 * np.abs(history.returns).max()
+        rounding = 1e-14 * np.abs(history.mixture_returns[-1]).max()
         for values, style in (violation, "--"), (np.abs(objective - optimum), "-"):
             shown = np.where(values > rounding, values, np.nan)[1:]
             marker = "." if len(shown) <= 50 else None
@@ -89,9 +105,26 @@ def pareto_front(
 
     Parameters
     ----------
+    front
+        The result of `itlearn.mdp.pareto_front`.
     objectives
         Two or three, by name or index, for the x axis, the y axis and the colour. By default the
         first that were traded off.
+    ax
+        The axes to draw on. By default, new ones.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp, plot
+    >>> from matplotlib.figure import Figure
+    >>> model = mdp.MDP(np.ones((1, 2, 1)), {"output": [[1, 3]], "leisure": [[3, 0]]}, 0.9)
+    >>> plot.pareto_front(mdp.pareto_front(model), ax=Figure().subplots()).get_xlabel()
+    'output'
     """
     front = expect("front", front, ParetoFront, "the result of mdp.pareto_front")
     wanted = front.objectives[:3] if objectives is None else objectives

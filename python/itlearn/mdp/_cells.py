@@ -1,0 +1,106 @@
+"""The cells of a table as numbers and as labels, however they were read from the file."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from itlearn._inputs import aligned_columns, as_floats, encode, label_key, named_columns
+from itlearn._inputs.libraries import has_index
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from itlearn._inputs import Encoded, Floats, Integers
+
+    # A header and its cells.
+    Column = tuple[Any, Any]
+
+
+def long_columns(name: str, table: Any) -> list[Column]:
+    """A table's columns with their rows in one order. A named pandas index counts as columns."""
+    columns = named_columns(table, name)
+    if columns is None:
+        raise TypeError(
+            f"{name} is {table!r:.60}; give a pandas or Polars data frame, or a dict of columns"
+        )
+    if has_index(table):
+        levels = [x for x in table.index.names if x is not None and x not in table.columns]
+        return columns + [(level, table.index.get_level_values(level)) for level in levels]
+    ordered = aligned_columns({f"column {header!r}": cells for header, cells in columns})
+    return [(header, cells) for (header, _), cells in zip(columns, ordered, strict=True)]
+
+
+def _encoded(header: Any, column: Any) -> Encoded:
+    return encode(f"column {header!r}", column, tidy=True)
+
+
+def _parsed(cell: Any) -> Any:
+    """The number that a cell holds, perhaps as text, or None."""
+    try:
+        number = float(cell.replace("\N{MINUS SIGN}", "-") if isinstance(cell, str) else cell)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return None if number != number else int(number) if number.is_integer() else number
+
+
+def numbers_in(header: Any, column: Any) -> Floats:
+    """NaN where a cell is empty."""
+    with suppress(TypeError):
+        return as_floats(f"column {header!r}", column)
+    cells, codes = _encoded(header, column)
+    numbers = list(map(_parsed, cells))
+    for code, (cell, number) in enumerate(zip(cells, numbers, strict=True)):
+        if number is None:
+            remedy = "it must be a plain number"
+            if isinstance(cell, str) and re.search(r"\d,\d", cell):
+                remedy = "name the decimal or thousands mark when reading the table"
+            row = np.argmax(codes == code)
+            raise ValueError(f"column {header!r} has {cell!r:.60} in row {row}; {remedy}")
+    return np.array([*numbers, np.nan], dtype=np.float64)[codes]
+
+
+def _in_order(labels: list[Any]) -> list[Any]:
+    """Sorted, by value if all are numbers held as text; as they came if they cannot be compared."""
+    if all(isinstance(label, str) and _parsed(label) is not None for label in labels):
+        return sorted(labels, key=lambda label: (_parsed(label), label))
+    try:
+        return sorted(labels)
+    except TypeError:
+        return labels
+
+
+def shared_labels(columns: Sequence[Column]) -> tuple[list[Any], list[Integers]]:
+    """The sorted labels of some columns together, and each column as indices, -1 where empty."""
+    coded = [_encoded(*column) for column in columns]
+    cells = [column.labels for column in coded]
+    kinds = {type(cell) for part in cells for cell in part}
+    if str in kinds and kinds & {int, float}:
+        # One stray word makes a reader keep a whole column as text, so that 1 and "1" both occur.
+        numbers = {cell for part in cells for cell in part if type(cell) in (int, float)}
+        cells = [
+            [_parsed(x) if type(x) is str and _parsed(x) in numbers else x for x in part]
+            for part in cells
+        ]
+    plain = kinds <= {str, int, float}
+    keys = cells if plain else [list(map(label_key, part)) for part in cells]
+    labels = dict(zip(chain(*keys), chain(*cells), strict=True))
+    places = {key: place for place, key in enumerate(_in_order(list(labels)))}
+    lookups = [np.array([*map(places.__getitem__, part), -1], np.int64) for part in keys]
+    indices = [lookup[column.codes] for lookup, column in zip(lookups, coded, strict=True)]
+    return [labels[key] for key in places], indices
+
+
+def combined(parts: Sequence[tuple[list[Any], Integers]]) -> tuple[list[Any], Integers]:
+    """Labels made of several parts, each given as labels and indices. They become sorted tuples."""
+    if len(parts) == 1:
+        return parts[0]
+    codes, rows = np.zeros(len(parts[0][1]), np.int64), np.zeros(0, np.int64)
+    for labels, indices in parts:
+        _, rows, codes = np.unique(codes * len(labels) + indices, True, True)
+    columns = [[labels[i] for i in indices[rows].tolist()] for labels, indices in parts]
+    return list(zip(*columns, strict=True)), codes
