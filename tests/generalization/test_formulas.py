@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from itlearn import generalization as gen
 from itlearn.info import BoundedCGF, SubGaussianCGF
@@ -35,6 +36,49 @@ def test_each_placing_of_the_infimum():
     assert gen.icimi_bound(cgf, etas, weights=weights, averaged=True) == approx(expected["samples"])
     assert gen.decoupling_bound(lambda t: t * t / 2, [0, 2], averaged=True) == approx(2**0.5)
     assert gen.decoupling_bound(lambda t: t * t / 2, [0, 2]) == approx(1)
+
+
+def test_an_average_in_place_of_a_conditional_figure_still_gives_a_true_bound():
+    # W is the one sample, a fair bit, so the gap is 1/2. Half of the pairs are two equal bits.
+    each, variances = np.array([0, np.log(2)]), np.array([0, 1])
+    for variance, information in (0.5, each), (variances, each.mean()), (variances, each):
+        row = information if np.isscalar(information) else [information]
+        table = variance if np.isscalar(variance) else [variance]
+        bounds = [
+            gen.cmi_bound(SubGaussianCGF(variance), information, 1),
+            gen.cimi_bound(SubGaussianCGF(table), row),
+            gen.icimi_bound(SubGaussianCGF(table), row),
+            gen.chaining_bound([np.sqrt(variance)], [information]).value,
+        ]
+        assert bounds == approx([np.sqrt(np.log(2) / 2)] * 4)
+    for found in (
+        gen.decoupling_bound(SubGaussianCGF(variances), each.mean()),
+        gen.individual_kl_bound(SubGaussianCGF([variances]), [each.mean()]),
+        gen.icimi_bound(SubGaussianCGF(variances), each.mean()),
+    ):
+        assert found == approx(np.sqrt(np.log(2) / 2))
+
+
+def test_a_function_known_to_hold_for_each_pair_keeps_the_smaller_bound():
+    assert gen.cmi_bound(BoundedCGF(-1, 1), [0, 0.5], 1) == approx(0.5)
+    assert gen.cmi_bound(SubGaussianCGF(1), [0, 0.5], 1, averaged=False) == approx(0.5)
+
+
+def test_labelled_arguments_are_matched_by_label():
+    cgf, weights = BoundedCGF(-1, 1), pd.Series({"b": 0.9, "a": 0.1})
+    information = pd.Series({"a": 0.5, "b": 0.0})
+    table = information.to_frame().T
+    assert gen.cmi_bound(cgf, information, 1, weights=weights) == approx(0.1)
+    assert gen.icimi_bound(cgf, table, weights=dict(weights)) == approx(0.1)
+    lengths = pd.DataFrame({"b": [7], "a": [1]})
+    assert gen.chaining_bound(lengths, table, weights=weights).value == approx(0.1)
+    with pytest.raises(ValueError, match="'c'"):
+        gen.cmi_bound(cgf, information, 1, weights=weights.rename({"b": "c"}))
+
+    loss = pd.DataFrame([[0, 1], [3, 0]], index=["u", "v"], columns=["a", "b"])
+    kernel = pd.DataFrame({"v": {"b": 0.8, "a": 0.0}, "u": {"b": 0.2, "a": 1.0}})
+    plain = gen.finite_problem([0.1, 0.9], [[1, 0], [0.2, 0.8]], loss.to_numpy())
+    assert gen.finite_problem(weights, kernel, loss).bounds == plain.bounds
 
 
 def test_infinite_information_bounds_nothing_unless_the_range_is_known():

@@ -1,8 +1,8 @@
 """Information-theoretic bounds on the generalization gap, and estimates for your own learner.
 
 The gap is the expected population loss minus the expected training loss. Information is in nats.
-Theorem and equation numbers are those of Chapter 2 of Ruida Zhou, *Information-Theoretic Measures
-in Selected Learning Problems* (2023).
+W is the hypothesis that the learner returns, and Z_i its i-th training sample. "Zhou (2023)" is
+Ruida Zhou's dissertation, *Information-Theoretic Measures in Selected Learning Problems*.
 """
 
 from itlearn.generalization._chaining import ChainingBound, chaining_bound, partition_chaining_bound

@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from itlearn._inputs import as_flag, as_integer
+from itlearn._inputs import (
+    aligned,
+    aligned_columns,
+    aligned_matrix,
+    as_flag,
+    as_integer,
+    column_labels,
+    labels_of,
+)
 from itlearn._inputs import checks as check
 
 if TYPE_CHECKING:
@@ -19,6 +27,7 @@ if TYPE_CHECKING:
 
     ByLevel: TypeAlias = Callable[[int], ArrayLike] | ArrayLike
 
+_AXES = ("link", "outcome")
 _TOLERANCE = 1e-12
 _FIRST_BLOCK, _MOST_LEVELS, _MOST_ZEROS = 32, 2**14, 512
 
@@ -38,6 +47,13 @@ class ChainingBound:
         a finite chain, and when you bound the tail yourself.
     levels, terms
         The levels summed, rising, and each one's term.
+
+    Examples
+    --------
+    >>> from itlearn import generalization
+    >>> chain = generalization.chaining_bound([0.5, 0.25], [0.5, 2])
+    >>> chain.value, chain.terms.tolist(), chain.extrapolated
+    (1.0, [0.5, 0.5], False)
     """
 
     value: float
@@ -56,50 +72,73 @@ def chaining_bound(
     *,
     start: int | None = 0,
     weights: ArrayLike | None = None,
-    averaged: bool = False,
+    averaged: bool | None = None,
     tail: Callable[[int], float] | None = None,
 ) -> ChainingBound:
-    """Sum distance(k) sqrt(2 information(k)) over the links k = start + 1, ... (Theorems 6 to 8).
+    """Bound the gap by a chain of ever closer approximations to the hypothesis.
 
-    The process must be sub-Gaussian in a metric d. The chain's W_k must be successive blurrings
-    of W that close in on it as k grows, and the process must have mean 0 at W_start.
+    Chaining gives a finite bound even where the hypothesis W holds infinite information. Each W_k is
+    a blurred W_(k+1), and they close in on W as k grows. The bound is the sum of distance(k)
+    sqrt(2 information(k)) over the links k = start + 1, start + 2, ... The gap, as a random
+    function of the hypothesis, must be sub-Gaussian in a metric d and have mean 0 at W_start. See
+    Theorems 6 to 8 of Zhou (2023), Chapter 2.
 
     Parameters
     ----------
-    distance, information
+    distance, information : callable or array_like
         Functions of the level k, or for a finite chain, sequences with an entry for each link.
-        Numbers sqrt(E d(W_k, W_(k-1))^2) and I(data; W_k) give (2.51) and (2.55). Arrays with an
-        entry for each index i give (2.53). Arrays of distances and of KL(data given W_k, data),
-        with an entry for each outcome of the link, give (2.50), (2.52) and (2.54).
-    start
+        The entries may be the numbers sqrt(E d(W_k, W_(k-1))^2) and I(data; W_k), or arrays of
+        those for each training sample. Or they may be arrays of distances and of KL(data given
+        W_k, data), for each outcome of the link.
+    start : int or None, default 0
         The level of the chain's root, or None for a chain that runs from minus infinity.
-    weights
+    weights : array_like, optional
         The probability of each entry of those arrays; equal by default.
-    averaged
+    averaged : bool, optional
         Whether to average squared distances and information before multiplying, which is weaker.
-    tail
+        By default it is done only where one of the two is a single number.
+    tail : callable, optional
         A function of K that bounds the sum of the terms above level K and, if `start` is None
         and K is negative, of those below it. Without it the tail is extrapolated from blocks of
         levels that double in length.
+
+    Returns
+    -------
+    ChainingBound
+
+    Examples
+    --------
+    >>> from itlearn import generalization
+    >>> chain = generalization.chaining_bound(lambda k: 2.0**-k, lambda k: k * k / 2)
+    >>> round(chain.value, 6)
+    2.0
     """
-    averaged = as_flag("averaged", averaged)
+    averaged = None if averaged is None else as_flag("averaged", averaged)
     root = 0 if start is None else as_integer("start", start, least=-(10**9), most=10**9)
-    chances = None if weights is None else check.shares("weights", weights, ndim=1)
+    distance, information = aligned_columns({"distance": distance, "information": information})
+    if outcomes := column_labels(distance) or column_labels(information):
+        distance, information = (
+            aligned_matrix(name, table, labels_of(table) or len(table), outcomes, what=_AXES)
+            if column_labels(table)
+            else table
+            for name, table in (("distance", distance), ("information", information))
+        )
+        weights = aligned("weights", weights, outcomes, what="outcome")
     if tail is not None:
         check.function("tail", tail, "the last level summed")
-    (far, links), (told, informed) = (
+    (distances, links), (nats, information_links) = (
         _by_level("distance", distance, root),
         _by_level("information", information, root),
     )
-    if None not in (links, informed) and links != informed:
+    if None not in (links, information_links) and links != information_links:
         raise ValueError(
-            f"distance has {links} links and information has {informed}; make them equal"
+            f"distance has {links} links and information has {information_links}; make them equal"
         )
 
     def term(level: int) -> float:
-        return _term(level, far(level), told(level), chances, averaged)
+        return _term(level, distances(level), nats(level), weights, averaged)
 
-    links = informed if links is None else links
+    links = information_links if links is None else links
     if links is not None:
         if start is None:
             raise ValueError(
@@ -127,14 +166,33 @@ def partition_chaining_bound(
     weights: ArrayLike | None = None,
     tail: Callable[[int], float] | None = None,
 ) -> ChainingBound:
-    """Chain through nested partitions into cells of radius 2^-k (Corollary 2).
+    """Bound the gap by a chain of nested partitions of the hypotheses, into cells of radius 2^-k.
 
-    The space's diameter must be at most 2^-start. The arguments are those of
-    :func:`chaining_bound`, with 3 x 2^-k as every distance.
+    This is :func:`chaining_bound` with 3 x 2^-k as every distance: Corollary 2 of Zhou (2023),
+    Chapter 2.
+
+    Parameters
+    ----------
+    information : callable or array_like
+        By level k, the information between the data and the cell that holds the hypothesis.
+    start : int, default 0
+        The level of the root. The diameter of the space must be at most 2^-start.
+    weights, tail
+        As for :func:`chaining_bound`.
+
+    Returns
+    -------
+    ChainingBound
+
+    Examples
+    --------
+    >>> from itlearn import generalization
+    >>> round(generalization.partition_chaining_bound(lambda k: 0.001 * k).value, 3)
+    0.181
     """
     start = as_integer("start", start, least=-490, most=1000)
     return chaining_bound(
-        lambda k: 3 * 2.0**-k, information, start=start, weights=weights, tail=tail
+        lambda k: 3 * 2.0**-k, information, start=start, weights=weights, averaged=False, tail=tail
     )
 
 
@@ -147,24 +205,32 @@ def _by_level(name: str, values: Any, root: int) -> tuple[Callable[[int], Any], 
 
 
 def _term(
-    level: int, distance: Any, information: Any, chances: Floats | None, averaged: bool
+    level: int, distance: Any, information: Any, weights: Any, averaged: bool | None
 ) -> float:
-    far = check.not_negative(f"distance({level})", distance, ndim=(0, 1), infinite=True)
-    told = check.not_negative(f"information({level})", information, ndim=(0, 1), infinite=True)
-    if chances is None and far.ndim == told.ndim == 0:
-        return float(far) * math.sqrt(2 * float(told)) if far and told else 0.0
+    distance, information, weights = aligned_columns(
+        {f"distance({level})": distance, f"information({level})": information, "weights": weights}
+    )
+    chances = None if weights is None else check.shares("weights", weights, ndim=1)
+    distances = check.not_negative(f"distance({level})", distance, ndim=(0, 1), infinite=True)
+    nats = check.not_negative(f"information({level})", information, ndim=(0, 1), infinite=True)
+    if chances is None and distances.ndim == nats.ndim == 0:
+        return float(distances) * math.sqrt(2 * float(nats)) if distances and nats else 0.0
     weighted = () if chances is None else chances.shape
-    (size,) = check.common_shape(distance=far.shape, information=told.shape, weights=weighted)
+    (size,) = check.common_shape(distance=distances.shape, information=nats.shape, weights=weighted)
     if size == 0:
         raise ValueError(f"distance or information is empty at level {level}; give an outcome")
+    # One number beside an array is a mean over its outcomes.
+    averaged = min(distances.size, nats.size) < size if averaged is None else averaged
     chances = check.shares("weights", np.broadcast_to(1.0 if chances is None else chances, size))
-    far, told = (np.where(chances > 0, values, 0.0) for values in (far, told))
+    distances, nats = (np.where(chances > 0, values, 0.0) for values in (distances, nats))
     with np.errstate(all="ignore"):
         if averaged:
             return _term(
-                level, np.hypot.reduce(np.sqrt(chances) * far), chances @ told, None, False
+                level, np.hypot.reduce(np.sqrt(chances) * distances), chances @ nats, None, False
             )
-        return float(chances @ np.where((far > 0) & (told > 0), far * np.sqrt(2 * told), 0.0))
+        return float(
+            chances @ np.where((distances > 0) & (nats > 0), distances * np.sqrt(2 * nats), 0.0)
+        )
 
 
 def _series(

@@ -8,20 +8,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-import numpy as np
-
 from itlearn._inputs import as_flag, as_integer
 from itlearn._inputs import checks as check
-from itlearn.info._cgf import CGF
-from itlearn.info._conjugate import least_ratio
+from itlearn.generalization._mean_inverse import CONDITIONS, INDICES, Table
+from itlearn.info._cgf import BoundedCGF
 from itlearn.info._user_cgf import CGFLike, as_cgf
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
-
-    from itlearn._inputs import Floats
-
-_CONDITIONS, _INDICES = (-1,), (-2,)
 
 
 def decoupling_bound(
@@ -29,42 +23,100 @@ def decoupling_bound(
     information: ArrayLike,
     *,
     weights: ArrayLike | None = None,
-    averaged: bool = False,
+    averaged: bool | None = None,
 ) -> float:
-    """Bound E f(X, Y) minus its value when X and Y are independent given U (Lemma 1).
+    """Bound how much dependence between X and Y can raise the mean of f(X, Y).
+
+    The bound is on E f(X, Y) minus its value when X and Y are made independent given a third
+    variable U. Every other formula here follows from it. It is Lemma 1 of Zhou (2023), Chapter 2.
 
     Parameters
     ----------
-    cgf
-        Of the decoupled f given U = u: one function, or a batch with one for each u.
-    information
-        I(X; Y | U = u) for each u, or one number.
-    weights
+    cgf : itlearn.info.CGF or callable
+        A bound on the cumulant generating function of f given U = u, for independent X and Y: one
+        function that holds for every u, or a batch with one for each.
+    information : array_like
+        I(X; Y | U = u) for each u, or its mean I(X; Y | U), in nats.
+    weights : array_like, optional
         The probability of each u; equal by default, as for draws of U.
-    averaged
-        False gives the sample-conditioned form, the mean over u of each inverse conjugate. True
-        gives the weaker form that inverts the mean function at the mean information.
+    averaged : bool, optional
+        True inverts the mean function at the mean information, and needs `cgf` to hold only on
+        average over u. False takes the mean of each u's own bound, which is smaller. By default it
+        is False if `information` is given for each u.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from itlearn import generalization, info
+    >>> round(generalization.decoupling_bound(info.SubGaussianCGF(1), [0, 2]), 3)
+    1.0
+    >>> round(generalization.decoupling_bound(info.SubGaussianCGF(1), [0, 2], averaged=True), 3)
+    1.414
     """
-    table = check.not_negative("information", information, ndim=(0, 1), infinite=True)
-    return mean_inverse(as_cgf(cgf), table, weights, _sharing(averaged), ndim=1)
+    table = Table(as_cgf(cgf), "information", information, weights, CONDITIONS)
+    return table.mean_inverse(_averaged_axes(table, averaged))
 
 
 def mi_bound(cgf: CGFLike, information: float, n: int) -> float:
-    """Bound the gap by I(W; all `n` training samples), as in Theorem 1.
+    """Bound the gap by the mutual information between the hypothesis and the training set.
 
-    `cgf` must bound the function of minus the loss on one sample, for every hypothesis. For a
-    loss in [0, 1], ``BoundedCGF(0, 1)`` gives sqrt(information / 2n).
+    It is Theorem 1 of Zhou (2023), Chapter 2.
+
+    Parameters
+    ----------
+    cgf : itlearn.info.CGF or callable
+        A bound, for every hypothesis, on the cumulant generating function of minus the loss on one
+        sample. For a loss in [0, 1], ``BoundedCGF(0, 1)`` gives sqrt(information / 2n).
+    information : float
+        I(W; all the training samples), in nats.
+    n : int
+        The number of training samples.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    A choice among 1,000 hypotheses holds at most ln(1000) nats.
+
+    >>> import math
+    >>> from itlearn import generalization, info
+    >>> round(generalization.mi_bound(info.BoundedCGF(0, 1), math.log(1000), n=500), 4)
+    0.0831
     """
     total = check.not_negative("information", information, ndim=0, infinite=True)
-    return mean_inverse(as_cgf(cgf), total / as_integer("n", n, least=1), None, (), ndim=0)
+    if (function := as_cgf(cgf)).shape:
+        raise ValueError(f"cgf is a batch of shape {function.shape}; give one function")
+    return decoupling_bound(function, total / as_integer("n", n, least=1))
 
 
 def imi_bound(cgf: CGFLike, information: ArrayLike) -> float:
-    """Bound the gap by I(W; Z_i), given for each index or as one number (Theorem 2).
+    """Bound the gap by the hypothesis's mutual information with each individual sample.
 
-    `cgf` is that of minus the loss, or of the population loss minus the loss, when W and Z_i are
-    independent; the latter gives the second bound of Corollary 5. For a loss in [0, 1],
-    ``BoundedCGF(0, 1)`` gives the mean of sqrt(information / 2).
+    It is never worse than :func:`mi_bound`, and is Theorem 2 of Zhou (2023), Chapter 2.
+
+    Parameters
+    ----------
+    cgf : itlearn.info.CGF or callable
+        A bound on the cumulant generating function of minus the loss, or of the population loss
+        minus the loss, when the hypothesis W and the sample Z_i are independent. For a loss in
+        [0, 1], ``BoundedCGF(0, 1)`` gives the mean of sqrt(information / 2).
+    information : array_like
+        I(W; Z_i) for each index i, or its mean, in nats.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from itlearn import generalization, info
+    >>> round(generalization.imi_bound(info.BoundedCGF(0, 1), [0.02, 0.08]), 4)
+    0.15
     """
     return decoupling_bound(cgf, information)
 
@@ -75,18 +127,52 @@ def cmi_bound(
     n: int,
     *,
     weights: ArrayLike | None = None,
-    averaged: bool = False,
+    averaged: bool | None = None,
 ) -> float:
-    """Bound the gap by I(W; the `n` selectors | the supersample), as in Theorem 3 and (2.37).
+    """Bound the gap by how much the hypothesis reveals of which samples it was trained on.
 
-    `cgf` must bound, for every hypothesis, the function of one pair's loss difference times a
-    random sign. ``SubGaussianCGF(E Delta^2)`` gives Theorem 3, and for a loss in [0, 1],
-    ``BoundedCGF(-1, 1)`` gives sqrt(2 information / n). The conditions are supersamples; the
-    other arguments are as in :func:`decoupling_bound`.
+    A supersample is `n` pairs of samples, and a fair selector picks one of each pair for training.
+    This conditional mutual information (CMI) is at most n ln 2, even for continuous data. The bound
+    is Theorem 3 and (2.37) of Zhou (2023), Chapter 2.
+
+    Parameters
+    ----------
+    cgf : itlearn.info.CGF or callable
+        A bound, for every hypothesis, on the cumulant generating function of one pair's loss
+        difference times a random sign. Give one function, which need hold only on average over the
+        pairs, or a batch with one for each supersample. If the losses on a pair differ by at most
+        Delta, ``SubGaussianCGF(E Delta^2)`` will do. For a loss in [0, 1], ``BoundedCGF(-1, 1)``
+        gives sqrt(2 information / n).
+    information : array_like
+        I(W; the selectors | the supersample) for each supersample, or its mean, in nats.
+    n : int
+        The number of training samples.
+    weights : array_like, optional
+        The probability of each supersample; equal by default.
+    averaged : bool, optional
+        Whether to average over the supersamples before taking the bound. False gives a smaller
+        one, which is true only if `cgf` and `information` hold for each supersample. By default it
+        is False where that is known: `information` is given for each, and `cgf` is given for each
+        or is a plain range.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    The learner returns its one sample, a fair bit, so its zero-one gap is 0.5. The two bits of
+    the pair are equal half of the time.
+
+    >>> import math
+    >>> from itlearn import generalization, info
+    >>> information = [0, math.log(2)]
+    >>> round(generalization.cmi_bound(info.SubGaussianCGF(0.5), information, n=1), 3)
+    0.589
     """
-    table = check.not_negative("information", information, ndim=(0, 1), infinite=True)
-    each = table / as_integer("n", n, least=1)
-    return mean_inverse(as_cgf(cgf), each, weights, _sharing(averaged), ndim=1)
+    table = Table(as_cgf(cgf), "information", information, weights, CONDITIONS)
+    table.eta = table.eta / as_integer("n", n, least=1)
+    return table.mean_inverse(_axes_for_pairs(table, averaged))
 
 
 def icimi_bound(
@@ -94,24 +180,42 @@ def icimi_bound(
     information: ArrayLike,
     *,
     weights: ArrayLike | None = None,
-    averaged: bool = False,
+    averaged: bool | None = None,
 ) -> float:
-    """Bound the gap by I(W; R_i | the i-th pair): (2.29), or (2.30) if `averaged`.
+    """Bound the gap by what the hypothesis reveals of each selector, given only its own pair.
+
+    Each training sample is picked from a pair by a fair selector R_i. This individually conditional
+    individual mutual information (ICIMI) is at most that of :func:`cimi_bound` and of
+    :func:`imi_bound`. The bound is Theorem 5 of Zhou (2023), Chapter 2.
 
     Parameters
     ----------
-    cgf
-        Of the pair's loss difference times a random sign: one function, or a batch in the shape
-        of `information`. For a loss in [0, 1], ``BoundedCGF(-1, 1)`` gives Corollary 1.
-    information
-        One number, one for each index, or a table (indices, conditions) with a column for each
-        value of the pair.
-    weights
+    cgf : itlearn.info.CGF or callable
+        A bound on the cumulant generating function of the pair's loss difference times a random
+        sign. Give one function, which need hold only on average over the pairs, or a batch in the
+        shape of `information`. For a loss in [0, 1], use ``BoundedCGF(-1, 1)``.
+    information : array_like
+        I(W; R_i | the i-th pair) in nats: its mean, one for each index i, or a table (indices,
+        conditions) with a column for each value of the pair.
+    weights : array_like, optional
         The probability of each column; equal by default.
+    averaged : bool, optional
+        Whether to average over the columns before taking the bound, as for :func:`cmi_bound`.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from itlearn import generalization, info
+    >>> by_index_and_pair = [[0.01, 0.2], [0.0, 0.05]]
+    >>> cgf = info.BoundedCGF(-1, 1)
+    >>> round(generalization.icimi_bound(cgf, by_index_and_pair, weights=[0.9, 0.1]), 4)
+    0.1111
     """
-    return mean_inverse(
-        as_cgf(cgf), _by_index("information", information), weights, _sharing(averaged)
-    )
+    table = Table(as_cgf(cgf), "information", information, weights, INDICES)
+    return table.mean_inverse(_axes_for_pairs(table, averaged))
 
 
 def cimi_bound(
@@ -119,11 +223,27 @@ def cimi_bound(
     information: ArrayLike,
     *,
     weights: ArrayLike | None = None,
-    averaged: bool = False,
+    averaged: bool | None = None,
 ) -> float:
-    """Bound the gap by I(W; R_i | the whole supersample), as in Theorem 4 and (2.38).
+    """Bound the gap by what the hypothesis reveals of each selector, given all the pairs.
 
-    The arguments are those of :func:`icimi_bound`, with whole supersamples as the conditions.
+    This is the conditional individual mutual information (CIMI). The bound is Theorem 4 and (2.38)
+    of Zhou (2023), Chapter 2.
+
+    Parameters
+    ----------
+    cgf, information, weights, averaged
+        As for :func:`icimi_bound`, with whole supersamples as the conditions.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from itlearn import generalization, info
+    >>> round(generalization.cimi_bound(info.BoundedCGF(-1, 1), [0.02, 0.08]), 4)
+    0.3
     """
     return icimi_bound(cgf, information, weights=weights, averaged=averaged)
 
@@ -135,80 +255,64 @@ def individual_kl_bound(
     weights: ArrayLike | None = None,
     shared: Literal["samples", "indices", "both"] | None = None,
 ) -> float:
-    """Bound the gap by how far each sample moves W from a reference law Q_i (Theorem 9).
+    """Bound the gap by how far each sample moves the hypothesis W from a reference law Q_i.
+
+    With a good choice of Q_i it can equal the gap. It is Theorem 9 of Zhou (2023), Chapter 2.
 
     Parameters
     ----------
-    cgf
-        Of the population loss minus the loss on z, for W drawn from Q_i: one function, or a batch
-        in the shape of `divergences`.
-    divergences
-        KL(W given Z_i = z, Q_i), as a table (indices, samples), or one for each index.
-    weights
+    cgf : itlearn.info.CGF or callable
+        A bound on the cumulant generating function of the population loss minus the loss on the
+        sample z, for W drawn from Q_i: one function that holds for every z, or a batch in the
+        shape of `divergences`.
+    divergences : array_like
+        KL(W given Z_i = z, Q_i) in nats: a table (indices, samples), its mean for each index, or
+        its overall mean.
+    weights : array_like, optional
         The probability of each column; equal by default.
-    shared
-        What shares one t in the infimum. None is Theorem 9 itself. ``"samples"`` is the first
-        bound of Corollary 3, and of Corollary 5 when Q_i is the law of W. ``"indices"`` is the
-        first of Corollary 4, for which each column is a training set. ``"both"`` is the second
-        of Corollaries 3 and 4, and (2.98).
+    shared : {"samples", "indices", "both"}, optional
+        The axes to average over before taking the bound, which makes it weaker. `cgf` need then
+        hold only on average along them. An axis over which `divergences` is already a mean is
+        always among them. In the source, ``"samples"`` is the first bound of Corollaries 3 and 5,
+        ``"indices"`` the first of Corollary 4, for which each column is a training set, and
+        ``"both"`` the second of Corollaries 3 and 4.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from itlearn import generalization, info
+    >>> cgf = info.SubGaussianCGF([[1, 4]])
+    >>> round(generalization.individual_kl_bound(cgf, [[0.02, 0.005]]), 4)
+    0.2
+    >>> round(generalization.individual_kl_bound(cgf, [[0.02, 0.005]], shared="samples"), 4)
+    0.25
     """
-    axes = {None: (), "samples": _CONDITIONS, "indices": _INDICES, "both": _INDICES + _CONDITIONS}
+    axes: dict[str | None, set[int]] = {
+        None: set(),
+        "samples": {CONDITIONS},
+        "indices": {INDICES},
+        "both": {INDICES, CONDITIONS},
+    }
     check.one_of("shared", shared, *axes)
-    return mean_inverse(as_cgf(cgf), _by_index("divergences", divergences), weights, axes[shared])
+    table = Table(as_cgf(cgf), "divergences", divergences, weights, INDICES)
+    return table.mean_inverse(axes[shared] | table.single_axes(table.eta.shape))
 
 
-def _sharing(averaged: bool) -> tuple[int, ...]:
-    return _CONDITIONS if as_flag("averaged", averaged) else ()
+def _averaged_axes(table: Table, averaged: bool | None) -> set[int]:
+    """By default, the axes over which the information is already a mean."""
+    means = table.single_axes(table.eta.shape)
+    if averaged is None:
+        return means
+    return means | {CONDITIONS} if as_flag("averaged", averaged) else means - {CONDITIONS}
 
 
-def _by_index(name: str, value: ArrayLike) -> Floats:
-    return check.not_negative(name, value, ndim=(0, 1, 2), infinite=True)
-
-
-def mean_inverse(
-    cgf: CGF, eta: Floats, weights: ArrayLike | None, shared: tuple[int, ...], *, ndim: int = 2
-) -> float:
-    """The mean of the inverse conjugates over a table (indices, conditions).
-
-    Along the `shared` axes, functions and information are averaged before the inversion. With
-    `ndim` 2 a vector runs over indices, and otherwise over conditions.
-    """
-    shape = check.common_shape(information=eta.shape, cgf=cgf.shape)
-    if len(shape) > ndim:
-        raise ValueError(
-            f"cgf is a batch of shape {cgf.shape}; give one in the information's shape"
-        )
-    if 0 in shape:
-        raise ValueError("information is empty; give at least one value")
-    table = (*shape, 1) if ndim == 2 and len(shape) == 1 else (1, 1, *shape)[-2:]
-    chances = check.shares("weights", np.ones(table[1]) if weights is None else weights, ndim=1)
-    if len(chances) != table[1]:
-        raise ValueError(
-            f"weights has {len(chances)} entries; give one for each of {table[1]} conditions"
-        )
-
-    def mean(values: Floats, axes: tuple[int, ...]) -> Floats:
-        if -1 in axes:
-            values = (np.where(chances > 0, values, 0.0) * chances).sum(axis=-1, keepdims=True)
-        return values.mean(axis=-2, keepdims=True) if -2 in axes else values
-
-    def laid_out(values: Floats) -> Floats:
-        return np.broadcast_to(values, shape).reshape(table)
-
-    def mean_psi(t: Floats) -> Floats:
-        return mean(laid_out(cgf._psi(np.broadcast_to(t, table).reshape(shape))), shared)
-
-    with np.errstate(all="ignore"):
-        information = mean(laid_out(eta), shared)
-        if not shared:
-            bounds = laid_out(cgf._invert(eta))
-        elif not cgf.shape:
-            bounds = cgf._invert(information)
-        else:
-            least = least_ratio(mean_psi, np.nan_to_num(information), precision=1e-10)
-            bounds = np.minimum(least, mean(laid_out(cgf._top()), shared))
-            bounds = np.where(information > 0, bounds, 0.0)
-        # With infinite information the coupled law may lie where the decoupled one has no mass.
-        bounds = np.where(information < np.inf, bounds, mean(laid_out(cgf._ceiling), shared))
-        rest = tuple(axis for axis in (-2, -1) if axis not in shared)
-        return float(mean(bounds, rest).item())
+def _axes_for_pairs(table: Table, averaged: bool | None) -> set[int]:
+    """One function for all pairs may hold only on average, unless it is a plain range."""
+    axes = _averaged_axes(table, averaged)
+    is_range = isinstance(table.cgf, BoundedCGF) and table.cgf._ends is None
+    if averaged is None and not is_range:
+        axes |= table.single_axes(table.cgf.shape) & {CONDITIONS}
+    return axes

@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itlearn._inputs import as_integer
+from itlearn._inputs import aligned, aligned_matrix, as_integer, column_labels, labels_of
 from itlearn._inputs import checks as check
+from itlearn._inputs.libraries import is_frame
 from itlearn._progress import Progress, Reporting
 from itlearn.generalization._enumeration import Problem
 from itlearn.generalization._figures import Named
@@ -39,6 +40,15 @@ class FiniteProblem:
         ``-averaged`` are the weaker forms, and those in ``-bounded`` use only the loss's range.
     information
         ``"mi"`` and ``"cmi"`` as numbers; ``"imi"``, ``"cimi"`` and ``"icimi"`` by index.
+
+    Examples
+    --------
+    >>> from itlearn import generalization
+    >>> def majority(samples):
+    ...     return [1, 0] if sum(samples) < 2 else [0, 1]
+    >>> problem = generalization.finite_problem([0.5, 0.5], majority, [[0, 1], [1, 0]], n=3)
+    >>> problem.information["imi"].round(3).tolist()
+    [0.131, 0.131, 0.131]
     """
 
     true_gap: float
@@ -63,48 +73,76 @@ def finite_problem(
     chain: Sequence[ArrayLike] = (),
     progress: Progress = None,
 ) -> FiniteProblem:
-    """The true gap and every bound, for Z possible samples and W possible hypotheses.
+    """Find the true gap and every bound exactly, for a problem small enough to enumerate.
 
-    Enumeration covers (2 Z^2)^n W outcomes, which may be at most 2^22, with W at most 8,192.
+    There are Z possible samples and W possible hypotheses. Enumeration covers (2 Z^2)^n W outcomes,
+    which may be at most 2^22, with W at most 8,192.
 
     Parameters
     ----------
-    law
+    law : array_like
         The probability of each sample, shape (Z,).
-    kernel
+    kernel : array_like or callable
         The learner: the probability of each hypothesis given each training set. An array with n
-        axes of length Z and then one of length W, or a function from a tuple of n samples to W
-        probabilities.
-    loss
-        The loss of each hypothesis on each sample, shape (W, Z).
-    n
+        axes of length Z and then one of length W, or a function from a tuple of n samples' indices
+        to W probabilities.
+    loss : array_like
+        The loss of each hypothesis on each sample, shape (W, Z). If it is a data frame, the other
+        labelled arguments are matched to its rows and columns.
+    n : int, optional
         The size of the training set. Needed only when `kernel` is a function.
-    reference
-        The laws Q_i of Theorem 9, shape (W,) or (n, W). The default is the law of W.
-    chain
+    reference : array_like, optional
+        The reference laws of :func:`individual_kl_bound`, shape (W,) or (n, W). The default is the
+        law of the hypothesis.
+    chain : sequence of array_like, optional
         Matrices (W, W) of probabilities, each of which blurs the hypothesis further. The chaining
         bounds link them, and join the last to the fixed hypothesis that does best.
+    progress : bool or callable, optional
+        Whether to draw a bar, or a function of ``(done, total)`` stages.
+
+    Returns
+    -------
+    FiniteProblem
+
+    Examples
+    --------
+    A majority vote on three fair bits, under zero-one loss:
+
+    >>> from itlearn import generalization
+    >>> def majority(samples):
+    ...     return [1, 0] if sum(samples) < 2 else [0, 1]
+    >>> problem = generalization.finite_problem([0.5, 0.5], majority, [[0, 1], [1, 0]], n=3)
+    >>> round(problem.true_gap, 4), round(problem.bounds["imi-bounded"], 4)
+    (0.25, 0.2557)
     """
     reporting = Reporting(progress, "stages")
-    law = check.probabilities("law", law, ndim=1)
     table = check.finite("loss", loss, ndim=2)
     hypotheses, samples = table.shape
+    names = _Names(labels_of(loss) or hypotheses, column_labels(loss) or samples)
+    law = check.probabilities("law", aligned("law", law, names.samples, what="sample"), ndim=1)
     if samples != len(law) or hypotheses == 0:
         raise ValueError(f"loss has shape {table.shape}; it must be (hypotheses, {len(law)})")
     if hypotheses > MOST_HYPOTHESES:
         raise ValueError(f"loss has {hypotheses} hypotheses; give at most {MOST_HYPOTHESES}")
-    learner = _kernel(kernel, n, samples, hypotheses)
+    learner = _kernel(kernel, n, samples, hypotheses, names)
     n = learner.ndim - 1
     references = None
     if reference is not None:
-        references = check.probabilities("reference", reference, ndim=(1, 2))
+        references = check.probabilities(
+            "reference", names.laws("reference", reference, n), ndim=(1, 2)
+        )
         if references.shape not in ((hypotheses,), (n, hypotheses)):
             raise ValueError(
                 f"reference has shape {references.shape}; give ({hypotheses},) or {n, hypotheses}"
             )
     if not hasattr(chain, "__len__"):
         raise TypeError(f"chain is {chain!r:.60}; give a list of matrices")
-    blurs = [check.probabilities(f"chain[{i}]", blur, ndim=2) for i, blur in enumerate(chain)]
+    blurs = [
+        check.probabilities(
+            f"chain[{i}]", names.laws(f"chain[{i}]", blur, names.hypotheses), ndim=2
+        )
+        for i, blur in enumerate(chain)
+    ]
     for place, blur in enumerate(blurs):
         if blur.shape != (hypotheses, hypotheses):
             raise ValueError(
@@ -127,9 +165,23 @@ def finite_problem(
     return FiniteProblem(problem.true_gap, Named(problem.bounds), Named(problem.information))
 
 
-def _kernel(kernel: object, n: int | None, samples: int, hypotheses: int) -> Floats:
+@dataclass(frozen=True)
+class _Names:
+    """The labels of the loss table's axes, or their lengths where they have none."""
+
+    hypotheses: list[Any] | int
+    samples: list[Any] | int
+
+    def laws(self, name: str, value: Any, rows: list[Any] | int) -> Any:
+        """One law on the hypotheses, or a frame with one in each row, in the table's order."""
+        if not is_frame(value):
+            return aligned(name, value, self.hypotheses, what="hypothesis", fill=0.0)
+        return aligned_matrix(name, value, rows, self.hypotheses, what=("row", "hypothesis"))
+
+
+def _kernel(kernel: object, n: int | None, samples: int, hypotheses: int, names: _Names) -> Floats:
     if not callable(kernel):
-        kernel = check.probabilities("kernel", kernel)  # type: ignore[arg-type]
+        kernel = check.probabilities("kernel", names.laws("kernel", kernel, names.samples))
         n = max(kernel.ndim - 1, 1) if n is None else n
     elif n is None:
         raise TypeError("kernel is a function, so give the size of the training set as n=")
@@ -141,7 +193,8 @@ def _kernel(kernel: object, n: int | None, samples: int, hypotheses: int) -> Flo
         )
     shape = (samples,) * n + (hypotheses,)
     if callable(kernel):
-        rows = [kernel(data) for data in itertools.product(range(samples), repeat=n)]
+        sets = itertools.product(range(samples), repeat=n)
+        rows = [names.laws("kernel", kernel(data), 1) for data in sets]
         table = check.probabilities("kernel", rows, ndim=2)
         if table.shape[1] != hypotheses:
             raise ValueError(

@@ -67,10 +67,25 @@ class _Learner:
 
 @dataclass(frozen=True)
 class GaussianMean:
-    """The gap and its bounds; see :func:`gaussian_mean`. Each is computed on first use.
+    """The gap of a Gaussian mean and its bounds, each computed on first use.
 
-    Where one sample determines W, information is infinite, and each bound is its limit as noise
-    added to W vanishes.
+    :func:`gaussian_mean` makes it. W is the estimate and Z_i a sample. Numbers refer to Zhou
+    (2023), Chapter 2. Where one sample determines W, information is infinite, and each bound is its
+    limit as noise added to W vanishes.
+
+    Attributes
+    ----------
+    n, variance
+        The number of samples, and the variance of each.
+    ratio : float
+        The ratio that `refined_chaining` uses.
+
+    Examples
+    --------
+    >>> from itlearn import generalization
+    >>> mean = generalization.gaussian_mean(100)
+    >>> mean.true_gap < mean.icimi < mean.imi
+    True
     """
 
     n: int
@@ -81,59 +96,136 @@ class GaussianMean:
 
     @property
     def true_gap(self) -> float:
-        """2 variance / n, whatever the weights and the noise."""
+        """The true gap: 2 variance / n, whatever the weights and the noise.
+
+        Examples
+        --------
+        >>> from itlearn import generalization
+        >>> round(generalization.gaussian_mean(100).true_gap, 4)
+        0.02
+        """
         return 2 * self.variance / self.n
 
     @property
     def information(self) -> float:
-        """I(W; Z_i), averaged over the indices."""
+        """The mutual information I(W; Z_i) in nats, averaged over the samples.
+
+        Examples
+        --------
+        >>> from itlearn import generalization
+        >>> round(generalization.gaussian_mean(100).information, 4)
+        0.005
+        """
         return self._learner.mean(self._learner.information)
 
     @cached_property
     def conditional_information(self) -> float:
-        """I(W; R_i | the i-th pair), averaged over the indices."""
+        """The information of :func:`icimi_bound` in nats, averaged over the samples.
+
+        Examples
+        --------
+        >>> from itlearn import generalization
+        >>> round(generalization.gaussian_mean(100).conditional_information, 4)
+        0.0025
+        """
         return self._learner.mean_of_pairs(Pairs.mean_information, 2)
 
     @cached_property
     def imi(self) -> float:
-        """Theorem 2 with the exact cumulant generating function of the loss."""
+        """The bound of :func:`imi_bound`, with the exact cumulant generating function of the loss.
+
+        Examples
+        --------
+        >>> from itlearn import generalization
+        >>> round(generalization.gaussian_mean(100).imi, 4)
+        0.1365
+        """
         unit = self._inverse(lambda t: t - np.log1p(2 * t) / 2, top=1.0)
         return self.variance * (1 + self._learner.spread) * unit
 
     @property
     def imi_sub_gaussian(self) -> float:
-        """(2.19): Theorem 2 with a quadratic bound on that function."""
+        """As `imi`, with a quadratic bound on that function: (2.19).
+
+        Examples
+        --------
+        >>> from itlearn import generalization
+        >>> round(generalization.gaussian_mean(100).imi_sub_gaussian, 4)
+        0.1432
+        """
         root = self._learner.mean(np.sqrt(self._learner.information))
         return 2 * self.variance * (1 + self._learner.spread) * root
 
     @cached_property
     def icimi(self) -> float:
-        """(2.29), by quadrature over the pair with the exact function."""
+        """The bound of :func:`icimi_bound`, by quadrature over the pair: (2.29).
+
+        Examples
+        --------
+        >>> from itlearn import generalization
+        >>> round(generalization.gaussian_mean(100).icimi, 4)
+        0.1154
+        """
         return self.variance * self._learner.mean_of_pairs(Pairs.conditioned_bound, 1)
 
     @cached_property
     def icimi_averaged(self) -> float:
-        """(2.30)."""
+        """As `icimi`, but averaged over the pair before the bound is taken: (2.30).
+
+        Examples
+        --------
+        >>> from itlearn import generalization
+        >>> round(generalization.gaussian_mean(100).icimi_averaged, 4)
+        0.1411
+        """
         return self.variance * self._learner.mean_of_pairs(Pairs.averaged_bound, 1)
 
     @property
     def cmi_floor(self) -> float:
-        """Proposition 1: no CMI or CIMI bound is below this for the plain average, at any n."""
+        """For the plain average, no CMI or CIMI bound is below this at any n: Proposition 1.
+
+        Examples
+        --------
+        >>> from itlearn import generalization
+        >>> round(generalization.gaussian_mean(100).cmi_floor, 4)
+        0.265
+        """
         return self.variance * math.sqrt(math.log(2)) / math.pi
 
     @property
     def chaining(self) -> float:
-        """(2.72): Theorem 6 on a chain of added noise whose variance halves at each level."""
+        """The bound of :func:`chaining_bound`, with noise that halves at each level: (2.72).
+
+        Examples
+        --------
+        >>> from itlearn import generalization
+        >>> round(generalization.gaussian_mean(100).chaining, 4)
+        0.1291
+        """
         return self._chain_scale * _printed_series()
 
     @property
     def refined_chaining(self) -> float:
-        """The same with each link's exact length, and noise that shrinks by `ratio`."""
+        """As `chaining`, with each link's exact length, and noise that shrinks by `ratio`.
+
+        Examples
+        --------
+        >>> from itlearn import generalization
+        >>> round(generalization.gaussian_mean(100).refined_chaining, 4)
+        0.0784
+        """
         return self._chain_scale * _refined_series(self.ratio)
 
     @property
     def individual_kl(self) -> float:
-        """Theorem 9 with the reference law (2.101). It equals the true gap."""
+        """The bound of :func:`individual_kl_bound` at the best reference law. It is the true gap.
+
+        Examples
+        --------
+        >>> from itlearn import generalization
+        >>> round(generalization.gaussian_mean(100).individual_kl, 4)
+        0.02
+        """
         learner = self._learner
         with np.errstate(all="ignore"):
             # (2.103) are the mean divergence and the coefficient of t^2.
@@ -143,7 +235,14 @@ class GaussianMean:
 
     @property
     def individual_kl_shared(self) -> float:
-        """The second bound of Corollary 3, with one t for every index: (2.106) and (2.107)."""
+        """As `individual_kl`, with ``shared="both"``: (2.106) and (2.107).
+
+        Examples
+        --------
+        >>> from itlearn import generalization
+        >>> round(generalization.gaussian_mean(100).individual_kl_shared, 4)
+        0.02
+        """
         learner = self._learner
         if self.n == 1:
             return self.individual_kl
@@ -153,13 +252,27 @@ class GaussianMean:
 
     @property
     def individual_mi(self) -> float:
-        """The first bound of Corollary 5: (2.109)."""
+        """As `individual_kl`, with the law of W as the reference: (2.109).
+
+        Examples
+        --------
+        >>> from itlearn import generalization
+        >>> round(generalization.gaussian_mean(100).individual_mi, 4)
+        0.0201
+        """
         root = self._learner.mean(np.sqrt(self._learner.information))
         return 2 * self.variance * math.sqrt(2 * self._learner.spread) * root
 
     @cached_property
     def individual_mi_joint(self) -> float:
-        """The second bound of Corollary 5: (2.110)."""
+        """As `imi`, for the population loss minus the loss: (2.110).
+
+        Examples
+        --------
+        >>> from itlearn import generalization
+        >>> round(generalization.gaussian_mean(100).individual_mi_joint, 4)
+        0.1365
+        """
         spread = self._learner.spread
 
         def psi(t: Floats) -> Floats:
@@ -192,19 +305,34 @@ def gaussian_mean(
     noise_variance: float = 0.0,
     ratio: float | None = 2.0,
 ) -> GaussianMean:
-    """Every bound of Chapter 2 for a weighted average of `n` Gaussian samples, plus noise.
+    """Compare every bound with the true gap, on the problem of estimating a Gaussian mean.
+
+    The learner returns a weighted average of its samples plus noise, and the loss is squared error.
 
     Parameters
     ----------
-    variance
-        Of each sample.
-    weights
+    n : int
+        The number of samples.
+    variance : float, default 1
+        The variance of each sample.
+    weights : array_like, optional
         One for each sample, not negative and summing to 1; equal by default.
-    noise_variance
-        Of Gaussian noise added to the average.
-    ratio
+    noise_variance : float, default 0
+        The variance of Gaussian noise added to the average.
+    ratio : float or None, default 2
         By how much the noise's variance shrinks at each level of `refined_chaining`. None finds
         the best.
+
+    Returns
+    -------
+    GaussianMean
+
+    Examples
+    --------
+    >>> from itlearn import generalization
+    >>> mean = generalization.gaussian_mean(100)
+    >>> [round(value, 4) for value in (mean.true_gap, mean.individual_kl, mean.icimi, mean.imi)]
+    [0.02, 0.02, 0.1154, 0.1365]
     """
     n = as_integer("n", n, least=1, most=10**15)
     variance = float(check.positive("variance", variance, ndim=0))

@@ -19,9 +19,26 @@ if TYPE_CHECKING:
 
 
 def sign_information(separation: ArrayLike) -> Any:
-    """I(R; separation x R + G) for a fair sign R and a standard normal G.
+    """Compute how much a noisy observation reveals of a fair sign.
 
-    This is Lemma 4 made exact; it is separation^2 / 2 only in the limit. It takes arrays.
+    That is I(R; separation x R + G), for a fair sign R and a standard normal G. It is about
+    separation^2 / 2 when that is small, and rises to ln 2.
+
+    Parameters
+    ----------
+    separation : array_like
+        Half the distance between the two means, in standard deviations.
+
+    Returns
+    -------
+    float or ndarray
+        The information in nats.
+
+    Examples
+    --------
+    >>> from itlearn import generalization
+    >>> generalization.sign_information([0.1, 1, 10]).round(4).tolist()
+    [0.005, 0.3368, 0.6931]
     """
     a = np.minimum(check.not_negative("separation", separation, infinite=True), 10.0)
     # The trapezoid rule converges geometrically under a Gaussian weight.

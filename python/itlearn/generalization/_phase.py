@@ -18,20 +18,27 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class PhaseRetrieval:
-    """The gap and its bounds; see :func:`phase_retrieval`.
+    """The gap of phase retrieval and its bounds; see :func:`phase_retrieval`.
 
     Attributes
     ----------
-    true_gap
+    true_gap : float
         epsilon sqrt(pi / 2).
-    deterministic_chaining
-        The bound from nested partitions: the first row of Table 2.2.
-    stochastic_chaining
-        (2.78), which bounds each link by its longest arc: the second row.
-    chord_chaining
+    deterministic_chaining : float
+        The bound from nested partitions of the circle.
+    stochastic_chaining : float
+        The bound from a chain of added noise, with each link bounded by its longest arc.
+    chord_chaining : float
         The same chain with the exact mean squared chord of each link, about half as large.
-    ratio
+    ratio : float
         The ratio that the last two used.
+
+    Examples
+    --------
+    >>> from itlearn import generalization
+    >>> found = generalization.phase_retrieval(1 / 20, ratio=None)
+    >>> round(found.ratio, 2), round(found.chord_chaining, 2)
+    (3.78, 0.25)
     """
 
     true_gap: float
@@ -42,16 +49,29 @@ class PhaseRetrieval:
 
 
 def phase_retrieval(epsilon: float, *, ratio: float | None = 3.75) -> PhaseRetrieval:
-    """Bounds for a learner that finds a Gaussian vector's phase with probability `epsilon`.
+    """Compare chaining bounds with the true gap, on a problem of infinite mutual information.
 
-    Otherwise it returns a uniform angle. Its mutual information is infinite, so only chaining
-    bounds its gap.
+    The learner finds the angle of a two-dimensional Gaussian vector with probability `epsilon`, and
+    otherwise returns a uniform angle. This is Table 2.2 of Zhou (2023).
 
     Parameters
     ----------
-    ratio
+    epsilon : float
+        The probability of finding the angle.
+    ratio : float or None, default 3.75
         By how much the chain's noise shrinks at each level. None finds the ratio that minimises
         `stochastic_chaining`.
+
+    Returns
+    -------
+    PhaseRetrieval
+
+    Examples
+    --------
+    >>> from itlearn import generalization
+    >>> found = generalization.phase_retrieval(1 / 20)
+    >>> round(found.true_gap, 4), round(found.stochastic_chaining, 4)
+    (0.0627, 0.4951)
     """
     epsilon = as_number("epsilon", epsilon)
     if not 0 <= epsilon <= 1:

@@ -1,4 +1,4 @@
-"""Stochastic gradient Langevin dynamics with one sample a step: Proposition 3, from a schedule."""
+"""Stochastic gradient Langevin dynamics with one sample a step: bounds from its schedule alone."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from itlearn import _core
-from itlearn._inputs import as_integer, as_integers
+from itlearn._inputs import aligned_columns, as_integer, as_integers
 from itlearn._inputs import checks as check
 from itlearn.generalization._decoupling import decoupling_bound
 from itlearn.generalization._figures import as_range
@@ -41,6 +41,9 @@ class Schedule:
         order: ArrayLike | None,
     ) -> Schedule:
         n = as_integer("n", n, least=1, most=10**15)
+        step_size, noise, order = aligned_columns(
+            {"step_size": step_size, "noise": noise, "order": order}
+        )
         given = {
             "step_size": check.not_negative("step_size", step_size, ndim=(0, 1)),
             "noise": check.positive("noise", noise, ndim=(0, 1)),
@@ -95,30 +98,51 @@ def sgld_bound(
     theta: ArrayLike = 0.25,
     order: ArrayLike | None = None,
 ) -> float:
-    """Bound the gap of ``w -= step_size * gradient(w, one sample) + noise * normal``.
+    """Bound the gap of stochastic gradient Langevin dynamics (SGLD), from its schedule alone.
 
-    These are the special cases of Proposition 3 for bounded gradients. It is proved for one
-    sample a step, and not for minibatches or full gradients.
+    Each step is ``w -= step_size * gradient(w, one sample) + noise * normal``. The bound is
+    Proposition 3 of Zhou (2023), Chapter 2, for bounded gradients. It is proved for one sample a
+    step, and not for minibatches or full gradients.
 
     Parameters
     ----------
-    n
+    n : int
         The size of the training set.
-    step_size, noise
+    step_size, noise : array_like
         Numbers, or one for each step. `noise` is a standard deviation.
-    lipschitz
+    lipschitz : float
         A bound on the Euclidean norm of every gradient.
-    steps
+    steps : int, optional
         Their number, if the schedule is constant.
-    loss_range, cgf
-        Give one: the loss's (low, high), or a bound on the function of a pair's loss difference
-        times a random sign, such as ``SubGaussianCGF(variance)``.
-    theta
-        A bound, for each step, on the mean squared error of a guess from the path so far of which
-        of a pair is in the training set. A guess of one half gives the default.
-    order
+    loss_range : (float, float), optional
+        The least and the greatest loss. Give this or `cgf`.
+    cgf : itlearn.info.CGF or callable, optional
+        A bound, for every w, on the cumulant generating function of the difference between the
+        losses on two independent samples, such as ``SubGaussianCGF(variance)``.
+    theta : array_like, default 0.25
+        Pair each training sample with an unused one, and guess from the path so far which is which.
+        This bounds that guess's mean squared error at each step. Guessing one half gives 0.25.
+    order : array_like of int, optional
         The index of the sample used at each step. By default each is drawn uniformly.
+
+    Returns
+    -------
+    float
+
+    See Also
+    --------
+    estimate_sgld : A tighter figure, measured along real runs.
+
+    Examples
+    --------
+    >>> from itlearn import generalization
+    >>> bound = generalization.sgld_bound(10, 0.1, 0.3, lipschitz=0.5, steps=30, loss_range=(0, 1))
+    >>> round(bound, 4)
+    0.2735
     """
+    step_size, noise, order, theta = aligned_columns(
+        {"step_size": step_size, "noise": noise, "order": order, "theta": theta}
+    )
     schedule = Schedule.checked(n, step_size, noise, steps, order)
     errors = check.not_negative("theta", theta, ndim=(0, 1))
     check.require("theta", errors, errors <= 1, "at most 1")

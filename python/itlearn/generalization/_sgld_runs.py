@@ -1,4 +1,4 @@
-"""Proposition 3, measured along real runs of stochastic gradient Langevin dynamics."""
+"""The bound on stochastic gradient Langevin dynamics, measured along real runs."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from itlearn import _core
-from itlearn._inputs import as_flag, as_floats, as_integer, seed_key
+from itlearn._inputs import as_array, as_flag, as_floats, as_integer, seed_key
 from itlearn._inputs import checks as check
 from itlearn._progress import Progress, Reporting
+from itlearn.generalization._data import in_one_order
 from itlearn.generalization._figures import Measured, Named, as_range, jackknife, mean_of
 from itlearn.generalization._sgld import Schedule, difference_cgf
 
@@ -32,12 +33,28 @@ class SGLDEstimate:
 
     Attributes
     ----------
-    gap
+    gap : Measured or None
         The test loss minus the training loss at the last step, or None without a `loss`.
-    bounds
-        ``"posterior"`` is Proposition 3 with the measured gradients and the best guess at each
-        selector; ``"incoherence"`` guesses one half. With `lipschitz`, ``"lipschitz-posterior"``
-        is (2.48) and ``"lipschitz"`` is :func:`sgld_bound`.
+    bounds : mapping of str to Measured
+        ``"posterior"`` uses the measured gradients, and the best guess at which sample of each pair
+        is trained on. ``"incoherence"`` guesses one half. With `lipschitz`,
+        ``"lipschitz-posterior"`` uses that in place of the gradients, and ``"lipschitz"`` is
+        :func:`sgld_bound`.
+    n, runs : int
+        The size of each training set, and the number of them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import generalization
+    >>> found = generalization.estimate_sgld(
+    ...     lambda w, z: -z * np.cos(w) / 2,
+    ...     lambda size, rng: rng.choice([-1.0, 1.0], size),
+    ...     initial=0.0, n=10, step_size=0.1, noise=0.3, steps=30, loss_range=(0, 1),
+    ...     loss=lambda w, z: (1 - z * np.sin(w)) / 2, runs=2000, vectorized=True, rng=0,
+    ... )
+    >>> list(found.bounds)
+    ['posterior', 'incoherence']
     """
 
     gap: Measured | None
@@ -65,26 +82,51 @@ def estimate_sgld(
     rng: Seed = None,
     progress: Progress = None,
 ) -> SGLDEstimate:
-    """Run SGLD on fresh data, and measure the information that each step lets through.
+    """Run Langevin dynamics on fresh data, and bound its gap by what each step reveals.
 
-    Each step also takes the gradient on the sample's unused twin. The leaks are averaged over
-    the samples that were used equally often before the bound is taken, which can only raise it.
+    The dynamics and the bound are those of :func:`sgld_bound`, but with measured gradients. Each
+    training sample has an unused twin, and each step takes the gradient on both. The information
+    is averaged over the samples that were used equally often before the bound is taken, which can
+    only raise it.
 
     Parameters
     ----------
-    gradient
+    gradient : callable
         A function of the parameters and one sample. It need not be the gradient of `loss`.
-    sample
+    sample : callable
         ``sample(size, rng)`` gives an array with a row for each sample, or a tuple of them such
         as ``(X, y)``. A sample is then a row, or a tuple of rows.
-    initial
+    initial : array_like
         The first parameters: a number or an array.
     n, step_size, noise, steps, loss_range, cgf, lipschitz, order
         As for :func:`sgld_bound`. `lipschitz` is optional, and is checked along the runs.
-    loss
+    loss : callable, optional
         A function of the parameters and one sample, for measuring the gap.
-    vectorized
+    runs : int, default 200
+        How many times to train.
+    vectorized : bool, default False
         Whether `gradient` and `loss` take and return a leading axis of runs, which is far faster.
+    rng : int or numpy.random.Generator, optional
+        The seed.
+    progress : bool or callable, optional
+        Whether to draw a bar, or a function of ``(done, total)`` steps.
+
+    Returns
+    -------
+    SGLDEstimate
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import generalization
+    >>> found = generalization.estimate_sgld(
+    ...     lambda w, z: -z * np.cos(w) / 2,
+    ...     lambda size, rng: rng.choice([-1.0, 1.0], size),
+    ...     initial=0.0, n=10, step_size=0.1, noise=0.3, steps=30, loss_range=(0, 1),
+    ...     loss=lambda w, z: (1 - z * np.sin(w)) / 2, runs=2000, vectorized=True, rng=0,
+    ... )
+    >>> round(found.gap.value, 2), round(found.bounds["posterior"].value, 2)
+    (0.02, 0.15)
     """
     check.function("gradient", gradient, "(parameters, sample)")
     check.function("sample", sample, "(size, rng)")
@@ -162,7 +204,8 @@ class _Runs:
         samples = size * schedule.n
         drawn = sample(2 * samples, rng)
         self.is_tuple = isinstance(drawn, tuple)
-        self.data = [np.asarray(part) for part in (drawn if self.is_tuple else [drawn])]
+        parts = {f"sample[{i}]": part for i, part in enumerate(drawn if self.is_tuple else [drawn])}
+        self.data = [as_array("sample", part) for part in in_one_order(**parts)]
         if not self.data or any(part.shape[:1] != (2 * samples,) for part in self.data):
             shapes = [part.shape for part in self.data]
             raise ValueError(
@@ -183,7 +226,9 @@ class _Runs:
         else:
             each = zip(*parts, strict=True) if self.is_tuple else parts[0]
             # Copied, since the function may return a buffer that it reuses.
-            values = [np.array(function(w, z)) for w, z in zip(parameters, each, strict=True)]
+            values = [
+                as_array(name, function(w, z)).copy() for w, z in zip(parameters, each, strict=True)
+            ]
         result = as_floats(name, values, ndim=None)
         if result.size != np.prod(shape) or (result.ndim == len(shape) and result.shape != shape):
             raise ValueError(f"{name} gave shape {result.shape} for all runs; it must be {shape}")
