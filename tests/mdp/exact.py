@@ -124,11 +124,31 @@ class Exact:
         return np.array(list({tuple(x) for x in every if x is not None}), dtype=object)
 
     def optimal_values(self):
-        """For one objective. Minus infinity where no policy comes to rest."""
-        every = [self.values(policy)[:, 0] for policy in self.policies()]
-        return [
-            max((x for x in own if x is not None), default=-inf) for own in zip(*every, strict=True)
-        ]
+        """For one objective. A total may be infinite, and is None where it may oscillate."""
+        if self.periods is not None:
+            values = self.terminal[0]
+            for _ in range(self.periods):
+                q = self.rewards[0] + self.discount * (self.moves @ values)
+                values = np.where(self.allowed, q, -inf).max(axis=1)
+            return values
+        if self.average or self.discount < 1:
+            return np.max([self.values(policy)[:, 0] for policy in self.policies()], axis=0)
+        every = list(map(self._totals, self.policies()))
+        return None if any(each is None for each in every) else np.max(every, axis=0)
+
+    def _totals(self, policy):
+        chain, rewards = self._follow(policy)
+        gains, reach = limiting_laws(chain) @ rewards[:, 0], reaches(chain)
+        totals, losing = self.values(policy)[:, 0], np.zeros(len(chain), dtype=bool)
+        for members in closed_classes(chain):
+            if gains[members[0]] == 0 and rewards[members].any():
+                return None
+            if gains[members[0]] > 0:
+                totals[reach[:, members[0]]] = inf
+            elif self.values(policy)[members[0], 0] is None:
+                losing |= reach[:, members[0]]
+        totals[losing] = -inf
+        return totals
 
 
 def _simplex(gains, matrix, sides):

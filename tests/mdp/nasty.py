@@ -52,6 +52,73 @@ def with_penalty(seed, **horizon):
     }
 
 
+def tangled(seed, objectives=None, **horizon):
+    """Ties, loops that pay nothing, periods, several closed classes and odd scales.
+
+    A total's last state absorbs. With several objectives, its other rewards are costs.
+    """
+    rng = np.random.default_rng(seed)
+    states, actions = rng.integers(1, 6), rng.integers(1, 4)
+    count = rng.integers(2, 4) if objectives is None else objectives
+    if "horizon" in horizon and count > 1:
+        states, actions = min(states, 3), min(actions, 2)
+    moves, allowed = moves_of(rng, states, actions), rng.random((states, actions)) < 0.75
+    allowed[np.arange(states), rng.integers(actions, size=states)] = True
+    rewards = rng.choice([0, 0, 0, -1, -1, -2, -3, 1, 2], (count, states, actions)).astype(float)
+    rewards *= 2.0 ** rng.choice([0, 0, -30, 30], (count, 1, 1))
+    if rng.random() < 0.3:
+        rewards *= 2.0 ** rng.integers(-10, 10, rewards.shape)
+    if horizon.get("discount") == 1 and "horizon" not in horizon:
+        moves[-1], rewards[:, -1] = np.eye(states)[-1], 0
+        rewards = -np.abs(rewards) if count > 1 or rng.random() < 0.4 else rewards
+        horizon = horizon | {"goal": [states - 1]} if rng.random() < 0.5 else horizon
+    if "horizon" in horizon:
+        horizon = horizon | {"terminal": rng.integers(-2, 3, (count, states)).astype(float)}
+    horizon = horizon or {"discount": rng.choice([0, 0.5, 0.99, 0.999999])}
+    start = np.eye(states)[0] if rng.random() < 0.6 else np.full(states, 1 / states)
+    return {
+        "transitions": moves,
+        "rewards": rewards,
+        "initial": start,
+        "allowed": allowed,
+    } | horizon
+
+
+def control_verdict(arguments, tol=1e-6):
+    """As `verdict`, for one objective. The values are checked in every state."""
+    truth, model = exact_model(**arguments), mdp.MDP(**arguments)
+    optimal, starts = truth.optimal_values(), np.flatnonzero(arguments["initial"])
+    refusable = optimal is None or not all(abs(x) < np.inf for x in optimal[starts])
+    try:
+        with warnings.catch_warnings(action="ignore", category=mdp.ConvergenceWarning):
+            solution = mdp.solve(model, tol=tol)
+    except ValueError as error:
+        unbounded = refusable or np.inf in optimal
+        return "no answer" if unbounded and "state" in str(error) else f"refused: {error}"
+    if optimal is None:
+        return "no answer"
+    finite, values = np.isfinite(optimal.astype(float)), solution.values[0]
+    if (values[~finite] != optimal[~finite]).any() or not np.isfinite(values[finite]).all():
+        return "wrong infinite values"
+    own = truth.values(solution.actions)[finite, 0]
+    if None in own:
+        return "a policy that never rests"
+    if not refusable:
+        optimum, returns = (
+            truth.initial[starts] @ optimal[starts],
+            truth.returns(solution.actions)[0],
+        )
+        slip = 1e-15 * abs(optimum)
+        if optimum - returns > solution.gap + slip or optimum > solution.bound + slip:
+            return "a false gap"
+        if abs(returns - Fraction(solution.returns[0])) > solution.error_bound[0] + slip:
+            return "a false error bound"
+    scale = 2 * tol * np.abs(optimal[finite]).max(initial=np.abs(arguments["rewards"]).max())
+    if max(*(optimal[finite] - own), *abs(optimal[finite] - values[finite]), 0) > scale:
+        return "poor values" if solution.converged else "unconverged"
+    return "right" if solution.converged else "unconverged"
+
+
 def exact_model(transitions, rewards, **settings):
     return exact.Exact(transitions, rewards, **settings)
 
@@ -108,7 +175,7 @@ def verdict(arguments, name, seed, tol=1e-6):
     else:
         value = min(returns) if name == "max-min" else returns[0]
         weights = solution.multipliers if name == "max-min" else np.eye(len(returns))[0]
-        size = max(weights @ collected, collected[returns.argmin()] * (name == "max-min"))
+        size = weights @ collected
     if optimum is not None and optimum - value > solution.gap * (1 + 1e-9) + 1e-15 * size:
         return "a false gap"
     if not solution.converged:

@@ -27,11 +27,7 @@ def gap_size(goal: Goal, cut: Cut, returns: Floats, collected: Floats) -> float:
     """The magnitude, at these returns, of which the relative tolerance on the gap is a share."""
     if goal.kind == "linear":
         return float(np.abs(goal.gradient(returns)) @ collected)
-    size = float(np.abs(cut.slope) @ collected)
-    if goal.kind == "max-min":
-        matrix = goal.rows()[0]
-        return max(size, float(matrix[(matrix @ returns).argmin()] @ collected))
-    return size + _bend(goal, returns, collected)
+    return float(np.abs(cut.slope) @ collected) + _bend(goal, returns, collected)
 
 
 def _bend(goal: Goal, returns: Floats, collected: Floats) -> float:

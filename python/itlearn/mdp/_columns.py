@@ -92,7 +92,8 @@ def _leave_margins(pool: Pool, goal: Goal, allowed: float, errors: Floats) -> No
     margins = matrix @ np.maximum(8 * error * pool.collected(), 4 * errors)
     if margins.max() > allowed / 4:
         found = MaxMinMaster(matrix, levels + margins)(pool.table, pool.sizes(), 0.0)
-        if found is not None and found.value >= goal.value(pool.mixed()) - allowed / 4:
+        least = goal.value(pool.mixed()) - allowed / 4
+        if found is not None and goal.value(found.shares @ pool.table) >= least:
             pool.shares = found.shares
 
 
