@@ -6,7 +6,7 @@ from sweep_bandits import SHAPES
 from sweeps import ARMS, GOAL, call, wide
 
 
-def limits():
+def lower_bounds():
     for shape in ("sorted means", "12 orders of variance", "Poisson", "all ties"):
         yield (
             f"optimal_allocation, {shape}",
@@ -51,4 +51,4 @@ def limits():
     )
 
 
-TOPICS = [limits]
+TOPICS = [lower_bounds]

@@ -33,20 +33,20 @@ from itlearn.bandits._result import Identification, UncertifiedWarning
 from itlearn.bandits._sequential import LUCB, Racing, SequentialMethod, TopTwo, TrackAndStop, UGapE
 
 if TYPE_CHECKING:
-    from itlearn.bandits._limits._assignments import (
+    from itlearn.bandits._lower_bounds._assignments import (
         dual_value,
         product_assignment,
         uniform_assignment,
     )
-    from itlearn.bandits._limits._complexity import Complexity, worst_case_complexity
-    from itlearn.bandits._limits._instance import (
+    from itlearn.bandits._lower_bounds._complexity import Complexity, worst_case_complexity
+    from itlearn.bandits._lower_bounds._instance import (
         Allocation,
         arm_by_arm_lower_bound,
         instance_lower_bound,
         optimal_allocation,
     )
-    from itlearn.bandits._limits._threshold_test import SequentialTest, SequentialTestRuns
-    from itlearn.bandits._limits._worst_case import (
+    from itlearn.bandits._lower_bounds._threshold_test import SequentialTest, SequentialTestRuns
+    from itlearn.bandits._lower_bounds._worst_case import (
         DualOptimum,
         WorstCaseBound,
         dual_optimum,
@@ -114,11 +114,11 @@ __all__ = [
 _LATER = (
     "_simulate",
     "_study",
-    "_limits._assignments",
-    "_limits._complexity",
-    "_limits._instance",
-    "_limits._threshold_test",
-    "_limits._worst_case",
+    "_lower_bounds._assignments",
+    "_lower_bounds._complexity",
+    "_lower_bounds._instance",
+    "_lower_bounds._threshold_test",
+    "_lower_bounds._worst_case",
 )
 
 if not TYPE_CHECKING:

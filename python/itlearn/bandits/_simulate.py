@@ -15,7 +15,7 @@ from itlearn._progress import Progress, Reporter, Reporting
 from itlearn.bandits._arms import Arms, checked_arms
 from itlearn.bandits._choice import chosen_method
 from itlearn.bandits._goal import Goal, as_goal
-from itlearn.bandits._limits._instance import instance_lower_bound
+from itlearn.bandits._lower_bounds._instance import instance_lower_bound
 from itlearn.bandits._methods import Ladder, Method
 from itlearn.bandits._result import UncertifiedWarning
 from itlearn.bandits._study import Study

@@ -77,8 +77,8 @@ def chaining_bound(
 ) -> ChainingBound:
     """Bound the gap by a chain of ever closer approximations to the hypothesis.
 
-    Chaining gives a finite bound even where the hypothesis W holds infinite information. Each W_k is
-    a blurred W_(k+1), and they close in on W as k grows. The bound is the sum of distance(k)
+    Chaining gives a finite bound even where the hypothesis W holds infinite information. Each W_k
+    is a blurred W_(k+1), and they close in on W as k grows. The bound is the sum of distance(k)
     sqrt(2 information(k)) over the links k = start + 1, start + 2, ... The gap, as a random
     function of the hypothesis, must be sub-Gaussian in a metric d and have mean 0 at W_start. See
     Theorems 6 to 8 of Zhou (2023), Chapter 2.

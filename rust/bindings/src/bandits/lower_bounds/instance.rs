@@ -1,4 +1,4 @@
-//! The limits for one set of arms.
+//! The lower bounds for one set of arms.
 
 use crate::bandits::arms::Arms;
 use crate::bandits::question::{GoalTuple, to_goal};

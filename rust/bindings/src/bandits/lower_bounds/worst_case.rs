@@ -1,4 +1,4 @@
-//! The limits over all means, given the variances.
+//! The lower bounds over all means, given the variances.
 
 use crate::arrays;
 use crate::bandits::question::{GoalTuple, to_goal};

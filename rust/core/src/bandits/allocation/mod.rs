@@ -2,18 +2,22 @@
 //! characteristic time T* that they achieve (Garivier and Kaufmann 2016, 2021).
 
 mod candidates;
+mod constant_tie;
 mod families;
 mod gaussian;
 mod rival;
 mod staircase;
 
+pub use constant_tie::ConstantTie;
+
 use crate::Result;
 use crate::bandits::model::noise::Noise;
 use crate::info::divergence::Family;
 use crate::numeric::reduce::{self, by_tile};
+use crate::numeric::select::kth_largest;
 use crate::runtime::parallel::{self, TILE};
 
-/// What to tell apart. The means lie in the family's range; sub-Gaussian noise counts as Gaussian.
+/// The arms to identify among. The means lie in the family's range; sub-Gaussian noise counts as Gaussian.
 #[derive(Clone, Copy)]
 pub struct Instance<'a> {
     pub means: &'a [f64],
@@ -25,6 +29,12 @@ pub struct Instance<'a> {
 impl Instance<'_> {
     pub(super) fn sign(&self) -> f64 {
         if self.minimize { -1.0 } else { 1.0 }
+    }
+
+    /// The `m`-th best mean and the next.
+    pub fn means_at_cut(&self, m: usize) -> Result<(f64, f64)> {
+        let from_top = |rank| if self.minimize { self.means.len() + 1 - rank } else { rank };
+        Ok((kth_largest(&[self.means], from_top(m))?, kth_largest(&[self.means], from_top(m + 1))?))
     }
 
     /// The first arm of the best mean, leaving out `skipped`.
@@ -101,9 +111,14 @@ pub fn optimal(instance: Instance, m: usize, weights: &mut [f64]) -> Result<f64>
              is 0. For a bound, use worst_case_lower_bound",
             instance.epsilon
         )),
-        Noise::SubGaussian(variances) => {
-            normalise(staircase::solve(instance, variances, m, weights)?, weights)
-        }
+        Noise::SubGaussian(variances) => match ConstantTie::find(instance, m)? {
+            None => normalise(staircase::solve(instance, variances, m, weights)?, weights),
+            Some(tie) if tie.is_solved() => normalise(tie.write_pulls(weights)?, weights),
+            Some(_) => Err(invalid!(
+                "m is {m}, and arms without variance tie for that place below a noisy arm; no \
+                 optimal allocation is known there. For a bound, use instance_lower_bound"
+            )),
+        },
         _ => Err(invalid!(
             "m is {m}; the optimal allocation for m > 1 needs Gaussian arms. For a bound on these, \
              use instance_lower_bound"
@@ -132,7 +147,7 @@ fn normalise(time: f64, weights: &mut [f64]) -> Result<f64> {
     if time.is_nan() || !total.is_normal() {
         return Err(too_extreme());
     }
-    in_pieces(
+    fold_chunks(
         weights,
         TILE,
         |_, weights| for_lanes!([weights], [], |_| *weights /= total),
@@ -144,7 +159,7 @@ fn normalise(time: f64, weights: &mut [f64]) -> Result<f64> {
 /// Folds `task` over pieces of `items`, given with their starts, in order. One piece needs neither
 /// threads nor memory.
 #[inline]
-fn in_pieces<T: Send, R: Send>(
+fn fold_chunks<T: Send, R: Send>(
     items: &mut [T],
     size: usize,
     task: impl Fn(usize, &mut [T]) -> R + Sync,
@@ -170,7 +185,10 @@ fn total(lanes: Lanes) -> f64 {
 }
 
 /// Makes `items` `len` long, and says whether it already was.
-fn keep_length<T: Copy + Default + Send + Sync>(items: &mut Vec<T>, len: usize) -> Result<bool> {
+fn resize_if_needed<T: Copy + Default + Send + Sync>(
+    items: &mut Vec<T>,
+    len: usize,
+) -> Result<bool> {
     let is_kept = items.len() == len;
     if !is_kept {
         crate::runtime::memory::require_room((len * size_of::<T>()) as u128, "the allocation")?;

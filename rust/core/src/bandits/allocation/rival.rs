@@ -9,8 +9,8 @@ use crate::info::divergence::deviance;
 use crate::numeric::elementary::at_least;
 use crate::runtime::simd::Isa;
 
-/// A family, seen from the direction in which means improve.
-pub trait Geometry: Copy + Send + Sync {
+/// The range of a family's means. "Ahead" is the direction in which means improve.
+pub trait MeanRange: Copy + Send + Sync {
     /// Whether the range ends behind the means, and ahead of them.
     const BEHIND: bool;
     const AHEAD: bool;
@@ -19,9 +19,9 @@ pub trait Geometry: Copy + Send + Sync {
 }
 
 #[derive(Clone, Copy)]
-pub struct Ends<const BEHIND: bool, const AHEAD: bool, const SCALE: bool>;
+pub struct RangeEnds<const BEHIND: bool, const AHEAD: bool, const SCALE: bool>;
 
-impl<const B: bool, const A: bool, const S: bool> Geometry for Ends<B, A, S> {
+impl<const B: bool, const A: bool, const S: bool> MeanRange for RangeEnds<B, A, S> {
     const BEHIND: bool = B;
     const AHEAD: bool = A;
     const SCALE: bool = S;
@@ -36,7 +36,7 @@ pub struct Point {
 /// The divergence of `p` from `q`, which lies `step` ahead of it, and how far apart their natural
 /// parameters are.
 #[inline(always)]
-fn divergence<G: Geometry>(isa: Isa, p: Point, q: Point, step: f64) -> (f64, f64) {
+fn divergence<G: MeanRange>(isa: Isa, p: Point, q: Point, step: f64) -> (f64, f64) {
     if G::SCALE {
         let (p, q, rise) =
             if G::BEHIND { (p.behind, q.behind, step) } else { (p.ahead, q.ahead, -step) };
@@ -50,7 +50,7 @@ fn divergence<G: Geometry>(isa: Isa, p: Point, q: Point, step: f64) -> (f64, f64
 
 /// The inverse of the variance at a mean, and the slope of its logarithm.
 #[inline(always)]
-fn precision<G: Geometry>(at: Point) -> (f64, f64) {
+fn precision<G: MeanRange>(at: Point) -> (f64, f64) {
     let (behind, ahead) =
         (if G::BEHIND { at.behind } else { 1.0 }, if G::AHEAD { at.ahead } else { 1.0 });
     let inverse = 1.0 / (behind * ahead);
@@ -73,7 +73,7 @@ pub struct Alternative {
 
 #[derive(Clone, Copy)]
 pub struct Leader<G> {
-    geometry: std::marker::PhantomData<G>,
+    range: std::marker::PhantomData<G>,
     mean: f64,
     epsilon: f64,
     sign: f64,
@@ -84,7 +84,7 @@ pub struct Leader<G> {
     pub floor: f64,
 }
 
-impl<G: Geometry> Leader<G> {
+impl<G: MeanRange> Leader<G> {
     /// `None` if epsilon spans the whole range, so that there is no alternative.
     pub fn new(isa: Isa, mean: f64, epsilon: f64, sign: f64) -> Option<Self> {
         let own = point(mean, sign);
@@ -95,9 +95,9 @@ impl<G: Geometry> Leader<G> {
         };
         let floor =
             if overhang > 0.0 { divergence::<G>(isa, own, front, -overhang).0 } else { 0.0 };
-        let geometry = std::marker::PhantomData;
+        let range = std::marker::PhantomData;
         (!(G::BEHIND && G::AHEAD) || epsilon < 1.0).then_some(Leader {
-            geometry,
+            range,
             mean,
             epsilon,
             sign,
@@ -118,7 +118,7 @@ impl<G: Geometry> Leader<G> {
 
     /// The rival's divergence if the leader stays where it is.
     #[inline(always)]
-    pub fn lone_climb(&self, isa: Isa, rival: f64) -> f64 {
+    pub fn divergence_if_leader_stays(&self, isa: Isa, rival: f64) -> f64 {
         let Point { behind, ahead } = self.front;
         let goal = Point { behind: behind + self.epsilon, ahead: ahead - self.epsilon };
         let step = self.sign * (self.mean - rival) + self.epsilon;
@@ -133,30 +133,31 @@ impl<G: Geometry> Leader<G> {
         let to_front = self.width(rival) * position;
         let to_back = to_front * odds;
         let underhang = if G::BEHIND { at_least(epsilon - own.behind, 0.0) } else { 0.0 };
-        let fallen = Point {
+        let lowered = Point {
             behind: at_least(own.behind - epsilon, 0.0) + to_back,
             ahead: self.front.ahead + to_front,
         };
-        let risen = Point {
+        let raised = Point {
             behind: at_least(own.behind, epsilon) + to_back,
             ahead: (self.front.ahead - epsilon) + to_front,
         };
         let (fall, rise) = (self.overhang + to_front, underhang + to_back);
-        let (from_front, natural_gap) = divergence::<G>(isa, self.front, fallen, -to_front);
+        let (from_front, natural_gap) = divergence::<G>(isa, self.front, lowered, -to_front);
         let leader_cost =
             if G::AHEAD { isa.fma(self.overhang, natural_gap, from_front) } else { from_front };
-        let rival_cost = divergence::<G>(isa, own, risen, rise).0;
-        let (at_fallen, at_risen) = (precision::<G>(fallen), precision::<G>(risen));
-        let (pull, push) = (fall * at_fallen.0, rise * at_risen.0);
-        let (ratio, per_cost, speed) = (pull / push, 1.0 / rival_cost, to_back * position);
+        let rival_cost = divergence::<G>(isa, own, raised, rise).0;
+        let (at_lowered, at_raised) = (precision::<G>(lowered), precision::<G>(raised));
+        let (leader_slope, rival_slope) = (fall * at_lowered.0, rise * at_raised.0);
+        let (ratio, per_cost, speed) =
+            (leader_slope / rival_slope, 1.0 / rival_cost, to_back * position);
         let share = (self.floor + leader_cost) * per_cost;
-        let growth = (1.0 + rise / fall) * (speed / rise) + speed * (at_fallen.1 - at_risen.1);
+        let growth = (1.0 + rise / fall) * (speed / rise) + speed * (at_lowered.1 - at_raised.1);
         Alternative {
             ratio,
             information: isa.fma(ratio, rival_cost, leader_cost),
             share,
             information_slope: ratio * growth * rival_cost,
-            share_slope: speed * isa.fma(share, push, pull) * per_cost,
+            share_slope: speed * isa.fma(share, rival_slope, leader_slope) * per_cost,
         }
     }
 }

@@ -6,47 +6,40 @@ use crate::bandits::model::noise::Noise;
 use crate::info::arrays;
 use crate::info::divergence::Family;
 use crate::numeric::reduce::{self, by_tile};
-use crate::numeric::select::kth_largest;
 use crate::runtime::memory;
-
-/// The `m`-th best mean and the next.
-pub fn cut(instance: Instance, m: usize) -> Result<(f64, f64)> {
-    let (means, arms) = (instance.means, instance.means.len());
-    let ranked =
-        |rank| kth_largest(&[means], if instance.minimize { arms + 1 - rank } else { rank });
-    Ok((ranked(m)?, ranked(m + 1)?))
-}
 
 /// The sum over the arms of 1 / the divergence from the nearest mean that changes the answer. There
 /// are more than `m` arms, and only one right answer unless epsilon is 0.
 pub fn time(instance: Instance, m: usize) -> Result<f64> {
     let Instance { means, noise, epsilon, .. } = instance;
-    let ((inside, outside), sign) = (cut(instance, m)?, instance.sign());
+    let ((inside, outside), sign) = (instance.means_at_cut(m)?, instance.sign());
     let (down, up) = (outside - sign * epsilon, inside + sign * epsilon);
     let (low, high) = noise.range();
-    let goal = |arm: usize| if sign * means[arm] >= sign * inside { down } else { up };
-    let goals =
-        memory::tabulate(means.len(), |arm| goal(arm).clamp(low.max(-1e100), high.min(1e100)))?;
+    let target = |arm: usize| if sign * means[arm] >= sign * inside { down } else { up };
+    let targets =
+        memory::tabulate(means.len(), |arm| target(arm).clamp(low.max(-1e100), high.min(1e100)))?;
     let mut divergences = memory::filled(means.len(), 0.0)?;
     let out = &mut divergences;
     match noise {
         Noise::SubGaussian(variances) => {
             let common = [variances.largest];
-            arrays::gaussian_divergences([means, &goals, variances.each().unwrap_or(&common)], out)
+            arrays::gaussian_divergences(
+                [means, &targets, variances.each().unwrap_or(&common)],
+                out,
+            )
         }
-        Noise::Bernoulli => arrays::divergences(Family::Bernoulli, means, &goals, out),
-        Noise::Poisson => arrays::divergences(Family::Poisson, means, &goals, out),
-        Noise::Exponential => arrays::divergences(Family::Exponential, means, &goals, out),
+        Noise::Bernoulli => arrays::divergences(Family::Bernoulli, means, &targets, out),
+        Noise::Poisson => arrays::divergences(Family::Poisson, means, &targets, out),
+        Noise::Exponential => arrays::divergences(Family::Exponential, means, &targets, out),
         Noise::Bounded { .. } | Noise::UnknownVariance => Err(no_family()),
     }?;
     let is_constant =
         |arm| noise.proxies().is_some_and(|variances| variances.get(arm as u32) == 0.0);
     // An arm that cannot be moved that far gives no alternative.
-    let is_stuck = |arm| goal(arm) != goals[arm] || (divergences[arm] == 0.0 && is_constant(arm));
-    let pulls =
-        memory::tabulate(
-            means.len(),
-            |arm| if is_stuck(arm) { 0.0 } else { 1.0 / divergences[arm] },
-        )?;
+    let is_immovable =
+        |arm| target(arm) != targets[arm] || (divergences[arm] == 0.0 && is_constant(arm));
+    let pulls = memory::tabulate(means.len(), |arm| {
+        if is_immovable(arm) { 0.0 } else { 1.0 / divergences[arm] }
+    })?;
     by_tile(&pulls, reduce::sum)
 }

@@ -1,4 +1,5 @@
-//! The variance groups of Theorem 10, and the reduced set G^r whose entropy enters it.
+//! The variance groups in the worst-case sample complexity of Zhou (2023), Theorem 10. Variances in
+//! a group are within a factor of 2, and the reduced set G^r keeps at most 2m arms of each.
 
 use super::schedule_cost::{self, Pulls};
 use super::worst_case::problem;
@@ -15,9 +16,9 @@ pub struct Groups {
     /// The stretches of `order` that are groups, and the part of each that is in G^r. Arms without
     /// variance are in none.
     pub spans: Vec<[Range<usize>; 2]>,
-    /// Of the variances of G^r.
+    /// The entropy of the variances of G^r.
     pub entropy: f64,
-    /// For each fixed schedule. Empty if epsilon is 0.
+    /// The pulls of each fixed schedule. Empty if epsilon is 0.
     pub pulls: Vec<(Schedule, Pulls)>,
 }
 
@@ -25,16 +26,16 @@ pub fn groups(variances: &[f64], goal: Goal) -> Result<Groups> {
     memory::require_room(variances.len() as u128 * 56, "grouping so many arms")?;
     let problem = problem(variances, goal)?;
     let order = best_first(memory::tabulate(variances.len(), |arm| (variances[arm], arm as u32))?)?;
-    let falling = memory::tabulate(order.len(), |rank| variances[order[rank] as usize])?;
+    let descending = memory::tabulate(order.len(), |rank| variances[order[rank] as usize])?;
     let mut any_epsilon = problem.clone();
     any_epsilon.goal.epsilon = 1.0;
-    let plan = ScheduleRules::new(Schedule::VMedElim, &any_epsilon)?;
-    let groups = schedule_cost::groups(&plan, &problem, &falling);
+    let rules = ScheduleRules::new(Schedule::VMedElim, &any_epsilon)?;
+    let groups = schedule_cost::groups(&rules, &problem, &descending);
     let noisy: Vec<_> =
         groups.into_iter().filter(|(group, _)| *group > 0).map(|(_, span)| span).collect();
-    let (windows, entropy) = reduce(&falling, &noisy, 2 * goal.m)?;
+    let (windows, entropy) = choose_reduced_set(&descending, &noisy, 2 * goal.m)?;
     let pulls =
-        if goal.epsilon > 0.0 { schedule_cost::all(&problem, &falling)? } else { Vec::new() };
+        if goal.epsilon > 0.0 { schedule_cost::all(&problem, &descending)? } else { Vec::new() };
     Ok(Groups {
         order,
         spans: noisy.into_iter().zip(windows).map(<[_; 2]>::from).collect(),
@@ -45,15 +46,15 @@ pub fn groups(variances: &[f64], goal: Goal) -> Result<Groups> {
 
 /// Chooses at most `width` arms, adjacent in variance, from each group, for the most entropy. It
 /// improves one group's window at a time, which is not proved to find the best.
-fn reduce(
-    falling: &[f64],
+fn choose_reduced_set(
+    descending: &[f64],
     groups: &[Range<usize>],
     width: usize,
 ) -> Result<(Vec<Range<usize>>, f64)> {
-    let unit = falling[0];
+    let unit = descending[0];
     // The sums of v and of v ln v, and the entropy that they give.
     let term = |rank: usize| {
-        let variance = (falling[rank] / unit).max(f64::MIN_POSITIVE);
+        let variance = (descending[rank] / unit).max(f64::MIN_POSITIVE);
         [variance, variance * libm::log(variance)]
     };
     let plus = |a: [f64; 2], b: [f64; 2]| [a[0] + b[0], a[1] + b[1]];

@@ -2,7 +2,7 @@
 
 use super::arm_by_arm;
 use crate::Result;
-use crate::bandits::allocation::{self, Instance};
+use crate::bandits::allocation::{self, ConstantTie, Instance};
 use crate::bandits::{Arms, Goal, Noise, Problem};
 use crate::runtime::memory;
 
@@ -30,13 +30,16 @@ pub fn instance_time(arms: &Arms, goal: Goal, by_arm: bool) -> Result<f64> {
             "m is {m} and epsilon is {epsilon:?}; no bound for these arms is known for m > 1 unless \
              epsilon is 0. Use worst_case_lower_bound"
         );
-        let (best, next) = arm_by_arm::cut(instance, m)?;
+        let (best, next) = instance.means_at_cut(m)?;
         require!(
             (best - next).abs() > epsilon,
             "the means {best:?} and {next:?} are within epsilon of each other, and with several right \
              answers no bound at a given delta is proved. optimal_allocation gives the rate as delta \
              goes to 0, and worst_case_lower_bound a bound over all means"
         );
+    }
+    if let Some(tie) = ConstantTie::find(instance, m)? {
+        return Ok(tie.lower_bound());
     }
     if by_arm || (m > 1 && !matches!(instance.noise, Noise::SubGaussian(_))) {
         return arm_by_arm::time(instance, m);

@@ -1,9 +1,10 @@
 //! A worst-case lower bound that is usually stronger than the dual's.
 //!
-//! Put the m - 1 steadiest arms just above epsilon and the others at 0. Lifting any other arm j to
-//! join them leaves one right answer, and these answers differ, so their chances `p_j` before the
-//! lift add up to at most 1. Changing measure on arm j gives it `2 v_j kl(p_j, 1 - delta) / epsilon^2`
-//! pulls, and any Lagrange multiplier bounds the least sum of those from below.
+//! Put the m - 1 arms of least variance just above epsilon and the others at 0. Lifting any other
+//! arm j to join them leaves one right answer. These answers differ, so their chances `p_j` before
+//! the lift add up to at most 1. By a change of measure, arm j gets at least
+//! `2 v_j kl(p_j, 1 - delta) / epsilon^2` pulls. Any Lagrange multiplier then bounds the least sum of
+//! those from below.
 
 use crate::Result;
 use crate::numeric::block::BLOCK;
@@ -13,11 +14,11 @@ use crate::runtime::parallel;
 use crate::runtime::simd::Isa;
 
 /// At most the least `sum v_j kl(p_j, 1 - delta)`, over two or more variances that fall from 1.
-pub fn bound(falling: &[f64], delta: f64) -> Result<f64> {
+pub fn bound(descending: &[f64], delta: f64) -> Result<f64> {
     let negligible = libm::log(delta) - 60.0;
     let over_arms = |term: &(dyn Fn(&[f64]) -> f64 + Sync)| -> Result<f64> {
-        let tiles = parallel::map_tiles(falling.len(), |tile| {
-            Ok(falling[tile].chunks(BLOCK).map(term).sum())
+        let tiles = parallel::map_tiles(descending.len(), |tile| {
+            Ok(descending[tile].chunks(BLOCK).map(term).sum())
         });
         Ok(reduce::sum(&tiles?))
     };
@@ -30,8 +31,8 @@ pub fn bound(falling: &[f64], delta: f64) -> Result<f64> {
         })?;
         Ok(-libm::log(chances))
     };
-    let largest = libm::log(falling.len() as f64) - libm::log(delta);
-    let (multiplier, _) = roots::narrow((falling[1], largest), 1e-7, room)?;
+    let largest = libm::log(descending.len() as f64) - libm::log(delta);
+    let (multiplier, _) = roots::narrow((descending[1], largest), 1e-7, room)?;
     let least = over_arms(&|variance| {
         reduce::sum(&lanes!([variance], |isa| -variance
             * isa.ln(delta + odds(isa, multiplier / variance, delta, negligible))))

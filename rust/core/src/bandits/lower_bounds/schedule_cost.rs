@@ -12,47 +12,48 @@ use std::ops::Range;
 /// The least and the most pulls in all.
 pub type Pulls = (u128, u128);
 
-/// `falling` holds the problem's variances from the largest down.
-pub(super) fn all(problem: &Problem, falling: &[f64]) -> Result<Vec<(Schedule, Pulls)>> {
+/// `descending` holds the problem's variances from the largest down.
+pub(super) fn all(problem: &Problem, descending: &[f64]) -> Result<Vec<(Schedule, Pulls)>> {
     use Schedule::*;
-    let of = |schedule| Ok((schedule, pulls(schedule, problem, falling)?));
+    let of = |schedule| Ok((schedule, pulls(schedule, problem, descending)?));
     [WNElim, Shortlist, MedElim, VMedElim, AdaptedMedElim].into_iter().map(of).collect()
 }
 
-/// The plan's groups that have arms, with their stretches of `falling`.
+/// The plan's groups that have arms, with their stretches of `descending`.
 pub(super) fn groups(
-    plan: &ScheduleRules,
+    rules: &ScheduleRules,
     problem: &Problem,
-    falling: &[f64],
+    descending: &[f64],
 ) -> Vec<(usize, Range<usize>)> {
-    let group_of = |variance| plan.grouping(problem).map_or(0, |grouping| grouping.group(variance));
+    let group_of =
+        |variance| rules.grouping(problem).map_or(0, |grouping| grouping.group(variance));
     let (mut groups, mut start) = (Vec::new(), 0);
-    while let Some(group) = falling.get(start).map(|&variance| group_of(variance)) {
-        let end = falling.partition_point(|&variance| group_of(variance) >= group);
+    while let Some(group) = descending.get(start).map(|&variance| group_of(variance)) {
+        let end = descending.partition_point(|&variance| group_of(variance) >= group);
         groups.push((usize::from(group), std::mem::replace(&mut start, end)..end));
     }
     groups
 }
 
-fn pulls(schedule: Schedule, problem: &Problem, falling: &[f64]) -> Result<Pulls> {
-    let plan = ScheduleRules::new(schedule, problem)?;
+fn pulls(schedule: Schedule, problem: &Problem, descending: &[f64]) -> Result<Pulls> {
+    let rules = ScheduleRules::new(schedule, problem)?;
     if problem.goal.m == problem.arms {
         return Ok((0, 0));
     }
-    let groups = groups(&plan, problem, falling);
+    let groups = groups(&rules, problem, descending);
     let mut sizes = vec![0; groups[0].0 + 1];
     groups.iter().for_each(|(group, span)| sizes[*group] = span.len());
-    problem.check_pulls(plan.worst_case_pulls(problem, &sizes))?;
-    // The cheapest survivors are the steadiest, and the dearest the noisiest.
+    problem.check_pulls(rules.worst_case_pulls(problem, &sizes))?;
+    // A run is cheapest if the arms of least variance survive, and dearest if those of most do.
     let (mut totals, mut finalists, mut rounds) = ([0; 2], [Vec::new(), Vec::new()], 0);
     for (group, span) in groups {
-        let (arms, mut size, mut level) = (&falling[span.clone()], span.len(), 0);
+        let (arms, mut size, mut level) = (&descending[span.clone()], span.len(), 0);
         let extremes = |size| [&arms[arms.len() - size..], &arms[..size]];
-        while plan.halves(problem, level, group, size) {
+        while rules.halves(problem, level, group, size) {
             for (total, arms) in totals.iter_mut().zip(extremes(size)) {
-                *total += cost(plan.halving_quota(problem, level), arms)?;
+                *total += cost(rules.halving_quota(problem, level), arms)?;
             }
-            (size, level) = (plan.survivors(problem, level, group, size), level + 1);
+            (size, level) = (rules.survivors(problem, level, group, size), level + 1);
         }
         finalists
             .iter_mut()
@@ -60,11 +61,11 @@ fn pulls(schedule: Schedule, problem: &Problem, falling: &[f64]) -> Result<Pulls
             .for_each(|(finalists, arms)| finalists.extend(arms));
         rounds = rounds.max(level);
     }
-    if !plan.has_final() {
+    if !rules.has_final() {
         return Ok(totals.into());
     }
     for (total, arms) in totals.iter_mut().zip(&finalists) {
-        *total += cost(plan.final_quota(by_tile(arms, reduce::sum)?, rounds), arms)?;
+        *total += cost(rules.final_quota(by_tile(arms, reduce::sum)?, rounds), arms)?;
     }
     // The final's total rises with each variance only before each arm's count is rounded up.
     let slack = if finalists[0] == finalists[1] { 0 } else { finalists[0].len() as u128 };

@@ -98,7 +98,7 @@ impl ThresholdTest {
         Ok(())
     }
 
-    /// Each run leaps over as many pulls as could not have stopped it, in one binomial draw.
+    /// Each run skips as many pulls as could not have stopped it, in one binomial draw.
     fn simulate_block(
         self,
         mean: f64,
@@ -115,15 +115,15 @@ impl ThresholdTest {
         while !runs.is_empty() {
             monitor::poll()?;
             // The j-th pull from now adds at most (drift + j) / ((pulls + 1) narrowest).
-            let leap = lanes!([pulls, successes, evidence], |isa| {
+            let skipped = lanes!([pulls, successes, evidence], |isa| {
                 let drift = isa.fma(-threshold, pulls + 1.0, successes + 0.5).abs();
                 let room = 1.999 * (level - evidence) * (pulls + 1.0) * narrowest;
                 let safe = room / (drift + isa.fma(drift, drift, room).sqrt());
                 at_most(at_least(safe.floor(), 0.0) + 1.0, most - pulls)
             });
-            let drawn = binomial(&mut stream, &leap, &Block::filled(leap.len(), mean));
-            for_lanes!([pulls, successes], [leap, drawn], |_| (*pulls, *successes) =
-                (*pulls + leap, *successes + drawn));
+            let drawn = binomial(&mut stream, &skipped, &Block::filled(skipped.len(), mean));
+            for_lanes!([pulls, successes], [skipped, drawn], |_| (*pulls, *successes) =
+                (*pulls + skipped, *successes + drawn));
             evidence = self.evidence(&pulls, &successes);
             let ends =
                 lanes!([pulls, evidence], |_| u8::from((evidence >= level) | (pulls >= most)));

@@ -1,13 +1,13 @@
 //! Lower bounds on the pulls that any method needs for its worst means, given the variances.
 
-use super::dual::{self, Bracket, SPECK};
+use super::dual::{self, Bracket, ZERO_VARIANCE};
 use super::lifting;
 use crate::Result;
 use crate::bandits::{Goal, Noise, Problem, Variances};
 use crate::numeric::select;
 use crate::runtime::memory;
 
-/// In pulls.
+/// The two bounds, in pulls.
 pub struct WorstCase {
     /// Around the optimum of the primal problem (3.20).
     pub dual: Bracket,
@@ -20,8 +20,8 @@ pub fn problem(variances: &[f64], goal: Goal) -> Result<Problem> {
 }
 
 pub fn worst_case(variances: &[f64], goal: Goal, tolerance: f64) -> Result<WorstCase> {
-    let (falling, unit) = prepare(variances, goal, tolerance)?;
-    let (Goal { m, epsilon, delta, .. }, arms) = (goal, falling.len());
+    let (descending, unit) = prepare(variances, goal, tolerance)?;
+    let (Goal { m, epsilon, delta, .. }, arms) = (goal, descending.len());
     require!(2 * m < arms, "m is {m}; the bound needs m below half the number of arms, {arms}");
     let scale = unit / epsilon / epsilon;
     require!(
@@ -29,10 +29,10 @@ pub fn worst_case(variances: &[f64], goal: Goal, tolerance: f64) -> Result<Worst
         "epsilon is {epsilon:?}, so small that the worst case has no finite bound; raise it"
     );
     // Lemma 10 as printed overshoots. The primal separates over the arm at the cut and rises with
-    // each variance, so it is the dual of the arms without the steadiest.
+    // each variance, so it is the dual of all arms but the one of least variance.
     let (dual, route) =
-        dual::optimum(&falling[..arms - 1], m, dual::confidence_term(delta), tolerance)?;
-    let lifting = 2.0 * scale * lifting::bound(&falling[..arms - (m - 1)], delta)?;
+        dual::optimum(&descending[..arms - 1], m, dual::confidence_term(delta), tolerance)?;
+    let lifting = 2.0 * scale * lifting::bound(&descending[..arms - (m - 1)], delta)?;
     Ok(WorstCase { dual: dual.times((1.0 - delta) / 2.0 * scale), route, lifting })
 }
 
@@ -42,9 +42,9 @@ pub fn dual_optimum(
     goal: Goal,
     tolerance: f64,
 ) -> Result<(Bracket, &'static str)> {
-    let (falling, unit) = prepare(variances, goal, tolerance)?;
+    let (descending, unit) = prepare(variances, goal, tolerance)?;
     let (bracket, route) =
-        dual::optimum(&falling, goal.m, dual::confidence_term(goal.delta), tolerance)?;
+        dual::optimum(&descending, goal.m, dual::confidence_term(goal.delta), tolerance)?;
     Ok((bracket.times(unit), route))
 }
 
@@ -54,9 +54,10 @@ fn prepare(variances: &[f64], goal: Goal, tolerance: f64) -> Result<(Vec<f64>, f
     let unit = problem(variances, goal)?.variances.largest;
     require!(goal.delta < 0.25, "delta is {:?}; the bound needs it below 0.25", goal.delta);
     require!(tolerance >= 1e-12, "tol is {tolerance:?}; it must be at least 1e-12");
-    let scaled = |arm: usize| if unit > 0.0 { (variances[arm] / unit).max(SPECK) } else { 1.0 };
+    let scaled =
+        |arm: usize| if unit > 0.0 { (variances[arm] / unit).max(ZERO_VARIANCE) } else { 1.0 };
     // Positive floats are in the order of their bits, which compare faster.
-    let mut falling = memory::tabulate(variances.len(), scaled)?;
-    select::sort(&mut falling, |a, b| b.to_bits().cmp(&a.to_bits()))?;
-    Ok((falling, unit))
+    let mut descending = memory::tabulate(variances.len(), scaled)?;
+    select::sort(&mut descending, |a, b| b.to_bits().cmp(&a.to_bits()))?;
+    Ok((descending, unit))
 }

@@ -19,21 +19,21 @@ const MOST_STEPS: usize = 20_000;
 const LOG_COST: usize = 2;
 /// Weights within this many nats of 1 are summed as they are.
 const PLAIN_RANGE: f64 = 550.0;
-/// Sets that hold nearly all the variance would fall without limit.
+/// Caps a step down in log weight, which is unbounded for a set with nearly all the variance.
 const LARGEST_FALL: f64 = 30.0;
 const PIECE: usize = 8 * BLOCK;
 
 pub fn solve(lattice: &Lattice, c: f64, mut bracket: Bracket, tolerance: f64) -> Result<Bracket> {
     let mut ascent = Ascent::new(lattice, c);
-    let (mut spent, mut streak, mut last_value, mut price) = (0, 0.0, 0.0, bracket.low);
+    let (mut spent, mut rising_steps, mut last_value, mut price) = (0, 0.0, 0.0, bracket.low);
     for step in 0..MOST_STEPS {
         monitor::report(step as u128, None);
         monitor::poll()?;
         spent += lattice.work * if ascent.needs_logs() { LOG_COST } else { 1 };
-        let Found { sums: [mass, gradients, steps, squares, rates], largest_gradient } =
+        let Evaluation { sums: [mass, gradients, steps, squares, rates], largest_gradient } =
             ascent.evaluate(price)?;
         let value = gradients / mass;
-        bracket = bracket.meet(Bracket { low: value, high: largest_gradient });
+        bracket = bracket.intersect(Bracket { low: value, high: largest_gradient });
         if bracket.is_within(tolerance) || spent > BUDGET {
             break;
         }
@@ -43,18 +43,19 @@ pub fn solve(lattice: &Lattice, c: f64, mut bracket: Bracket, tolerance: f64) ->
         } else {
             ascent.price(price, mass)?
         };
-        streak = if value < last_value * (1.0 - 1e-15) { 0.0 } else { streak + 1.0 };
+        rising_steps = if value < last_value * (1.0 - 1e-15) { 0.0 } else { rising_steps + 1.0 };
         last_value = value;
-        ascent.advance(price, streak / (streak + 3.0))?;
+        ascent.advance(price, rising_steps / (rising_steps + 3.0))?;
     }
     Ok(bracket)
 }
 
-/// Columns over the sets of m - 1, but for `log_sums`.
+/// Each vector but `log_sums` has an entry for each set of m - 1 arms.
 struct Ascent<'a> {
     lattice: &'a Lattice,
-    /// Empty if each set stands for itself alone.
+    /// The logarithm of how many sets of arms an entry stands for. Empty if that is always one.
     log_count: Vec<f64>,
+    /// The total variance of the arms outside the set.
     outside: Vec<f64>,
     /// The part of the gradient that does not depend on the law.
     base: Vec<f64>,
@@ -62,19 +63,19 @@ struct Ascent<'a> {
     weight: Vec<f64>,
     log_weight: Vec<f64>,
     /// Where the last step led, before momentum.
-    landing: Vec<f64>,
-    /// The step at the price `quoted`.
+    last_iterate: Vec<f64>,
+    /// The step at the price `step_price`.
     step: Vec<f64>,
-    quoted: f64,
-    /// For each set of m, of the sum over its arms of `v` times the weight of the set without it.
+    step_price: f64,
+    /// For each set of m arms: ln of the sum, over its arms, of `v` times the weight of the rest.
     log_sums: Vec<f64>,
     /// The largest of `log_weight`, of its negative, and of its sum with `log_count`.
     extremes: [f64; 3],
 }
 
 #[derive(Clone, Copy, Default)]
-struct Found {
-    /// Of the masses times 1, the gradient, the step, its square, and its fall with the price.
+struct Evaluation {
+    /// The mass-weighted sums of 1, the gradient, the step, its square, and its fall with the price.
     sums: [f64; 5],
     largest_gradient: f64,
 }
@@ -83,7 +84,7 @@ impl<'a> Ascent<'a> {
     fn new(lattice: &'a Lattice, c: f64) -> Self {
         let sets = lattice.len(false);
         let [mut log_count, mut outside, mut base] = [(); 3].map(|()| Vec::with_capacity(sets));
-        lattice.traits().for_each(|set| {
+        lattice.summaries().for_each(|set| {
             log_count.push(set.log_count);
             outside.push(set.outside);
             base.push(c * set.outside - set.outside_log);
@@ -96,9 +97,9 @@ impl<'a> Ascent<'a> {
             base,
             weight: vec![1.0; sets],
             log_weight: vec![0.0; sets],
-            landing: vec![0.0; sets],
+            last_iterate: vec![0.0; sets],
             step: vec![0.0; sets],
-            quoted: 0.0,
+            step_price: 0.0,
             log_sums: vec![0.0; lattice.len(true)],
             extremes: [0.0, 0.0, most],
         }
@@ -108,7 +109,7 @@ impl<'a> Ascent<'a> {
         self.extremes[0].max(self.extremes[1]) > PLAIN_RANGE
     }
 
-    fn evaluate(&mut self, price: f64) -> Result<Found> {
+    fn evaluate(&mut self, price: f64) -> Result<Evaluation> {
         let lattice = self.lattice;
         if self.needs_logs() {
             lattice.sum_neighbours::<true, _>(
@@ -134,11 +135,11 @@ impl<'a> Ascent<'a> {
                 let blocks = sums.chunks_mut(BLOCK).enumerate();
                 blocks
                     .map(|(block, sums)| self.finish(start + block * BLOCK, sums, price))
-                    .fold(Found::default(), Found::merge)
+                    .fold(Evaluation::default(), Evaluation::merge)
             },
         )?;
-        (self.step, self.quoted) = (step, price);
-        Ok(found.into_iter().fold(Found::default(), Found::merge))
+        (self.step, self.step_price) = (step, price);
+        Ok(found.into_iter().fold(Evaluation::default(), Evaluation::merge))
     }
 
     /// The logarithms of a block's masses.
@@ -152,7 +153,7 @@ impl<'a> Ascent<'a> {
     }
 
     /// Turns a block's sums over its neighbours into its steps.
-    fn finish(&self, start: usize, step: &mut [f64], price: f64) -> Found {
+    fn finish(&self, start: usize, step: &mut [f64], price: f64) -> Evaluation {
         let len = step.len();
         let [log, outside, base] =
             [&self.log_weight, &self.outside, &self.base].map(|column| &column[start..][..len]);
@@ -174,7 +175,7 @@ impl<'a> Ascent<'a> {
                 *ceiling = isa.fma(1e-15 * log.abs(), outside, gradient);
             }
         );
-        Found {
+        Evaluation {
             sums: [&*mass, &gradients, &steps, &squares, &rates].map(sum),
             largest_gradient: max(&ceiling),
         }
@@ -183,7 +184,7 @@ impl<'a> Ascent<'a> {
     /// The price at which the step keeps `mass`, by Newton's method.
     fn price(&self, mut price: f64, mass: f64) -> Result<f64> {
         for _ in 0..50 {
-            let rebate = self.quoted - price;
+            let price_drop = self.step_price - price;
             let blocks = parallel::map(
                 self.step.chunks(BLOCK).enumerate(),
                 self.step.len(),
@@ -193,7 +194,7 @@ impl<'a> Ascent<'a> {
                         &self.outside[block * BLOCK..],
                     );
                     let after = lanes!([step, log, outside], |isa| isa
-                        .exp(at_least(log + step + rebate / outside, -600.0)));
+                        .exp(at_least(log + step + price_drop / outside, -600.0)));
                     Ok([sum(&after), sum(&lanes!([after, outside], |_| after / outside))])
                 },
             )?;
@@ -210,21 +211,22 @@ impl<'a> Ascent<'a> {
 
     fn advance(&mut self, price: f64, momentum: f64) -> Result<()> {
         // Both points are shifted alike, which keeps the logarithms small.
-        let (top, rebate) = (self.extremes[0], self.quoted - price);
+        let (top, price_drop) = (self.extremes[0], self.step_price - price);
         let pieces = self
             .log_weight
             .chunks_mut(PIECE)
-            .zip(self.landing.chunks_mut(PIECE))
+            .zip(self.last_iterate.chunks_mut(PIECE))
             .zip(self.weight.chunks_mut(PIECE));
         let extremes = parallel::map(
             pieces.enumerate(),
             self.step.len(),
-            |(piece, ((log, landing), weight))| {
+            |(piece, ((log, last_iterate), weight))| {
                 let [step, outside] =
                     [&self.step, &self.outside].map(|column| &column[piece * PIECE..]);
-                for_lanes!([log, landing], [step, outside], |isa| {
-                    let next = *log + at_least(step + rebate / outside, -LARGEST_FALL);
-                    (*log, *landing) = (isa.fma(momentum, next - *landing, next) - top, next - top);
+                for_lanes!([log, last_iterate], [step, outside], |isa| {
+                    let next = *log + at_least(step + price_drop / outside, -LARGEST_FALL);
+                    (*log, *last_iterate) =
+                        (isa.fma(momentum, next - *last_iterate, next) - top, next - top);
                 });
                 for_lanes!([weight], [log], |isa| *weight = isa.exp(log));
                 let counted = self.log_count.get(piece * PIECE..).unwrap_or(&[]);
@@ -241,9 +243,9 @@ impl<'a> Ascent<'a> {
     }
 }
 
-impl Found {
-    fn merge(self, other: Found) -> Found {
-        Found {
+impl Evaluation {
+    fn merge(self, other: Evaluation) -> Evaluation {
+        Evaluation {
             sums: std::array::from_fn(|part| self.sums[part] + other.sums[part]),
             largest_gradient: self.largest_gradient.max(other.largest_gradient),
         }

@@ -20,16 +20,17 @@ pub fn value(variances: &[f64], goal: Goal, sets: &[i64], weights: &[f64]) -> Re
         "an arm is out of range"
     );
     let variance = |place: usize| variances[used[place] as usize];
-    // An arm that no set holds completes each set to one that no other leads to, which adds no
-    // entropy. The others' completions are matched by the sums of 128 random bits for each arm.
+    // The objective has a term for each set of m arms that extends a given set by one arm. Equal
+    // extensions are found by their hashes, which add up 128 random bits for each arm. An arm that
+    // is in no given set never yields equal extensions, so it only needs its variance counted.
     let mut stream = Stream::new(0, 0, 0);
-    let tags: Vec<u128> = used
+    let hashes: Vec<u128> = used
         .iter()
-        .map(|_| stream.bits(2).iter().fold(0, |tag, &bits| tag << 64 | u128::from(bits)))
+        .map(|_| stream.bits(2).iter().fold(0, |hash, &bits| hash << 64 | u128::from(bits)))
         .collect();
-    let completions = weights.len() as u128 * used.len().saturating_sub(size) as u128;
-    memory::require_room(completions * 32, "this assignment")?;
-    let mut terms: Vec<(u128, f64)> = memory::reserved(completions as usize)?;
+    let extensions = weights.len() as u128 * used.len().saturating_sub(size) as u128;
+    memory::require_room(extensions * 32, "this assignment")?;
+    let mut terms: Vec<(u128, f64)> = memory::reserved(extensions as usize)?;
     let unused = (0..variances.len() as i64).filter(|arm| used.binary_search(arm).is_err());
     let outside_all =
         if used.is_empty() { total } else { unused.map(|arm| variances[arm as usize]).sum() };
@@ -38,13 +39,13 @@ pub fn value(variances: &[f64], goal: Goal, sets: &[i64], weights: &[f64]) -> Re
         monitor::poll()?;
         let places =
             sets[row * size..][..size].iter().map(|arm| used.partition_point(|other| other < arm));
-        let tag = places.fold(0u128, |tag, place| {
+        let hash = places.fold(0u128, |hash, place| {
             is_inside[place] = true;
-            tag.wrapping_add(tags[place])
+            hash.wrapping_add(hashes[place])
         });
         for (place, is_inside) in is_inside.iter_mut().enumerate() {
             if !std::mem::take(is_inside) && weight * variance(place) > 0.0 {
-                terms.push((tag.wrapping_add(tags[place]), weight * variance(place)));
+                terms.push((hash.wrapping_add(hashes[place]), weight * variance(place)));
             }
         }
     }

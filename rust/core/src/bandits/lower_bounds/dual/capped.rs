@@ -9,8 +9,8 @@ use crate::runtime::parallel;
 
 /// Each arm risks the share `max(v, floor) / V` of delta, where the floor makes the `m` largest
 /// shares add up to 1. The worst set holds the `inside` last arms, which then cost nothing.
-pub fn upper_bound(falling: &[f64], m: usize, inside: usize, c: f64) -> Result<f64> {
-    let (all, arms) = (Variances::per_arm(falling)?, falling.len());
+pub fn upper_bound(descending: &[f64], m: usize, inside: usize, c: f64) -> Result<f64> {
+    let (all, arms) = (Variances::per_arm(descending)?, descending.len());
     let floor = all.capping_floor(arms, m.min(arms))?;
     let level = c + libm::log(all.total(arms));
     let cost = |variance: &[f64]| {
@@ -18,7 +18,8 @@ pub fn upper_bound(falling: &[f64], m: usize, inside: usize, c: f64) -> Result<f
             &lanes!([variance], |isa| variance * (level - isa.ln(at_least(variance, floor))))
         )
     };
-    let tiles =
-        parallel::map_tiles(arms - inside, |tile| Ok(falling[tile].chunks(BLOCK).map(cost).sum()))?;
+    let tiles = parallel::map_tiles(arms - inside, |tile| {
+        Ok(descending[tile].chunks(BLOCK).map(cost).sum())
+    })?;
     Ok(reduce::sum(&tiles))
 }

@@ -29,7 +29,7 @@ pub struct Edges {
 }
 
 /// The empty sum. Its logarithm is kept finite, so that differences of it are not NaN.
-pub const fn nothing<const IN_LOGS: bool>() -> f64 {
+pub const fn empty_sum<const IN_LOGS: bool>() -> f64 {
     if IN_LOGS { -1e300 } else { 0.0 }
 }
 
@@ -76,7 +76,7 @@ impl Edges {
     }
 
     /// Sets each entry of `sums` from its neighbours in the same row of `matrix`, whose rows are
-    /// `width` long. Rows are turned on their side, so that no edge needs a gather.
+    /// `width` long. Rows are transposed first, so that no edge needs a gather.
     pub fn sum_within_rows<const IN_LOGS: bool>(
         &self,
         matrix: &[f64],
@@ -91,25 +91,25 @@ impl Edges {
                 for (column, sum) in sums.iter_mut().enumerate() {
                     let values = |source: usize| std::array::from_ref(&row[source]);
                     [*sum] =
-                        fold::<IN_LOGS, 1>(isa, self.of(column), [nothing::<IN_LOGS>()], values);
+                        fold::<IN_LOGS, 1>(isa, self.of(column), [empty_sum::<IN_LOGS>()], values);
                 }
             });
         }
         let mut scratch = SCRATCH.take();
         scratch.resize(scratch.len().max((width + columns + 1) * ROWS), 0.0);
         let aligned = scratch.as_ptr().align_offset(64);
-        let (turned, found) = scratch[aligned..].split_at_mut(width * ROWS);
+        let (transposed, found) = scratch[aligned..].split_at_mut(width * ROWS);
         vectorized!(|isa| for (rows, sums) in
             matrix.chunks(ROWS * width).zip(sums.chunks_mut(ROWS * columns))
         {
             let count = rows.len() / width;
-            transpose(isa, (count, width), (rows, width), (turned, ROWS));
-            let strips = turned.as_chunks().0;
+            transpose(isa, (count, width), (rows, width), (transposed, ROWS));
+            let strips = transposed.as_chunks().0;
             for (column, found) in (0..columns).zip(found.as_chunks_mut().0) {
                 *found = fold::<IN_LOGS, ROWS>(
                     isa,
                     self.of(column),
-                    [nothing::<IN_LOGS>(); ROWS],
+                    [empty_sum::<IN_LOGS>(); ROWS],
                     |source| &strips[source],
                 );
             }

@@ -4,7 +4,7 @@
 //! take a given number from each half form a matrix, in which one half's arms lead from row to row
 //! and the other's stay within a row. So the tables of neighbours are only as large as the halves.
 
-use super::edges::{Edges, ROWS, nothing};
+use super::edges::{Edges, ROWS, empty_sum};
 use crate::Result;
 use crate::numeric::block::BLOCK;
 use crate::runtime::{memory, monitor, parallel};
@@ -13,6 +13,7 @@ use std::ops::Range;
 /// The most terms in one step of the ascent.
 const MOST_WORK: f64 = 2e7;
 
+/// The arms that share one variance.
 #[derive(Clone, Copy)]
 pub struct Class {
     variance: f64,
@@ -28,7 +29,7 @@ impl Class {
 }
 
 /// How many sets there are of each size up to `m`, unless those below `m` are too many.
-fn census(classes: &[Class], m: usize) -> Option<Vec<f64>> {
+fn count_sets(classes: &[Class], m: usize) -> Option<Vec<f64>> {
     let mut counts = vec![0.0; m + 1];
     counts[0] = 1.0;
     for class in classes {
@@ -43,25 +44,25 @@ fn census(classes: &[Class], m: usize) -> Option<Vec<f64>> {
 
 /// What the ascent needs to know of a set, summed over its classes.
 #[derive(Clone, Copy)]
-pub struct Traits {
-    /// Of the number of sets of arms that it stands for.
+pub struct SetSummary {
+    /// The logarithm of the number of sets of arms that it stands for.
     pub log_count: f64,
     /// The sums of `v` and of `v ln v` over the arms outside it.
     pub outside: f64,
     pub outside_log: f64,
 }
 
-/// One half's sets of one size. `traits` and `up` are empty at size m.
+/// One half's sets of one size. `summaries` and `up` are empty at size m.
 #[derive(Default)]
-struct Level {
+struct Layer {
     len: usize,
-    traits: Vec<Traits>,
+    summaries: Vec<SetSummary>,
     /// To the sets with an arm less and an arm more, weighted by the variance of all such arms.
     down: Edges,
     up: Edges,
 }
 
-fn levels(classes: &[Class], m: usize) -> Result<Vec<Level>> {
+fn layers(classes: &[Class], m: usize) -> Result<Vec<Layer>> {
     /// A set is its parent and an arm of its `last` class.
     struct Set {
         parent: usize,
@@ -70,7 +71,7 @@ fn levels(classes: &[Class], m: usize) -> Result<Vec<Level>> {
     }
     const FULL: u32 = u32::MAX;
     let width = classes.len();
-    let mut levels = vec![Level { len: 1, ..Level::default() }];
+    let mut layers = vec![Layer { len: 1, ..Layer::default() }];
     let mut sets = vec![Set { parent: 0, last: 0, log_count: 0.0 }];
     // For each set and class: how many it holds, and the set with one more.
     let (mut held, mut grown) = (vec![0usize; width], Vec::new());
@@ -93,9 +94,10 @@ fn levels(classes: &[Class], m: usize) -> Result<Vec<Level>> {
         }
         for (index, set) in sets.iter().enumerate() {
             for class in 0..set.last {
-                let uncle: u32 = grown[set.parent * width + class];
-                if uncle != FULL {
-                    next[index * width + class] = next[uncle as usize * width + set.last];
+                let parent_with_class: u32 = grown[set.parent * width + class];
+                if parent_with_class != FULL {
+                    next[index * width + class] =
+                        next[parent_with_class as usize * width + set.last];
                 }
             }
         }
@@ -104,27 +106,27 @@ fn levels(classes: &[Class], m: usize) -> Result<Vec<Level>> {
                 .filter(|&link| next[link] != FULL)
                 .map(|link| (link / width, next[link] as usize, held[link], classes[link % width]))
         };
-        let mut traits: Vec<_> = sets
+        let mut summaries: Vec<_> = sets
             .iter()
-            .map(|set| Traits { log_count: set.log_count, outside: 0.0, outside_log: 0.0 })
+            .map(|set| SetSummary { log_count: set.log_count, outside: 0.0, outside_log: 0.0 })
             .collect();
         let up = links().map(|(set, child, held, class)| {
             let weight = (class.count - held) as f64 * class.variance;
-            traits[set].outside += weight;
-            traits[set].outside_log += weight * libm::log(class.variance);
+            summaries[set].outside += weight;
+            summaries[set].outside_log += weight * libm::log(class.variance);
             (set, child, weight)
         });
-        levels[size].up = Edges::new(sets.len(), up);
-        levels[size].traits = traits;
+        layers[size].up = Edges::new(sets.len(), up);
+        layers[size].summaries = summaries;
         if children.is_empty() {
             break;
         }
         let down = links()
             .map(|(set, child, held, class)| (child, set, (held + 1) as f64 * class.variance));
-        levels.push(Level {
+        layers.push(Layer {
             len: children.len(),
             down: Edges::new(children.len(), down),
-            ..Level::default()
+            ..Layer::default()
         });
         if size + 1 < m {
             let holdings = |child: &Set| {
@@ -138,11 +140,11 @@ fn levels(classes: &[Class], m: usize) -> Result<Vec<Level>> {
         }
         (sets, grown) = (children, next);
     }
-    Ok(levels)
+    Ok(layers)
 }
 
 pub struct Lattice {
-    halves: [Vec<Level>; 2],
+    halves: [Vec<Layer>; 2],
     m: usize,
     /// For the sets of m - 1 and of m, where those with each number from the first half start.
     starts: [Vec<usize>; 2],
@@ -158,11 +160,11 @@ impl Lattice {
         if width * width > MOST_WORK || overhead > MOST_WORK {
             return Ok(None);
         }
-        let Some(sets) = census(classes, m) else { return Ok(None) };
+        let Some(sets) = count_sets(classes, m) else { return Ok(None) };
         let work = overhead + sets[m] * width.min(m as f64) + sets[m - 1] * width;
         let (first, second) = classes.split_at(classes.len() / 2);
         let tables = |half: &[Class]| {
-            census(half, m)
+            count_sets(half, m)
                 .map_or(f64::INFINITY, |sets| sets[..m].iter().sum::<f64>() * half.len() as f64)
         };
         if work > MOST_WORK || 8.0 * (tables(first) + tables(second)) > MOST_WORK {
@@ -170,9 +172,9 @@ impl Lattice {
         }
         let bytes = 64.0 * sets[m - 1] + 16.0 * sets[m] + 160.0 * (tables(first) + tables(second));
         memory::require_room((bytes + 4.0 * overhead) as u128, "the enumeration")?;
-        let halves = [levels(first, m)?, levels(second, m)?];
+        let halves = [layers(first, m)?, layers(second, m)?];
         let len =
-            |half: usize, size: usize| halves[half].get(size).map_or(0, |level: &Level| level.len);
+            |half: usize, size: usize| halves[half].get(size).map_or(0, |layer: &Layer| layer.len);
         let starts = [m - 1, m].map(|size| {
             let mut starts = vec![0];
             (0..=size).for_each(|own| starts.push(starts[own] + len(0, own) * len(1, size - own)));
@@ -186,13 +188,13 @@ impl Lattice {
         self.starts[usize::from(larger)][self.m + usize::from(larger)]
     }
 
-    /// Of the sets of m - 1.
-    pub fn traits(&self) -> impl Iterator<Item = Traits> {
+    /// A summary of each set of m - 1 arms, in order.
+    pub fn summaries(&self) -> impl Iterator<Item = SetSummary> {
         let pairs = (0..self.m)
             .filter_map(|own| self.halves[0].get(own).zip(self.halves[1].get(self.m - 1 - own)));
         pairs.flat_map(|(rows, columns)| {
-            rows.traits.iter().flat_map(move |a| {
-                columns.traits.iter().map(move |b| Traits {
+            rows.summaries.iter().flat_map(move |a| {
+                columns.summaries.iter().map(move |b| SetSummary {
                     log_count: a.log_count + b.log_count,
                     outside: a.outside + b.outside,
                     outside_log: a.outside_log + b.outside_log,
@@ -250,10 +252,10 @@ impl Lattice {
     ) {
         let size = self.m - usize::from(!larger);
         let [across, along] = [&self.halves[0][own], &self.halves[1][size - own]]
-            .map(|level| if larger { &level.down } else { &level.up });
+            .map(|layer| if larger { &layer.down } else { &layer.up });
         let starts = &self.starts[usize::from(!larger)];
         if along.is_empty() {
-            sums.fill(nothing::<IN_LOGS>());
+            sums.fill(empty_sum::<IN_LOGS>());
         } else {
             let matrix = &values[starts[own]..starts[own + 1]];
             let width = matrix.len() / self.halves[0][own].len;

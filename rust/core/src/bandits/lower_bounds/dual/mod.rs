@@ -1,4 +1,4 @@
-//! The optimum v* of Zhou's dual problem (3.22), which ranges over laws on the sets of m - 1 arms.
+//! The optimum v* of the dual problem (3.22) in Zhou (2023), over laws on the sets of m - 1 arms.
 //!
 //! Every law bounds v* from below by its value, and from above by its largest gradient, so each
 //! route here ends with a proved bracket.
@@ -19,7 +19,7 @@ use lattice::{Class, Lattice};
 /// Arms solved exactly when the rest are only bounded.
 const HEAD: usize = 12;
 /// Stands for a variance of 0, in units of the largest. Its effect is far below rounding.
-pub const SPECK: f64 = 1e-40;
+pub const ZERO_VARIANCE: f64 = 1e-40;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Bracket {
@@ -28,7 +28,7 @@ pub struct Bracket {
 }
 
 impl Bracket {
-    fn meet(self, other: Bracket) -> Bracket {
+    fn intersect(self, other: Bracket) -> Bracket {
         Bracket { low: self.low.max(other.low), high: self.high.min(other.high) }
     }
 
@@ -46,7 +46,7 @@ pub fn confidence_term(delta: f64) -> f64 {
     libm::log1p(-delta) - libm::log(delta) * (1.0 - 2.0 * delta) / (1.0 - delta)
 }
 
-/// The bracket and the name of the route to it. The variances fall from 1 to at least [`SPECK`].
+/// The bracket and the name of the route to it. The variances fall from 1 to at least [`ZERO_VARIANCE`].
 /// Enumeration goes on until the bracket is within `tolerance` or its budget is spent.
 pub fn optimum(
     variances: &[f64],
@@ -81,8 +81,9 @@ pub fn optimum(
     Ok((Bracket { low: bracket.low * (1.0 - slack), high: bracket.high * (1.0 + slack) }, route))
 }
 
-/// For variances that fall fast. From below, the sets hold some of the head and the last arms of
-/// the tail. From above, head and tail each get their share of delta.
+/// Tightens the bracket where a few arms, the head, hold much of the variance. The head is solved
+/// exactly. The lower side uses sets with some arms of the head and the last arms of the tail. The
+/// upper side splits delta between head and tail in proportion to their variances.
 fn head_and_tail(variances: &[f64], m: usize, c: f64, known: Bracket) -> Result<Bracket> {
     let (head, tail) = variances.split_at(HEAD);
     let (in_head, in_tail) = (reduce::sum(head), by_tile(tail, reduce::sum)?);
@@ -98,5 +99,5 @@ fn head_and_tail(variances: &[f64], m: usize, c: f64, known: Bracket) -> Result<
         }
     }
     let split = in_head * libm::log1p(in_tail / in_head) + in_tail * libm::log1p(in_head / in_tail);
-    Ok(known.meet(Bracket { low, high: high + split + capped::upper_bound(tail, m, 0, c)? }))
+    Ok(known.intersect(Bracket { low, high: high + split + capped::upper_bound(tail, m, 0, c)? }))
 }

@@ -1,4 +1,4 @@
-//! Lower bounds on v* from laws of product form, as in Lemma 11.
+//! Lower bounds on v* from laws of product form, as in Lemma 11 of Zhou (2023).
 //!
 //! A set holds k - 1 of the first h arms, with a chance proportional to their variances' product,
 //! and always the last m - k arms. With `r_k = e_k / e_(k-1)`, the ratio of the first h variances'
@@ -15,18 +15,18 @@ use crate::runtime::{memory, monitor, parallel};
 /// Steps of the recurrence, beyond which the larger k get a bound that is 1/k weaker.
 const EXACT_WORK: usize = 300_000_000;
 
-pub fn lower_bound(falling: &[f64], m: usize, c: f64) -> Result<f64> {
-    let arms = falling.len();
+pub fn lower_bound(descending: &[f64], m: usize, c: f64) -> Result<f64> {
+    let arms = descending.len();
     let mut after = memory::filled(arms + 1, 0.0)?;
-    (0..arms).rev().for_each(|arm| after[arm] = after[arm + 1] + falling[arm]);
+    (0..arms).rev().for_each(|arm| after[arm] = after[arm + 1] + descending[arm]);
     let exact = m.min((EXACT_WORK / arms).max(16));
-    let mut best = by_recurrence(falling, &after, m, exact, c)?;
+    let mut best = by_recurrence(descending, &after, m, exact, c)?;
     let mut size = m;
     while size > exact {
         let unpinned = arms - (m - size);
         let prefixes = std::iter::successors(Some(unpinned), |prefix| Some(prefix / 2));
         for prefix in prefixes.take_while(|&prefix| prefix > size) {
-            let within = size as f64 * ratio_from_below(&falling[..prefix], size)?;
+            let within = size as f64 * ratio_from_below(&descending[..prefix], size)?;
             let between = after[prefix] - after[unpinned];
             best = best.max((c + libm::log(size as f64)) * within + c * between);
         }
@@ -36,26 +36,28 @@ pub fn lower_bound(falling: &[f64], m: usize, c: f64) -> Result<f64> {
 }
 
 /// The best value over every h, and every k up to `sizes`.
-fn by_recurrence(falling: &[f64], after: &[f64], m: usize, sizes: usize, c: f64) -> Result<f64> {
-    let arms = falling.len();
-    let worth: Vec<f64> = (1..=sizes).map(|k| (c + libm::log(k as f64)) * k as f64).collect();
+fn by_recurrence(descending: &[f64], after: &[f64], m: usize, sizes: usize, c: f64) -> Result<f64> {
+    let arms = descending.len();
+    let coefficient: Vec<f64> = (1..=sizes).map(|k| (c + libm::log(k as f64)) * k as f64).collect();
     // r_0 is infinite. The two copies take turns as old and new.
     let mut ratios = [0, 1].map(|_| [vec![1e300], vec![0.0; sizes]].concat());
     let mut best = vec![0.0; sizes];
     for span in parallel::spans(arms, (1 << 22) / sizes + 1) {
         monitor::poll()?;
-        let ([first, second], best, worth) = (&mut ratios, &mut best[..], &worth[..]);
+        let ([first, second], best, coefficient) = (&mut ratios, &mut best[..], &coefficient[..]);
         vectorized!(|isa| for arm in span {
             let (old, new) =
                 if arm % 2 == 0 { (&*first, &mut *second) } else { (&*second, &mut *first) };
             // A smaller k would have pinned this arm, and a larger one exceeds h.
             let (from, to) = ((arm + m).saturating_sub(arms).min(sizes), sizes.min(arm + 1));
-            let (variance, rest) = (falling[arm], c * after[arm + 1]);
+            let (variance, rest) = (descending[arm], c * after[arm + 1]);
             let olds = old[from..to].iter().zip(&old[from + 1..]);
             let news = new[from + 1..].iter_mut().zip(&mut best[from..]);
-            for (((below, own), (new, best)), &worth) in olds.zip(news).zip(&worth[from..]) {
+            for (((below, own), (new, best)), &coefficient) in
+                olds.zip(news).zip(&coefficient[from..])
+            {
                 *new = (own + variance) * (below / (below + variance));
-                *best = at_least(isa.fma(worth, *new, rest), *best);
+                *best = at_least(isa.fma(coefficient, *new, rest), *best);
             }
         });
     }

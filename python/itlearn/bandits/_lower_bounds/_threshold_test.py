@@ -14,7 +14,7 @@ from itlearn import _core
 from itlearn._frozen import FrozenArrays, frozen
 from itlearn._inputs import as_floats, as_integer, as_number, require, seed_key
 from itlearn._progress import Progress, Reporting
-from itlearn.bandits._limits._instance import needed_information
+from itlearn.bandits._lower_bounds._instance import needed_information
 from itlearn.bandits._result import UncertifiedWarning
 
 if TYPE_CHECKING:
@@ -37,6 +37,13 @@ class SequentialTestRuns(FrozenArrays):
         1 for above the threshold, -1 for below, and 0 for a run that was cut short.
     lower_bound
         The least mean stopping time of any correct test.
+
+    Examples
+    --------
+    >>> from itlearn import bandits
+    >>> runs = bandits.SequentialTest(0.5).simulate(1.0, runs=3)
+    >>> runs.pulls.tolist(), runs.answers.tolist()
+    ([7, 7, 7], [1, 1, 1])
     """
 
     pulls: Integers
@@ -52,10 +59,26 @@ class SequentialTestRuns(FrozenArrays):
 
 
 class SequentialTest:
-    """Decides whether a rate of success is above or below `threshold`, as soon as the data allow.
+    """Decide whether a rate of success is above or below a threshold, as soon as the data allow.
 
     The answer is wrong with probability at most `delta`, however often you look. At a rate equal
-    to the threshold it seldom stops. It can be pickled.
+    to the threshold it seldom stops. A test can be pickled.
+
+    Parameters
+    ----------
+    threshold : float, default 0.5
+        The rate to compare with, strictly between 0 and 1.
+    delta : float, default 0.05
+        The chance of a wrong answer.
+
+    Examples
+    --------
+    >>> from itlearn import bandits
+    >>> test = bandits.SequentialTest(0.5, delta=0.05)
+    >>> while not test.done:
+    ...     test.tell([1, 1, 0, 1])
+    >>> test.answer
+    'above'
     """
 
     def __init__(self, threshold: float = 0.5, *, delta: float = 0.05) -> None:
@@ -66,33 +89,93 @@ class SequentialTest:
 
     @property
     def pulls(self) -> int:
-        """The rewards used so far. Those after the stop are not."""
+        """The number of outcomes used. Those told after the test stopped are not.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.SequentialTest(0.5, delta=0.05)
+        >>> test.tell([1] * 100)
+        >>> test.pulls
+        7
+        """
         return int(self._state[0])
 
     @property
     def successes(self) -> int:
-        """The 1s among the rewards used."""
+        """The number of 1s among the outcomes used.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.SequentialTest(0.5, delta=0.05)
+        >>> test.tell([1, 0, 1])
+        >>> test.successes
+        2
+        """
         return int(self._state[1])
 
     @property
     def evidence(self) -> float:
-        """The log likelihood ratio against the threshold. The test stops at ``ln(1 / delta)``."""
+        """The log likelihood ratio against the threshold. The test stops at ``ln(1 / delta)``.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.SequentialTest(0.5, delta=0.05)
+        >>> test.tell([1, 1])
+        >>> round(test.evidence, 3)
+        0.405
+        """
         return self._state[2]
 
     @property
     def done(self) -> bool:
-        """Whether there is an answer."""
+        """Whether there is an answer.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.SequentialTest(0.5, delta=0.05)
+        >>> test.tell([1, 0, 1])
+        >>> test.done
+        False
+        """
         return self.evidence >= -math.log(self._delta)
 
     @property
     def answer(self) -> Literal["above", "below"] | None:
-        """The side of the threshold on which the rate lies, once it is known."""
+        """The side of the threshold on which the rate lies, once it is known.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.SequentialTest(0.5, delta=0.05)
+        >>> test.tell([0] * 10)
+        >>> test.answer
+        'below'
+        """
         if not self.done:
             return None
         return "above" if self.successes > self._threshold * self.pulls else "below"
 
     def tell(self, rewards: ArrayLike) -> None:
-        """Reads one outcome, or several in order, each 0 or 1."""
+        """Read one outcome, or several in order.
+
+        Parameters
+        ----------
+        rewards : array_like
+            Each is 0 or 1.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.SequentialTest(0.5, delta=0.05)
+        >>> test.tell(1)
+        >>> test.tell([0, 1, 1])
+        >>> test.successes, test.pulls
+        (3, 4)
+        """
         given = as_floats("rewards", rewards, ndim=(0, 1))
         require("rewards", given, (given == 0) | (given == 1), "0 or 1")
         with self._lock:
@@ -101,7 +184,24 @@ class SequentialTest:
                 self._state = _core.read_threshold_test(self._test(), counts, given.reshape(-1))
 
     def lower_bound(self, mean: float) -> float:
-        """``kl(delta, 1 - delta) / kl(mean, threshold)``: the mean pulls that any test needs."""
+        """Find the mean number of outcomes that any correct test needs.
+
+        Parameters
+        ----------
+        mean : float
+            The true rate.
+
+        Returns
+        -------
+        float
+            ``kl(delta, 1 - delta) / kl(mean, threshold)``.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> round(bandits.SequentialTest(0.5, delta=0.05).lower_bound(0.6))
+        132
+        """
         from itlearn.info import kl_bernoulli
 
         divergence = float(kl_bernoulli(_as_mean(mean), self._threshold))
@@ -117,9 +217,31 @@ class SequentialTest:
         rng: Seed = None,
         progress: Progress = None,
     ) -> SequentialTestRuns:
-        """Runs fresh tests with these settings on a true rate of `mean`.
+        """Run fresh tests with these settings, to see how long they take.
 
-        A run that reaches `max_pulls` has no answer. With None it stops at 1e8 pulls, and warns.
+        Parameters
+        ----------
+        mean : float
+            The true rate.
+        runs : int, default 1
+            The number of tests.
+        max_pulls : int, optional
+            A run that reaches this has no answer. By default it stops at 1e8, and warns.
+        rng : int or numpy.random.Generator, optional
+            The seed.
+        progress : bool or callable, optional
+            Whether to draw a bar, or a function of ``(done, total)`` runs.
+
+        Returns
+        -------
+        SequentialTestRuns
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> runs = bandits.SequentialTest(0.5, delta=0.05).simulate(0.6, runs=10_000, rng=0)
+        >>> int(runs.pulls.mean().round(-1))
+        260
         """
         mean, runs = _as_mean(mean), as_integer("runs", runs, least=1)
         most = DEFAULT_CAP if max_pulls is None else max_pulls

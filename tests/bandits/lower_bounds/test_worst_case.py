@@ -8,6 +8,7 @@ import sys
 import cvxpy as cp
 import itlearn
 import numpy as np
+import pandas as pd
 import pytest
 from itlearn import bandits, info
 from scipy import optimize, stats
@@ -238,3 +239,18 @@ def test_ctrl_c_stops_every_long_call():
                 print(time.process_time() - started < 1, end=" ")
     """
     assert run_python(code, OMP_NUM_THREADS="2").split() == ["True"] * 6
+
+
+@pytest.mark.parametrize("labels", ["abcdefg", [6, 5, 4, 3, 2, 1, 0]])
+def test_assignments_name_arms_as_the_variances_do(labels):
+    values = [1, 1.5, 1.7, 1.2, 1.1, 3, 9]
+    named = pd.Series(values, list(labels))
+    for make in bandits.product_assignment, bandits.uniform_assignment:
+        plain, assignment = make(values, 2), make(named, 2)
+        assert assignment == {(labels[arm],): weight for (arm,), weight in plain.items()}
+        expected = bandits.dual_value(values, 2, plain, delta=0.05)
+        for variances in named.sort_values(), named.to_dict():
+            found = bandits.dual_value(variances, 2, assignment, delta=0.05)
+            assert found == pytest.approx(expected)
+    with pytest.raises(ValueError, match="no label"):
+        bandits.dual_value(named, 2, {"zz": 1.0}, delta=0.05)

@@ -1,6 +1,7 @@
 """Theorem 10's parts, against brute force, and the pull counts, against real runs."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -28,6 +29,19 @@ def test_the_reduced_set_has_the_most_entropy():
         sets = np.array([sum(choice, ()) for choice in itertools.product(*choices)])
         assert found.entropy == pytest.approx(stats.entropy(variances[sets], axis=1).max())
         assert found.entropy == pytest.approx(stats.entropy(variances[found.g_r]))
+
+
+@pytest.mark.parametrize("k", [3, 4])
+def test_the_dissertations_example_3_11_to_3_15(k):
+    depth, n = math.ceil(math.log2(k)), 2 ** (k * k)
+    large = np.repeat(0.5 ** np.arange(depth), 2 ** np.arange(depth))
+    variances = np.r_[large, np.full(n - len(large), depth / k / n)]
+    found = bandits.worst_case_complexity(variances, 2**k, epsilon=1, delta=0.05)
+    assert variances[found.g_m].sum() == pytest.approx((n - 2**depth + 1) / n * depth / k)
+    assert variances[found.g_l].sum() == depth
+    assert found.entropy == pytest.approx(stats.entropy(large), rel=0.2)
+    simpler = np.log(20) + min(stats.entropy(variances), k * np.log(2))
+    assert found.total < variances.sum() * simpler
 
 
 def test_reference_counts():
