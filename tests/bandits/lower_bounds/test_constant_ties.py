@@ -60,7 +60,7 @@ def test_no_bound_exceeds_what_a_method_spends():
         m, variances = rng.integers(2, 5), rng.integers(2, size=6)
         means = np.where(variances, rng.choice([0, 0.99, 1.01, 2], 6) + rng.random(6) / 1e3, 1)
         arms = bandits.Gaussian(means, variances=variances)
-        runs = bandits.simulate(arms, m=m, epsilon=0, runs=10, max_pulls=10**12, rng=0)
+        runs = bandits.simulate(arms, [None], m=m, epsilon=0, runs=10, max_pulls=10**12, rng=0)
         for function in BOUNDS:
             assert function(arms, m, delta=0.05) <= runs.total_pulls.mean()
 
