@@ -50,9 +50,21 @@ def bounds():
             generalization.estimate, learner, uniform(n, 2), uniform(n) > 0.5, runs=20, rng=0
         ),
     )
+    yield (
+        "estimate, the same with every row four times",
+        ROWS,
+        lambda n: call(
+            generalization.estimate,
+            learner,
+            np.tile(uniform(n // 4 + 2, 2), (4, 1)),
+            np.tile(uniform(n // 4 + 2) > 0.5, 4),
+            runs=20,
+            rng=0,
+        ),
+    )
     sample = lambda size, rng: (rng.random((size, 2)), rng.random(size) > 0.5)  # noqa: E731
     yield (
-        "estimate_sampled, the same",
+        "estimate_sampled, 20 runs of a free learner",
         ROWS,
         lambda n: call(generalization.estimate_sampled, learner, sample, n=n, runs=20, rng=0),
     )

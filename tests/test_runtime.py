@@ -190,6 +190,21 @@ def test_a_forked_worker_under_a_cap_finishes_or_raises_memory_error():
     assert endings[-3:] == ["0"] * 3
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems may grant such a stack")
+def test_calls_finish_when_no_thread_can_start():
+    code = """
+        import glob, numpy as np
+        from itlearn import bandits
+        arms = bandits.Gaussian(np.linspace(0, 1, 100_000))
+        print(bandits.identify(arms, 3, epsilon=0.3, rng=0).total_pulls)
+        names = [open(path).read() for path in glob.glob("/proc/self/task/*/comm")]
+        print(sum(name.startswith("itlearn") for name in names))
+    """
+    pulls, threads = run_python(code, OMP_NUM_THREADS="4").split()
+    refused = run_python(code, OMP_NUM_THREADS="4", RUST_MIN_STACK=str(2**60)).split()
+    assert (threads, refused) == ("3", [pulls, "0"])
+
+
 def test_importing_loads_no_dependency_but_numpy():
     code = """
         import sys, itlearn
