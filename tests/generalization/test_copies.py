@@ -7,6 +7,7 @@ import pytest
 from itlearn import generalization as gen
 from pytest import approx
 from scipy import sparse
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.linear_model import RidgeClassifier
 from sklearn.tree import DecisionTreeClassifier
 
@@ -50,6 +51,7 @@ def test_copies_stay_on_one_side(rows):
         lambda X: sparse.csr_array(np.maximum(X, -0.5) + 0.5),
         lambda X: pd.DataFrame(np.where(X > 1, np.nan, X)).assign(kind="a"),
         lambda X: pl.DataFrame(X),
+        lambda X: X[:, :1],
         lambda X: {"first": X[:, 0], "rest": X[:, 1:]},
         lambda X: [f"text about {row[0]}" for row in X],
         lambda X: [{"size": row[0]} for row in X.tolist()],
@@ -67,6 +69,7 @@ def test_rows_that_repeat_by_chance_are_left_alone(size):
     rng = np.random.default_rng(size)
     bits, level = rng.integers(2, size=(size, 9)), rng.integers(60, size=size)
     rounded = rng.normal(size=(size, 2)).round(1)
+    fine = rng.normal(size=size).round(len(str(size)) - 1)
     mostly_zeros = rng.normal(size=(size, 3)) * (rng.random((size, 1)) < 0.6)
     for X, y in [
         (bits, bits.sum(axis=1) % 2),
@@ -75,9 +78,20 @@ def test_rows_that_repeat_by_chance_are_left_alone(size):
         (pd.DataFrame({"shop": [f"shop{code}" for code in level]}), level % 2),
         (rng.zipf(1.5, size=(size, 2)), bits[:, 0]),
         (rounded, rounded[:, 0] > 0),
+        (rounded[:, :1], rounded[:, 0] > 0),
+        (np.c_[fine, rng.random(size) < 0.05], fine > 0),
         (mostly_zeros, mostly_zeros[:, 0] > 0),
     ]:
         assert unit_of(X, y) == "rows"
+
+
+@pytest.mark.parametrize("load", [load_iris, load_wine, load_breast_cancer, load_digits])
+def test_real_data_and_their_columns_have_no_copies(load):
+    X, y = load(return_X_y=True)
+    for width in 1, 2, 3, X.shape[1]:
+        for first in range(X.shape[1] - width + 1):
+            assert unit_of(X[:, first : first + width], y) == "rows", (first, width)
+    assert unit_of(np.tile(X, (3, 1)), np.tile(y, 3)) == "distinct rows"
 
 
 def test_repeats_that_could_be_either_are_refused():

@@ -146,6 +146,7 @@ def test_groups_stay_on_one_side():
     assert leaky.gap.value < 0.1
     assert (found.n, found.train_loss.value, found.gap.value) == (30, 0, approx(0.5, abs=0.1))
     names = pd.DataFrame({"site": [f"s{row % 7}" for row in rows], "patient": rows // 7})
+    names.loc[::2, "site"] += " "
     assert gen.estimate(nearest, points[rows], labels[rows], groups=names, runs=40, rng=0) == found
 
 

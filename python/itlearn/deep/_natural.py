@@ -86,7 +86,7 @@ def _jacobian_by_differences(
         change = logits_at(length * vector) - logits_at(-length * vector)
         _move(values, starts, torch.zeros_like(vector))
         # An action that is ruled out stays at minus infinity.
-        return change.nan_to_num(0.0) / (2 * length)
+        return torch.nan_to_num(change / (2 * length), 0.0)
 
     return jacobian
 

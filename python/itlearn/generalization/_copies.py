@@ -11,7 +11,7 @@ repeat too, and those belong on both sides. Two signs tell the cases apart:
 from __future__ import annotations
 
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -56,7 +56,7 @@ def copied_rows(X: Any, y: NDArray[Any]) -> Integers | None:
     too_few = len(counts) < _LEAST_DISTINCT or repeated.sum() < _LEAST_REPEATED
     if too_few or repeats <= _LEAST_SHARE * rows:
         return None
-    isolated, regular = prints.are_isolated(firsts)[repeated].mean() >= 0.8, _too_regular(counts)
+    isolated, regular = prints.are_isolated(firsts, repeated), _too_regular(counts)
     # Where most rows occur once, the population is far too large to repeat isolated rows.
     if isolated and (regular or np.median(counts) == 1):
         return encode("X", np.where(repeated[numbers], firsts[numbers], np.arange(rows))).codes
@@ -89,6 +89,8 @@ class _Fingerprints:
     columns: int = 0
     #: Whether some column holds more than whole numbers and class labels could.
     is_rich: bool = False
+    #: The values of the first two columns, by place, where they are floats.
+    leading: dict[int, NDArray[Any]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, table: Any, rows: int) -> _Fingerprints:
@@ -96,12 +98,19 @@ class _Fingerprints:
         prints._add(table)
         return prints
 
-    def are_isolated(self, distinct: Integers) -> NDArray[np.bool_]:
-        """For each of the `distinct` rows, whether it has a half that none of the others has."""
+    def are_isolated(self, distinct: Integers, repeated: NDArray[np.bool_]) -> bool:
+        """Whether the `repeated` ones among the `distinct` rows have halves that no other has."""
         codes = (encode("X", half[distinct]).codes for half in self.halves)
-        even, odd = (np.bincount(each)[each] == 1 for each in codes)
+        alone = np.array([np.bincount(each)[each] == 1 for each in codes])
+        # Where half matches outnumber the full ones, chance can explain the full ones too.
+        alone[np.count_nonzero(~alone, axis=1) > 2 * repeated.sum()] = False
+        for half, values in self.leading.items():
+            if self.columns <= half + 2 and _is_rounded(values):
+                # This half is one column, in which rounding alone makes equal values.
+                alone[half] = False
         # One half alone singles out the levels of a coded or one-hot category.
-        return even | odd if self.is_rich else even & odd
+        isolated = alone.any(axis=0) if self.is_rich else alone.all(axis=0)
+        return bool(isolated[repeated].mean() >= 0.8)
 
     def _add(self, table: Any) -> None:
         if hasattr(type(table), "tocsr"):
@@ -127,6 +136,8 @@ class _Fingerprints:
                 self._add_objects(column.tolist())
             return
         places = self._next_columns(array.shape[1])
+        if array.dtype.kind == "f":
+            self.leading |= zip(places[places < 2].tolist(), array.T, strict=False)
         height = max(1, _BLOCK_ENTRIES // max(len(places), 1))
         for first in range(0, len(array), height):
             # Transposed, so that the sums below run over long rows.
@@ -161,6 +172,13 @@ class _Fingerprints:
         bits = _mixed(floats.view(np.uint64))
         bits *= _mixed(places.astype(np.uint64) + np.uint64(1)) | np.uint64(1)
         return _mixed(bits)
+
+
+def _is_rounded(values: NDArray[Any]) -> bool:
+    """Whether the gaps between neighbouring values often recur, as they do only on a grid."""
+    gaps = np.diff(np.unique(values[np.isfinite(values)]).astype(float))
+    gaps = gaps[max(len(gaps) // 2 - 100, 0) :][:200]
+    return len(gaps) == 0 or len(np.unique((gaps / np.median(gaps)).round(3))) < len(gaps) / 2
 
 
 def _as_key(item: Any) -> bytes | int:

@@ -124,7 +124,8 @@ def as_groups(groups: Any, rows: int) -> Integers:
         raise ValueError(f"groups must have one entry for each of the {rows} rows")
     numbers = np.zeros(rows, np.int64)
     for name, column in columns:
-        labels, codes = encode(name, column)
+        # A stray space in a label must not split a group across the two sides.
+        labels, codes = encode(name, column, tidy=True)
         _refuse_absent(name, codes < 0)
         numbers = encode(name, numbers * len(labels) + codes).codes
     return numbers
