@@ -41,6 +41,22 @@ TIES = {
 }
 
 
+def against_scikit_learn(held):
+    """10,000 rows by 200 columns. The baseline has every core, and clips its estimates at 0."""
+    try:
+        from sklearn.datasets import make_classification
+        from sklearn.feature_selection import mutual_info_classif
+    except ImportError as error:
+        raise Unavailable(error) from None
+    X, y = make_classification(10_000, 200, random_state=0)
+    X = held(X)
+    return (
+        partial(info.column_information, X, y),
+        partial(mutual_info_classif, X, y, n_neighbors=5, random_state=0, n_jobs=-1),
+        lambda ours, theirs: np.allclose(np.maximum(ours, 0), theirs, atol=0.02),
+    )
+
+
 def conjugates():
     def cgf(t):
         return np.log(np.cosh(t))
@@ -90,6 +106,12 @@ ROWS = [
     *(
         Gauge(f"mutual_information growth over N log N, {name}", 1.5, partial(growth, tie))
         for name, tie in TIES.items()
+    ),
+    Race("column_information, 10,000 x 200", 10, partial(against_scikit_learn, np.asarray)),
+    Race(
+        "column_information, the same in whole numbers",
+        10,
+        partial(against_scikit_learn, lambda X: np.rint(30 * X)),
     ),
     Race("inverse_conjugate of a user's function, 2,000 etas", 2, conjugates),
     *(

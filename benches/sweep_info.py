@@ -37,6 +37,7 @@ def information():
     columns = {
         "sorted": lambda n: (np.arange(n) / 7, np.sqrt(np.arange(n) / 7) + uniform(n)),
         "labels": lambda n: (np.array(["a", "b", "c"])[np.arange(n) % 3], uniform(n)),
+        "5 rows a label": lambda n: ((np.arange(n) // 5).astype(str), uniform(n)),
         "lists": lambda n: uniform(2, n).tolist(),
         "3 + 3 columns": lambda n: uniform(2, n, 3),
     }
@@ -46,6 +47,22 @@ def information():
             ROWS,
             lambda n, build=build: call(info.mutual_information, *build(n)),
         )
+    tables = {
+        "20 columns, classes": lambda n: (uniform(n, 20), np.arange(n) % 3),
+        "20 rounded columns, numbers": lambda n: (uniform(n, 20).round(2), np.sin(np.arange(n))),
+        "20 columns of 0 and 1": lambda n: (uniform(n, 20) < 0.5, np.arange(n) % 2),
+    }
+    for shape, build in tables.items():
+        yield (
+            f"column_information, {shape}",
+            ROWS,
+            lambda n, build=build: call(info.column_information, *build(n)),
+        )
+    yield (
+        "column_information, 100 rows, by columns",
+        (1, 100, 10_000),
+        lambda n: call(info.column_information, uniform(100, n), np.arange(100) % 2),
+    )
 
 
 TOPICS = [information]

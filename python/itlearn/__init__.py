@@ -1,7 +1,19 @@
 """Information-theoretic learning with a Rust core.
 
-The work is in :mod:`itlearn.bandits`, :mod:`itlearn.mdp`, :mod:`itlearn.generalization` and
-:mod:`itlearn.info`.
+- :mod:`itlearn.bandits` picks the best of many noisy options, with a guarantee.
+- :mod:`itlearn.mdp` plans under limits and trade-offs, and :mod:`itlearn.deep` does so with
+  neural policies.
+- :mod:`itlearn.generalization` bounds the gap between training and test loss.
+- :mod:`itlearn.info` measures divergences and mutual information.
+- :mod:`itlearn.plot` draws the results.
+
+Examples
+--------
+>>> from itlearn import bandits
+>>> pages = bandits.Bernoulli({"old": 0.10, "new": 0.15})
+>>> result = bandits.identify(pages, epsilon=0.01, rng=0)
+>>> result.selected.tolist(), result.certified
+(['new'], True)
 """
 
 from importlib import import_module

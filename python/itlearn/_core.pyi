@@ -17,6 +17,7 @@ __all__ = [
     "dual_optimum",
     "dual_value",
     "elementwise",
+    "floats_of_list",
     "get_num_threads",
     "identify",
     "indices_of",
@@ -242,11 +243,10 @@ def regularised_steps(
     steps: int,
     reporter: _Report,
 ) -> _Floats: ...
+def floats_of_list(list: list[Any]) -> _Floats | None: ...
 def neighbour_information(
-    x: list[_Floats],
-    y: list[_Floats],
-    given: list[_Floats],
-    k: int,
-    tie: float,
+    searches: Sequence[
+        tuple[list[_Floats], list[_Floats], list[_Floats], NDArray[np.int64] | None, int, float]
+    ],
     reporter: _Reporter,
-) -> float: ...
+) -> list[float]: ...

@@ -141,26 +141,6 @@ def test_the_gaussian_means_conditional_information():
     assert np.mean(found) == pytest.approx(0.0257750640, abs=0.003)
 
 
-@pytest.mark.parametrize("copies", [2, 10, "bootstrap"])
-@pytest.mark.parametrize("digits", [3, 15])
-def test_copied_rows_count_once_with_a_warning(copies, digits):
-    x, _, noise = (v.round(digits) for v in gaussian_pair())
-    resampled = np.random.default_rng(0).integers(1000, size=1000)
-    rows = resampled if copies == "bootstrap" else np.tile(np.arange(1000), copies)
-    with pytest.warns(UserWarning, match="repeat another row"):
-        found = mi(x[rows], noise[rows], k=3)
-    assert abs(found) < 0.06
-    assert found == mi(x[rows], noise[rows], k=3, repeats="drop")
-    assert mi(x[rows], noise[rows], k=3, repeats="keep") > 0.4
-
-
-def test_copies_are_dropped_but_an_atom_keeps_its_share():
-    x, y, _ = gaussian_pair(4000)
-    x[:2000] = y[:2000] = 0
-    with pytest.warns(UserWarning, match="repeat"):
-        assert mi(np.tile(x, 3), np.tile(y, 3)) == pytest.approx(mi(x, y), abs=1e-9)
-
-
 def test_a_function_of_a_rounded_variable_is_no_copy():
     x = np.exp(gaussian_pair(20_000)[0].round(2))
     assert mi(x, x > 4) == pytest.approx(stats.bernoulli(np.mean(x > 4)).entropy(), abs=0.005)

@@ -100,3 +100,11 @@ def looped():
 def test_refusals_name_the_cause(value, message):
     with pytest.raises((TypeError, ValueError), match=message):
         as_floats("x", value, ndim=None)
+
+
+@pytest.mark.parametrize(
+    "value", [[], [[]], [1, 2.5], [[1, 2], [3, 4.5]], [[[[[1]]]]], [2**70, True], [(1, 2), [3, 4]]]
+)
+def test_plain_lists_read_as_numpy_reads_them(value):
+    expected = np.array(value, float)
+    np.testing.assert_array_equal(as_floats("x", value, ndim=None), expected, strict=True)

@@ -6,7 +6,7 @@ messages call the value. Range checks for small arrays are in `checks`.
 
 from typing import TYPE_CHECKING
 
-from itlearn._inputs.alignment import aligned, aligned_columns, aligned_matrix
+from itlearn._inputs.alignment import aligned, aligned_columns, aligned_elementwise, aligned_matrix
 from itlearn._inputs.arrays import as_array, entry, is_absent, is_categorical
 from itlearn._inputs.codes import Encoded, encode
 from itlearn._inputs.labels import (
@@ -48,6 +48,7 @@ __all__ = [
     "WideTable",
     "aligned",
     "aligned_columns",
+    "aligned_elementwise",
     "aligned_matrix",
     "as_array",
     "as_flag",

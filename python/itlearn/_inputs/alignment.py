@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     # The labels of an axis, or its length if it has none.
     Axis = Sequence[Any] | int
 
+_UNLABELLED = frozenset({float, int, list, np.ndarray, type(None)})
 _BY_POSITION = "to match by position, pass its to_numpy()"
 
 
@@ -94,16 +95,50 @@ def aligned_columns(columns: Mapping[str, Any], *, key: str | None = None) -> li
         rows = _index_rows(name, index, first, values[first].index)
         for other, value in values.items():
             if other not in indexed and _has_rows(value):
-                raise ValueError(
-                    f"{name} and {first} have their labels in different orders, and {other} has no "
-                    "labels, so it could follow either; put them all in one order"
-                )
+                raise _could_follow_either(name, first, other)
         values[name] = values[name].take(rows)
     return list(values.values())
 
 
+def aligned_elementwise(arguments: Mapping[str, Any]) -> list[Any]:
+    """Arguments that broadcast together, with each labelled axis in the order of the first's."""
+    if _UNLABELLED.issuperset(map(type, arguments.values())):
+        return list(arguments.values())
+    values = dict(arguments)
+    labelled = [name for name, value in values.items() if _is_labelled(value)]
+    # Broadcasting counts axes from the last.
+    axes = {name: _labels_by_axis(values[name])[::-1] for name in labelled}
+    for name in labelled:
+        value = values[name]
+        values[name] = as_array(name, list(value.values()) if isinstance(value, Mapping) else value)
+    for axis in range(2):
+        having = [name for name in labelled if len(axes[name]) > axis and len(axes[name][axis]) > 1]
+        for name in having[1:]:
+            labels, wanted = axes[name][axis], axes[having[0]][axis]
+            if labels == wanted:
+                continue
+            rows = _order(name, labels, wanted, f"label of {having[0]}", partial=False)
+            for other, value in values.items():
+                shape = as_array(other, value).shape[::-1]
+                if other not in labelled and len(shape) > axis and shape[axis] > 1:
+                    raise _could_follow_either(name, having[0], other)
+            values[name] = values[name].take(rows, axis=len(axes[name]) - 1 - axis)
+    return list(values.values())
+
+
+def _labels_by_axis(value: Any) -> list[list[Any]]:
+    return [plain_labels(axis) for axis in (value.axes if has_index(value) else [value.keys()])]
+
+
+def _could_follow_either(name: str, first: str, other: str) -> ValueError:
+    return ValueError(
+        f"{name} and {first} have their labels in different orders, and {other} has no labels, so "
+        "it could follow either; put them all in one order"
+    )
+
+
 def _is_labelled(value: object) -> bool:
-    return isinstance(value, Mapping) or has_index(value)
+    return type(value) not in _UNLABELLED and (isinstance(value, Mapping) or has_index(value))
 
 
 def _has_rows(value: object) -> bool:

@@ -57,6 +57,8 @@ def as_flag(name: str, value: object) -> bool:
 
 def as_floats(name: str, value: ArrayLike, *, ndim: int | tuple[int, ...] | None = 1) -> Floats:
     """An aligned, C-ordered float64 array, which may be `value` itself. Missing entries are NaN."""
+    if isinstance(value, list) and (plain := _core.floats_of_list(value)) is not None:
+        value = plain
     array = _as_numeric(name, value, ndim)
     return _laid_out(name, array, np.float64)
 

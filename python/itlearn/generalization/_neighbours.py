@@ -12,7 +12,7 @@ import numpy as np
 from itlearn._inputs import as_floats, encode
 from itlearn.generalization._data import columns_of
 from itlearn.generalization._figures import Measured, mean_of
-from itlearn.info._mutual import mutual_information
+from itlearn.info._mutual import information_by_ranks
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -84,15 +84,12 @@ class Probes:
         pairs = pairs.reshape(runs, 2, -1, pairs.shape[1])
         # Which of a pair was trained on is hidden by listing the pair in a random order.
         selectors = np.random.default_rng(self.key).integers(2, size=(pairs.shape[2], runs))
-        settings: dict[str, Any] = {"k": k, "ranks": True, "repeats": "keep", "progress": False}
         plain, conditional = [], []
         for index, selector in enumerate(selectors):
             pair = pairs[:, :, index]
             listed = np.where(selector[:, None, None], pair[:, ::-1], pair).reshape(runs, -1)
-            plain.append(mutual_information(self.parameters, pair[:, 0], **settings))
-            conditional.append(
-                mutual_information(self.parameters, selector, given=listed, **settings)
-            )
+            plain.append(information_by_ranks(self.parameters, pair[:, 0], k=k))
+            conditional.append(information_by_ranks(self.parameters, selector, given=listed, k=k))
         first, second = _mean(plain, runs, k), _mean(conditional, runs, k)
         imi, icimi = _root(first, width / math.sqrt(2)), _root(second, width * math.sqrt(2))
         visible = all(found.value > 2 * found.stderr for found in (first, second))

@@ -16,7 +16,7 @@ from itlearn.info._divergences import (
     kl_gaussian,
     kl_poisson,
 )
-from itlearn.info._mutual import mutual_information
+from itlearn.info._mutual import column_information, mutual_information
 from itlearn.info._user_cgf import FunctionCGF, inverse_conjugate
 
 __all__ = [
@@ -28,6 +28,7 @@ __all__ = [
     "SubGaussianCGF",
     "change_of_measure_bound",
     "chernoff_bound",
+    "column_information",
     "deviation_lower_bound",
     "entropy",
     "inverse_conjugate",

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from itlearn import _core
+from itlearn._inputs import aligned_columns, aligned_elementwise, as_array
 from itlearn._inputs import checks as check
+from itlearn._inputs.libraries import has_index
 from itlearn.info._conjugate import LARGEST, least_ratio
 
 if TYPE_CHECKING:
@@ -22,9 +24,22 @@ def number_or_array(values: Floats) -> Any:
 
 
 class CGF(ABC):
-    """A bound psi(t) on ln E exp(t (F - E F)), for t >= 0. Call it to evaluate psi.
+    """The base of bounds on a centred cumulant generating function, which describe a tail.
 
-    Parameters given as arrays make a batch of functions, which broadcasts against arguments.
+    A random variable F has the bound psi if ``ln E exp(t (F - E F)) <= psi(t)`` for all t >= 0.
+    Call an instance to evaluate psi. Parameters given as arrays make a batch of functions, which
+    broadcasts against arguments.
+
+    See Also
+    --------
+    inverse_conjugate : How far a change of law can move the mean of F.
+
+    Examples
+    --------
+    >>> from itlearn import info
+    >>> batch = info.SubGaussianCGF([1.0, 4.0])
+    >>> isinstance(batch, info.CGF), batch.shape
+    (True, (2,))
     """
 
     #: The shape of the batch; empty for one function.
@@ -33,6 +48,24 @@ class CGF(ABC):
     _ceiling: Floats = np.array(np.inf)
 
     def __call__(self, t: ArrayLike) -> Any:
+        """Evaluate psi.
+
+        Parameters
+        ----------
+        t : array_like
+            Points that are not negative.
+
+        Returns
+        -------
+        float or ndarray
+            The values, which are infinite outside the function's domain.
+
+        Examples
+        --------
+        >>> from itlearn import info
+        >>> info.SubGaussianCGF(1.0)([0, 1, 2])
+        array([0. , 0.5, 2. ])
+        """
         points = check.not_negative("t", t)
         shape = check.common_shape(t=points.shape, cgf=self.shape)
         with np.errstate(all="ignore"):
@@ -69,9 +102,24 @@ class CGF(ABC):
 
 
 class SubGammaCGF(CGF):
-    """psi(t) = variance t^2 / (2 (1 - scale t)) for t < 1 / scale, as in Bernstein's inequality."""
+    """The tail of Bernstein's inequality: ``psi(t) = variance t**2 / (2 (1 - scale t))``.
+
+    Parameters
+    ----------
+    variance : array_like
+        The variance factor, which governs small deviations.
+    scale : array_like
+        The scale of the exponential tail. psi is infinite from ``t = 1 / scale`` on.
+
+    Examples
+    --------
+    >>> from itlearn import info
+    >>> info.SubGammaCGF(1.0, 0.5)([1, 2])
+    array([ 1., inf])
+    """
 
     def __init__(self, variance: ArrayLike, scale: ArrayLike) -> None:
+        variance, scale = aligned_elementwise({"variance": variance, "scale": scale})
         self._variance = check.not_negative("variance", variance).copy()
         self._scale = check.not_negative("scale", scale).copy()
         self._own(variance=self._variance, scale=self._scale)
@@ -89,7 +137,19 @@ class SubGammaCGF(CGF):
 
 
 class SubGaussianCGF(SubGammaCGF):
-    """psi(t) = variance t^2 / 2."""
+    """A tail no heavier than a normal law's: ``psi(t) = variance t**2 / 2``.
+
+    Parameters
+    ----------
+    variance : array_like, default 1
+        The variance of that normal law, which is at least the variable's own.
+
+    Examples
+    --------
+    >>> from itlearn import info
+    >>> round(info.inverse_conjugate(info.SubGaussianCGF(4.0), 0.5), 4)
+    2.0
+    """
 
     def __init__(self, variance: ArrayLike = 1.0) -> None:
         super().__init__(variance, 0.0)
@@ -97,13 +157,29 @@ class SubGaussianCGF(SubGammaCGF):
 
 
 class BoundedCGF(CGF):
-    """The bound for any F in [low, high].
+    """The tail of any variable that lies from `low` to `high`.
 
-    Without `mean` it is Hoeffding's, (high - low)^2 t^2 / 8, continued as a line once its slope
-    reaches high - low. With `mean` it is the exact worst case, a law on the two ends.
+    Without `mean` it is Hoeffding's bound, ``(high - low)**2 t**2 / 8``, continued as a line once
+    its slope reaches ``high - low``. With `mean` it is the exact worst case, a law on the two ends.
+
+    Parameters
+    ----------
+    low, high : array_like
+        The ends of the range.
+    mean : array_like, optional
+        The variable's mean, if it is known.
+
+    Examples
+    --------
+    >>> from itlearn import info
+    >>> info.BoundedCGF(0, 1)(1.0)
+    0.125
+    >>> round(info.BoundedCGF(0, 1, mean=0.01)(1.0), 4)
+    0.007
     """
 
     def __init__(self, low: ArrayLike, high: ArrayLike, mean: ArrayLike | None = None) -> None:
+        low, high, mean = aligned_elementwise({"low": low, "high": high, "mean": mean})
         low, high = check.finite("low", low), check.finite("high", high)
         self._own(low=low, high=high)
         self._width: Floats = high - low
@@ -141,13 +217,24 @@ class SampleCGF(CGF):
 
     Parameters
     ----------
-    values
+    values : array_like
         Outcomes along the last axis. Earlier axes make a batch.
-    weights
-        Their counts or probabilities; equal by default.
+    weights : array_like or dict, optional
+        Their counts or probabilities, which may be labelled by the values. Equal by default.
+
+    Examples
+    --------
+    >>> from itlearn import info
+    >>> round(info.SampleCGF([-1, 1])(1.0), 4)  # ln cosh 1
+    0.4338
     """
 
     def __init__(self, values: ArrayLike, *, weights: ArrayLike | None = None) -> None:
+        pair: dict[str, Any] = {"values": values, "weights": weights}
+        if not has_index(values) and as_array("values", values).ndim == 1:
+            # Counts may be labelled by the values, as value_counts makes them.
+            pair = dict(zip(pair, aligned_columns(pair, key="values"), strict=True))
+        values, weights = aligned_elementwise(pair)
         values = np.atleast_1d(check.finite("values", values))
         if values.shape[-1] == 0:
             raise ValueError("values is empty; give at least one outcome")

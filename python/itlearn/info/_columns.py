@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 import datetime
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itlearn._inputs import as_floats, named_columns
+from itlearn._inputs import (
+    aligned_columns,
+    as_array,
+    as_floats,
+    data_columns,
+    encode,
+    is_categorical,
+)
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from numpy.typing import NDArray
 
     from itlearn._inputs import Floats
@@ -18,53 +28,59 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Column:
-    """Finite numbers, or labels numbered in their sorted order."""
+    """Finite numbers, or labels as codes."""
 
     name: str
     values: Floats
     labels: bool = False
+    single_precision: bool = False
+
+
+def in_one_row_order(variables: dict[str, Any]) -> dict[str, Any]:
+    """The variables, with every pandas object among them or in their dicts matched by index."""
+    parts: dict[str, Any] = {}
+    for name, variable in variables.items():
+        if isinstance(variable, Mapping):
+            parts |= {f"{name}[{key!r}]": column for key, column in variable.items()}
+        else:
+            parts[name] = variable
+    parts = dict(zip(parts, aligned_columns(parts), strict=True))
+    return {
+        name: {key: parts[f"{name}[{key!r}]"] for key in variable}
+        if isinstance(variable, Mapping)
+        else parts[name]
+        for name, variable in variables.items()
+    }
 
 
 def read_columns(name: str, variable: Any) -> list[Column]:
     """The columns of an array, a list, a series, a data frame or a dict of columns."""
-    return [read_column(title, values) for title, values in split_columns(name, variable)]
+    return [read_column(title, column) for title, column in native_columns(name, variable)]
 
 
-def split_columns(name: str, variable: Any) -> list[tuple[str, NDArray[Any]]]:
-    """One-dimensional arrays of the user's own values, and what a message calls each."""
-    if hasattr(variable, "collect"):
-        raise TypeError(f"{name} is a lazy table; call its collect() first")
-    if hasattr(variable, "toarray"):
-        raise TypeError(f"{name} is sparse; call its toarray() first")
-    named = named_columns(variable)
+def native_columns(name: str, variable: Any) -> Iterator[tuple[str, Any]]:
+    """Each column, and what a message calls it. A column of categories keeps its type."""
+    named = data_columns(name, variable)
     if named is not None:
-        return [part for key, values in named for part in split_columns(f"{name}[{key!r}]", values)]
-    array = as_array(name, variable)
-    if array.ndim == 1:
-        return [(name, array)]
-    if array.ndim != 2:
+        for key, values in named:
+            yield from native_columns(f"{name}[{key!r}]", values)
+    elif is_categorical(variable):
+        yield name, variable
+    elif (array := as_array(name, variable)).ndim == 1:
+        yield name, array
+    elif array.ndim == 2:
+        yield from ((f"{name}[:, {place}]", column) for place, column in enumerate(array.T))
+    else:
         raise ValueError(f"{name} has shape {array.shape}; give a row for each observation")
-    return [(f"{name}[:, {place}]", column) for place, column in enumerate(array.T)]
 
 
-def as_array(name: str, value: Any) -> NDArray[Any]:
-    """As ``np.asarray``, but numbers never turn into text, and masked entries become None."""
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        raise ValueError(f"{name} has rows of different lengths; make them equal") from None
-    if array.dtype.kind in "US" and not isinstance(value, np.ndarray):
-        return np.asarray(value, dtype=object)
-    if hasattr(value, "_mask") and isinstance(value, np.ma.MaskedArray) and value.mask.any():
-        array = array.astype(object)
-        array[np.ma.getmaskarray(value)] = None
-    return array
-
-
-def read_column(name: str, array: NDArray[Any]) -> Column:
+def read_column(name: str, column: Any) -> Column:
     """Missing and infinite entries are refused."""
+    if type(column) is not np.ndarray and is_categorical(column):
+        return _from_labels(name, column, are_classes=True)
+    array = as_array(name, column)
     if array.dtype.kind in "OUST":
-        return _from_objects(name, array)
+        return _from_labels(name, array, are_classes=False)
     if array.dtype.kind in "Mm":
         _refuse(name, array, np.isnat(array))
         array = array.astype(np.int64)
@@ -73,46 +89,41 @@ def read_column(name: str, array: NDArray[Any]) -> Column:
         array = array.astype(np.uint64) - array.min().astype(np.uint64)
     values = as_floats(name, array)
     _refuse(name, array, ~np.isfinite(values))
-    return Column(name, values)
+    return Column(name, values, single_precision=array.dtype.kind == "f" and array.itemsize <= 4)
 
 
-def _refuse(name: str, array: NDArray[Any], bad: NDArray[np.bool_]) -> None:
+def _refuse(name: str, column: Any, bad: NDArray[np.bool_]) -> None:
     if bad.any():
         row = int(bad.argmax())
         raise ValueError(
-            f"{name} is {array[row]} in row {row}, and missing or infinite in {bad.sum()} of "
-            f"{len(bad)} rows; drop or fill those rows"
+            f"{name} is {as_array(name, column)[row]} in row {row}, and missing or infinite in "
+            f"{bad.sum()} of {len(bad)} rows; drop or fill those rows"
         )
 
 
-def is_missing(item: Any) -> bool:
-    return item is None or type(item).__name__ == "NAType" or bool(item != item)
-
-
-def _from_objects(name: str, array: NDArray[Any]) -> Column:
-    items = array.tolist()
+def _from_labels(name: str, column: Any, *, are_classes: bool) -> Column:
+    """Objects may also turn out to be numbers or times, unless they `are_classes`."""
     try:
-        distinct = dict.fromkeys(items)
+        labels, codes = encode(name, column, sort=True)
     except TypeError:
         raise TypeError(f"{name} holds lists or arrays; give each entry its own column") from None
-    if any(map(is_missing, distinct)):
-        _refuse(name, array, np.array([is_missing(item) for item in items]))
-    kinds = set(map(type, distinct))
+    _refuse(name, column, codes < 0)
+    kinds = set(map(type, labels))
+    numeric = {kind for kind in kinds if hasattr(kind, "__float__") and not issubclass(kind, str)}
+    if are_classes:
+        return Column(name, codes.astype(np.float64), labels=True)
     if all(issubclass(kind, datetime.date | datetime.timedelta) for kind in kinds):
-        return Column(name, np.array([_seconds(item, items[0]) for item in items]))
-    numeric = [hasattr(kind, "__float__") and not issubclass(kind, str | bytes) for kind in kinds]
-    if all(numeric):
-        return read_column(name, as_floats(name, array))
-    if any(numeric):
-        number = next(item for item in distinct if hasattr(item, "__float__"))
-        row = next(row for row, item in enumerate(items) if not hasattr(item, "__float__"))
+        return Column(
+            name, np.array([(time - labels[0]).total_seconds() for time in labels])[codes]
+        )
+    if numeric == kinds:
+        fits = kinds == {int} and labels[0] >= -(2**63) and labels[-1] < 2**63
+        return read_column(name, (np.array(labels) if fits else as_floats(name, labels))[codes])
+    if numeric:
+        number = next(label for label in labels if type(label) in numeric)
+        row = next(row for row, code in enumerate(codes) if type(labels[code]) not in numeric)
         raise TypeError(
-            f"{name} mixes numbers such as {number} with {items[row]!r:.60} in row {row}; "
+            f"{name} mixes numbers such as {number} with {labels[codes[row]]!r:.60} in row {row}; "
             "make it all numbers or all labels"
         )
-    codes = {label: code for code, label in enumerate(sorted(distinct, key=str))}
-    return Column(name, np.fromiter(map(codes.__getitem__, items), float, len(items)), labels=True)
-
-
-def _seconds(time: Any, origin: Any) -> float:
-    return float((time - origin).total_seconds())
+    return Column(name, codes.astype(np.float64), labels=True)

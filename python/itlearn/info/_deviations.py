@@ -29,14 +29,70 @@ if TYPE_CHECKING:
 def kl_upper_bound(
     mean: ArrayLike, level: ArrayLike, *, family: Family = "bernoulli", variance: ArrayLike = 1.0
 ) -> Floats:
-    """The greatest q with ``kl(mean, q) <= level``. Only the Gaussian family uses `variance`."""
+    """The greatest mean q with ``kl(mean, q) <= level``, where kl is the family's divergence.
+
+    Parameters
+    ----------
+    mean : array_like
+        The observed mean.
+    level : array_like
+        The largest divergence allowed, in nats.
+    family : {"bernoulli", "gaussian", "poisson", "exponential"}, default "bernoulli"
+        The family of laws.
+    variance : array_like, default 1
+        The variance of the Gaussian family. The others ignore it.
+
+    Returns
+    -------
+    float or ndarray
+        The bound, in the shape to which the arguments broadcast.
+
+    See Also
+    --------
+    kl_interval : Both bounds, at the level that makes them a confidence interval.
+
+    Examples
+    --------
+    >>> from itlearn import info
+    >>> bound = info.kl_upper_bound(0.1, 0.05)
+    >>> print(bound.round(4), info.kl_bernoulli(0.1, bound).round(4))
+    0.2201 0.05
+    """
     return _limit("upper", family, mean, level, variance)
 
 
 def kl_lower_bound(
     mean: ArrayLike, level: ArrayLike, *, family: Family = "bernoulli", variance: ArrayLike = 1.0
 ) -> Floats:
-    """The least q with ``kl(mean, q) <= level``. Only the Gaussian family uses `variance`."""
+    """The least mean q with ``kl(mean, q) <= level``, where kl is the family's divergence.
+
+    Parameters
+    ----------
+    mean : array_like
+        The observed mean.
+    level : array_like
+        The largest divergence allowed, in nats.
+    family : {"bernoulli", "gaussian", "poisson", "exponential"}, default "bernoulli"
+        The family of laws.
+    variance : array_like, default 1
+        The variance of the Gaussian family. The others ignore it.
+
+    Returns
+    -------
+    float or ndarray
+        The bound, in the shape to which the arguments broadcast.
+
+    See Also
+    --------
+    kl_interval : Both bounds, at the level that makes them a confidence interval.
+
+    Examples
+    --------
+    >>> from itlearn import info
+    >>> bound = info.kl_lower_bound(0.1, 0.05)
+    >>> print(bound.round(4), info.kl_bernoulli(0.1, bound).round(4))
+    0.0313 0.05
+    """
     return _limit("lower", family, mean, level, variance)
 
 
@@ -48,12 +104,43 @@ def kl_interval(
     family: Family = "bernoulli",
     variance: ArrayLike = 1.0,
 ) -> tuple[Floats, Floats]:
-    """An interval that holds the true mean with probability ``1 - delta``, from `n` draws' `mean`.
+    """A confidence interval for the true mean, from the mean of `n` independent draws.
 
-    `n` must be fixed before the data are seen. The Bernoulli interval holds for any rewards in
-    [0, 1], and the Gaussian one for any sub-Gaussian rewards.
+    The Bernoulli interval holds for any rewards in [0, 1], and the Gaussian one for any
+    sub-Gaussian rewards.
+
+    Parameters
+    ----------
+    mean : array_like
+        The mean of the draws.
+    n : array_like
+        Their number, fixed before the data were seen. To look as data arrive, use
+        ``bandits.certify``.
+    delta : array_like, default 0.05
+        The largest probability that the interval misses the true mean.
+    family : {"bernoulli", "gaussian", "poisson", "exponential"}, default "bernoulli"
+        The family of laws.
+    variance : array_like, default 1
+        The variance of the Gaussian family. The others ignore it.
+
+    Returns
+    -------
+    lower, upper : float or ndarray
+        The ends of the interval.
+
+    Examples
+    --------
+    >>> from itlearn import info
+    >>> lower, upper = info.kl_interval(30 / 1000, 1000)
+    >>> print(lower.round(4), upper.round(4))
+    0.0176 0.047
     """
-    mean, n, delta = checked(mean=(mean, mean_range(family)), n=(n, SAMPLES), delta=(delta, RISK))
+    mean, n, delta, variance = checked(
+        mean=(mean, mean_range(family)),
+        n=(n, SAMPLES),
+        delta=(delta, RISK),
+        variance=(variance if family == "gaussian" else 1.0, VARIANCE),
+    )
     level = np.log(2 / delta) / n
     lower, upper = (_limit(side, family, mean, level, variance) for side in ("lower", "upper"))
     return lower, upper
@@ -67,12 +154,43 @@ def chernoff_bound(
     family: Family = "bernoulli",
     variance: ArrayLike = 1.0,
 ) -> Floats:
-    """``exp(-n kl(x, mean))``: at least the chance that the mean of `n` draws reaches `x`.
+    """An upper bound on the chance that the mean of `n` draws reaches `x`.
 
-    The tail is the one on `x`'s side of the true `mean`.
+    Parameters
+    ----------
+    mean : array_like
+        The true mean of one draw.
+    x : array_like
+        The value to reach. The tail is the one on its side of `mean`.
+    n : array_like
+        The number of independent draws.
+    family : {"bernoulli", "gaussian", "poisson", "exponential"}, default "bernoulli"
+        The family of laws.
+    variance : array_like, default 1
+        The variance of the Gaussian family. The others ignore it.
+
+    Returns
+    -------
+    float or ndarray
+        ``exp(-n kl(x, mean))``, where kl is the family's divergence.
+
+    See Also
+    --------
+    deviation_lower_bound : A bound on the other side.
+
+    Examples
+    --------
+    >>> from itlearn import info
+    >>> print(info.chernoff_bound(0.5, 0.6, 100).round(4))  # 60 heads in 100: the truth is 0.0284
+    0.1335
     """
     means = mean_range(family)
-    mean, x, n = checked(mean=(mean, means), x=(x, means), n=(n, SAMPLES))
+    mean, x, n, variance = checked(
+        mean=(mean, means),
+        x=(x, means),
+        n=(n, SAMPLES),
+        variance=(variance if family == "gaussian" else 1.0, VARIANCE),
+    )
     with np.errstate(over="ignore", under="ignore"):
         return np.asarray(np.exp(-n * divergence(family, x, mean, variance)))[()]
 
@@ -80,11 +198,34 @@ def chernoff_bound(
 def deviation_lower_bound(
     mean: ArrayLike, x: ArrayLike, n: ArrayLike, *, epsilon: ArrayLike | None = None
 ) -> Floats:
-    """At most the chance that the mean of `n` Bernoulli draws reaches `x`, on `x`'s side of `mean`.
+    """A lower bound on the chance that the mean of `n` Bernoulli draws reaches `x`.
 
+    Parameters
+    ----------
+    mean : array_like
+        The true mean of one draw.
+    x : array_like
+        The value to reach. The tail is the one on its side of `mean`.
+    n : array_like
+        The number of independent draws.
+    epsilon : array_like, optional
+        How far beyond `x` the proof moves the mean. Every value gives a bound, and None the best.
+
+    Returns
+    -------
+    float or ndarray
+        The bound, in the shape to which the arguments broadcast.
+
+    Notes
+    -----
     For the upper tail it is ``exp(-(n kl(x + epsilon, mean) + ln 2) / (1 - exp(-2 n epsilon**2)))``
-    (Garivier 2019), and 0 where ``x + epsilon`` passes 1. Every `epsilon` gives a bound, and None
-    takes the best.
+    (Garivier 2019), and 0 where ``x + epsilon`` passes 1.
+
+    Examples
+    --------
+    >>> from itlearn import info
+    >>> print(f"{info.deviation_lower_bound(0.5, 0.6, 100):.1e}")  # the truth is 2.8e-02
+    4.2e-05
     """
     mean, x, n, shift = checked(
         mean=(mean, PROBABILITY),
@@ -114,10 +255,30 @@ def deviation_lower_bound(
 
 
 def change_of_measure_bound(divergence: ArrayLike, delta: ArrayLike) -> Floats:
-    """At most ``Q(E)``, for any event with ``P(E) >= 1 - delta`` and ``KL(P, Q) <= divergence``.
+    """A lower bound on an event's probability under Q, if it is likely under a nearby law P.
 
-    It is ``B(delta) exp(-divergence / (1 - delta))``, where
-    ``B(delta) = exp(-Ent(delta, 1 - delta) / (1 - delta))`` (Zhou 2023, Lemma 9).
+    Parameters
+    ----------
+    divergence : array_like
+        An upper bound on ``KL(P, Q)``, in nats.
+    delta : array_like
+        The event has probability at least ``1 - delta`` under P.
+
+    Returns
+    -------
+    float or ndarray
+        The bound, in the shape to which the arguments broadcast.
+
+    Notes
+    -----
+    It is ``exp(-(divergence + H) / (1 - delta))``, where H is the entropy of
+    ``(delta, 1 - delta)`` (Zhou 2023, Lemma 9).
+
+    Examples
+    --------
+    >>> from itlearn import info
+    >>> print(info.change_of_measure_bound(1.0, 0.05).round(4))
+    0.2832
     """
     divergence, delta = checked(divergence=(divergence, INFORMATION), delta=(delta, RISK))
     with np.errstate(over="ignore", under="ignore"):

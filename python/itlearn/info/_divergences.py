@@ -18,26 +18,95 @@ _WEIGHT = Range(0.0, float(np.finfo(float).max), "finite and not negative")
 
 
 def kl_bernoulli(p: ArrayLike, q: ArrayLike) -> Floats:
-    """``p ln(p/q) + (1-p) ln((1-p)/(1-q))``: the divergence of Bernoulli(p) from Bernoulli(q).
+    """The Kullback-Leibler divergence of Bernoulli(p) from Bernoulli(q).
 
-    Like every divergence here it broadcasts, keeps about 14 digits however close `p` and `q` are,
-    and is infinite where `q` is a constant that `p` is not.
+    It is ``p ln(p/q) + (1-p) ln((1-p)/(1-q))``. Like every divergence here it keeps about 14 digits
+    however close `p` and `q` are, and is infinite where `q` is a constant that `p` is not.
+
+    Parameters
+    ----------
+    p, q : array_like
+        The probabilities of a 1. Series and dicts are matched by label.
+
+    Returns
+    -------
+    float or ndarray
+        The divergence in nats, in the shape to which the arguments broadcast.
+
+    Examples
+    --------
+    >>> from itlearn import info
+    >>> info.kl_bernoulli([0.0, 0.5, 0.6], 0.5).round(4)
+    array([0.6931, 0.    , 0.0201])
     """
     return divergence("bernoulli", p, q)
 
 
 def kl_poisson(p: ArrayLike, q: ArrayLike) -> Floats:
-    """``p ln(p/q) - p + q``, for Poisson laws of means `p` and `q`."""
+    """The Kullback-Leibler divergence between Poisson laws: ``p ln(p/q) - p + q``.
+
+    Parameters
+    ----------
+    p, q : array_like
+        The means, from 0 to 1e100.
+
+    Returns
+    -------
+    float or ndarray
+        The divergence in nats, in the shape to which the arguments broadcast.
+
+    Examples
+    --------
+    >>> from itlearn import info
+    >>> print(info.kl_poisson(3, 2).round(4))
+    0.2164
+    """
     return divergence("poisson", p, q)
 
 
 def kl_exponential(p: ArrayLike, q: ArrayLike) -> Floats:
-    """``p/q - 1 - ln(p/q)``, for exponential laws of means (not rates) `p` and `q`."""
+    """The Kullback-Leibler divergence between exponential laws: ``p/q - 1 - ln(p/q)``.
+
+    Parameters
+    ----------
+    p, q : array_like
+        The means, not the rates, from 0 to 1e100.
+
+    Returns
+    -------
+    float or ndarray
+        The divergence in nats, in the shape to which the arguments broadcast.
+
+    Examples
+    --------
+    >>> from itlearn import info
+    >>> print(info.kl_exponential(2, 1).round(4))
+    0.3069
+    """
     return divergence("exponential", p, q)
 
 
 def kl_gaussian(p: ArrayLike, q: ArrayLike, *, variance: ArrayLike = 1.0) -> Floats:
-    """``(p-q)**2 / (2 variance)``, for normal laws of means `p` and `q` and one variance."""
+    """The Kullback-Leibler divergence between normal laws: ``(p-q)**2 / (2 variance)``.
+
+    Parameters
+    ----------
+    p, q : array_like
+        The means.
+    variance : array_like, default 1
+        The variance of both laws.
+
+    Returns
+    -------
+    float or ndarray
+        The divergence in nats, in the shape to which the arguments broadcast.
+
+    Examples
+    --------
+    >>> from itlearn import info
+    >>> print(info.kl_gaussian(0, 1, variance=4))
+    0.125
+    """
     return divergence("gaussian", p, q, variance)
 
 
@@ -48,9 +117,28 @@ def divergence(family: Family, p: ArrayLike, q: ArrayLike, variance: ArrayLike =
 
 
 def entropy(weights: ArrayLike, *, axis: int = -1) -> Floats:
-    """The entropy of the law proportional to `weights` along `axis`: Zhou's ``Ent``.
+    """The Shannon entropy of the law that is proportional to `weights`.
 
-    The weights may be probabilities, counts or variances.
+    Parameters
+    ----------
+    weights : array_like or dict
+        Probabilities, counts or other weights, of which at least one is positive.
+    axis : int, default -1
+        The axis that holds the outcomes. Other axes hold separate laws.
+
+    Returns
+    -------
+    float or ndarray
+        The entropy in nats, in the shape of `weights` without `axis`.
+
+    Examples
+    --------
+    >>> from itlearn import info
+    >>> print(info.entropy([1, 1]).round(4))
+    0.6931
+    >>> from collections import Counter
+    >>> print(info.entropy(Counter("abracadabra")).round(4))
+    1.4143
     """
     (given,) = checked(weights=(weights, _WEIGHT))
     if given.ndim == 0:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from itlearn import _core
-from itlearn._inputs import as_floats, require
+from itlearn._inputs import aligned_elementwise, as_floats, require
 from itlearn._inputs.checks import common_shape, one_of
 
 if TYPE_CHECKING:
@@ -71,7 +71,8 @@ def in_core(what: str, family: str, /, **arguments: tuple[ArrayLike, Range]) -> 
 def _converted(
     arguments: dict[str, tuple[ArrayLike, Range]],
 ) -> tuple[list[Floats], tuple[int, ...]]:
-    arrays = [as_floats(name, value, ndim=None) for name, (value, _) in arguments.items()]
+    values = aligned_elementwise({name: value for name, (value, _) in arguments.items()})
+    arrays = [as_floats(name, x, ndim=None) for name, x in zip(arguments, values, strict=True)]
     shapes = {array.shape for array in arrays} - {()}
     if len(shapes) <= 1:
         return arrays, next(iter(shapes), ())

@@ -1,86 +1,102 @@
-"""Placing columns in one space, in which neighbours do not depend on units."""
+"""Placing columns in one space, in which neighbours depend on neither units nor names."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from itlearn.info._ties import Levels, row_keys
+from itlearn.info._axes import GIVEN, X, Y
+from itlearn.info._classes import class_axes, neighbours_within
+from itlearn.info._ties import row_keys
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from itlearn._inputs import Floats, Integers
-    from itlearn.info._columns import Column
+    from itlearn.info._axes import Axis
 
 # Noise that breaks ties, as a share of the largest coordinate.
 _NOISE = 2.0**-34
+# Beyond this share of the distance between two random rows, a neighbour is not near. At this share,
+# two well-separated classes in 2,000 rows have lost about a third of their information.
+_NOT_NEAR = 0.58
+_FEW_COLUMNS = 8
 
 
-@dataclass
-class Axis:
-    """A column, and the variable that it belongs to: 0 for x, 1 for y and 2 for given."""
+class Search(NamedTuple):
+    """What the core takes. `classes` may stand in for `y`. Rows within `tie` count as equal."""
 
-    column: Column
-    role: int
-
-    @cached_property
-    def levels(self) -> Levels:
-        return Levels.of(self.column.values)
-
-    @cached_property
-    def codes(self) -> Integers:
-        return self.levels.codes(self.column.values)
-
-    @cached_property
-    def continuous(self) -> bool:
-        return self.levels.look_continuous()
-
-    @property
-    def tied(self) -> bool:
-        """A stray tie, as in single precision, does not count."""
-        return len(self.levels) < 0.999 * len(self.column.values)
+    x: list[Floats]
+    y: list[Floats]
+    given: list[Floats]
+    classes: Integers | None
+    k: int
+    tie: float
 
 
-def coordinates(
-    axes: list[Axis], k: int, ranks: bool | None, order: Integers | None
-) -> tuple[list[Floats], float]:
-    """Each axis's coordinates, with rows in `order`, and the distance within which rows are equal.
-
-    Axes come with the most levels first.
-    """
-    strata = _strata(axes, k)
-    placed = {
-        i: _apart(axis, _scaled(axis, ranks), k) for i, axis in enumerate(axes) if i not in strata
-    }
+def search_for(axes: Sequence[Axis], k: int, ranks: bool | None, *, strict: bool) -> Search | None:
+    """None if x or y is constant. If `strict`, more columns than the rows resolve are refused."""
+    axes = [axis for axis in axes if len(axis.levels) > 1]
+    if not {X, Y} <= {axis.role for axis in axes}:
+        return None
+    axes.sort(key=lambda axis: (-len(axis.levels), _largest_sizes(axis)))
+    classes = class_axes(axes, k)
+    k = neighbours_within(classes, axes, k)
+    placed = {axis: _apart(axis, _scaled(axis, ranks), k) for axis in axes if axis not in classes}
+    if strict and len(placed) > _FEW_COLUMNS:
+        _refuse_distant_neighbours(placed, k)
     reach = max((max(-values.min(), values.max()) for values in placed.values()), default=1.0)
+
+    # One column against well-filled classes needs no tree.
+    last = axes[-1]
+    on_line = len(axes) == 2 and last in classes and last.levels.sizes().min() > k
+    spatial = axes[:1] if on_line else axes
     # Wider than any other distance, so that neighbours share a class wherever they can.
-    placed |= {i: axes[i].codes * (4 * reach) for i in strata}
-    reach *= max([1, *(4 * len(axes[i].levels) for i in strata)])
+    placed |= {axis: axis.class_codes * (4 * reach) for axis in spatial if axis in classes}
+    reach *= max([1, *(4 * len(axis.levels) for axis in spatial if axis in classes)])
 
-    noise, tie, points = np.random.default_rng(0), 0.0, []
-    for i, axis in enumerate(axes):
-        values = placed[i] if order is None else placed[i][order]
-        if axis.tied or not axis.continuous:
-            values += _NOISE * reach * noise.random(len(values))
+    order: Integers | slice = slice(None)
+    if any(axis.tied for axis in spatial):
+        # Sorted rows meet the same noise however the table was ordered.
+        order = np.argsort(row_keys([a.class_codes if a in classes else a.codes for a in axes]))
+    noise, tie = None, 0.0
+    for axis in spatial:
+        placed[axis] = placed[axis][order]
+        if axis.tied or not axis.levels.look_continuous():
+            noise = noise or np.random.default_rng(0)
+            placed[axis] += _NOISE * reach * noise.random(axis.rows)
             tie = 2 * _NOISE * reach
-        points.append(values)
-    return points, tie
+    if on_line:
+        return Search([placed[axes[0]]], [], [], last.class_codes[order], k, tie)
+    x, y, given = ([placed[axis] for axis in axes if axis.role == role] for role in (X, Y, GIVEN))
+    return Search(x, y, given, None, k, tie)
 
 
-def _strata(axes: list[Axis], k: int) -> list[int]:
-    """The axes to treat as classes: as many as leave each combination well filled."""
-    rows = len(axes[0].column.values)
-    chosen: list[int] = []
-    for i in reversed(range(len(axes))):
-        if 10 * k * len(axes[i].levels) > rows:
-            break
-        trial = [*chosen, i]
-        cells = np.unique(row_keys([axes[j].codes for j in trial]), return_counts=True)[1]
-        if 10 * k * len(cells) <= rows and cells[cells <= k].sum() <= 0.01 * rows:
-            chosen = trial
-    return chosen
+def _largest_sizes(axis: Axis) -> list[int]:
+    """Orders axes with equally many levels, whatever those are called."""
+    counts = axis.levels.counts
+    return [] if counts is None else np.sort(counts)[-64:].tolist()
+
+
+def _refuse_distant_neighbours(placed: dict[Axis, Floats], k: int) -> None:
+    """Judged by the data, since many related columns may fill only a few dimensions."""
+    columns = list(placed.values())
+    rows, shares = len(columns[0]), []
+    # Probes are picked by rank, so that the order of the rows does not matter.
+    for probe in np.argsort(columns[0])[np.linspace(0, rows - 1, 26).astype(int)[1:-1]]:
+        distances = np.zeros(rows)
+        for column in columns:
+            np.maximum(distances, np.abs(column - column[probe]), out=distances)
+        near, usual = np.partition(distances, [k, rows // 2])[[k, rows // 2]]
+        shares.append(near / usual if usual else 0.0)
+    if np.median(shares) > _NOT_NEAR:
+        raise ValueError(
+            f"{rows:,} rows cannot resolve these {len(columns)} columns: a row's neighbours "
+            f"are {np.median(shares):.0%} as far as any other row, so the estimate would miss most "
+            "dependence. Give x, y and given fewer columns, such as principal components, or use "
+            "column_information"
+        )
 
 
 def _apart(axis: Axis, values: Floats, k: int) -> Floats:
@@ -89,7 +105,7 @@ def _apart(axis: Axis, values: Floats, k: int) -> Floats:
     The intervals of nearby values would otherwise swallow it, and read as less dependence.
     """
     counts = axis.levels.counts
-    if counts is None or axis.column.labels:
+    if counts is None:
         return values
     beside = np.maximum(np.append(counts[1:], 0), np.append(0, counts[:-1]))
     spikes = (counts > 10 * np.maximum(beside, k)) & (counts > len(values) / 100)
@@ -106,9 +122,6 @@ def _scaled(axis: Axis, ranks: bool | None) -> Floats:
     values -= np.ldexp(levels[len(levels) // 2], exponent)
     values -= values.mean()
     deviation = np.sqrt(np.square(values).mean())
-    if axis.column.labels:
-        # Two labels are never less than a standard deviation apart.
-        return values / min(deviation, 2.0**exponent)
     if ranks is None:
         low, high = np.ldexp(levels[[len(levels) // 4, -1 - len(levels) // 4]], exponent)
         # For a normal law the deviation is 0.74 of this spread.
@@ -122,6 +135,5 @@ def _scaled(axis: Axis, ranks: bool | None) -> Floats:
 def _normal_scores(axis: Axis) -> Floats:
     from scipy.special import ndtri
 
-    sizes = axis.levels.sizes()
-    scores: Floats = ndtri((np.cumsum(sizes) - sizes / 2) / sizes.sum())
+    scores: Floats = ndtri(axis.quantiles)
     return scores[axis.codes]

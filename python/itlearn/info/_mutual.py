@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import warnings
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -12,12 +11,21 @@ from itlearn import _core
 from itlearn._inputs import as_flag, as_integer
 from itlearn._inputs.checks import one_of
 from itlearn._progress import Progress, Reporting
-from itlearn.info._columns import read_columns
-from itlearn.info._geometry import Axis, coordinates
-from itlearn.info._ties import row_keys, without_copies
+from itlearn.info._axes import GIVEN, Axis, X, Y
+from itlearn.info._columns import in_one_row_order, native_columns, read_column, read_columns
+from itlearn.info._geometry import search_for
+from itlearn.info._repeats import HARMLESS_SHARE, refuse_copies
+from itlearn.info._ties import row_keys
 
 if TYPE_CHECKING:
-    from itlearn._inputs import Integers
+    from collections.abc import Iterable, Iterator, Sequence
+
+    from itlearn._inputs import Floats, Integers
+
+Repeats: TypeAlias = Literal["keep", "drop"] | None
+
+# The rows of all the searches that the core is given at once.
+_BATCH_ROWS = 2**18
 
 
 def mutual_information(
@@ -27,104 +35,228 @@ def mutual_information(
     given: Any = None,
     k: int = 5,
     ranks: bool | None = None,
-    repeats: Literal["keep", "drop"] | None = None,
+    repeats: Repeats = None,
     progress: Progress = None,
 ) -> float:
-    """Estimate I(x; y), or I(x; y | given), in nats, from independent observations.
+    """Estimate how much x tells about y, in nats, from independent observations.
 
-    This is the first estimator of Kraskov, Stögbauer and Grassberger, in Frenzel and Pompe's form
-    when conditional, with exact counts where rows are equal. It is an estimate and no bound: it
-    reads low in many dimensions, and near zero it may be negative. It is left unclipped so that
-    it can be averaged. The search uses every thread, and the same data give the same answer.
+    The result is I(x; y), or I(x; y | given): 0 for independent variables, and ln 2 when x reveals
+    a fair coin y. It is an estimate and no bound. Near zero it may be negative, and it is left so
+    for averaging. The same data always give the same answer.
 
     Parameters
     ----------
-    x, y, given
-        One or several columns each: an array, a list, a series, a data frame or a dict of columns.
-        Rows are matched by position. Columns may be continuous, discrete or a mixture; text is
-        read as labels and times as numbers. Units and offsets do not matter.
-    k
-        The number of neighbours. More give less variance and more bias.
-    ranks
+    x, y : array_like, series, data frame or dict of columns
+        One or several columns each, with a row for each observation. Columns may be continuous,
+        discrete or a mixture. Text and categories are classes, and times are numbers. Units,
+        offsets and the names of classes do not matter. pandas objects are matched by their index.
+    given : array_like, series, data frame or dict of columns, optional
+        What is already known.
+    k : int, default 5
+        The number of neighbours. More give less variance and more bias. Fewer are used where
+        classes are small.
+    ranks : bool, optional
         Whether to replace each numeric column by the normal scores of its ranks, which leaves the
         true value unchanged. By default, only columns with heavy tails or outliers are.
-    repeats
-        Whether identical rows are separate observations (``"keep"``) or count once (``"drop"``).
-        By default they are kept, unless continuous values repeat in a way that only copying
-        explains; such copies would read as dependence, so they count once, with a warning.
+    repeats : {"keep", "drop"}, optional
+        Whether identical rows are separate observations or count once. By default every row is
+        kept, and data are refused if rows repeat far more often than chance explains.
+    progress : bool or callable, optional
+        True or False for a bar, or a function of ``(done, total)``. By default a bar appears after
+        two seconds, on a terminal or in a notebook.
+
+    Returns
+    -------
+    float
+        The estimate, in nats.
+
+    Raises
+    ------
+    ValueError
+        For missing values, copied rows, or more columns or classes than the rows can resolve.
+
+    See Also
+    --------
+    column_information : One estimate for each column of a table.
+
+    Notes
+    -----
+    This is the first estimator of Kraskov, Stögbauer and Grassberger (2004), in Frenzel and
+    Pompe's (2007) form when conditional, with exact counts where rows are equal. It cannot exceed
+    about ln(rows / k), and reads low beyond a handful of dimensions.
+
+    Examples
+    --------
+    A correlation of 0.6 between normal variables is 0.223 nats.
+
+    >>> import numpy as np
+    >>> from itlearn import info
+    >>> dose, noise = np.random.default_rng(0).standard_normal((2, 10_000))
+    >>> response = 0.6 * dose + 0.8 * noise
+    >>> round(info.mutual_information(dose, response), 1)
+    0.2
+
+    Once the response is known, the dose tells nothing more about its sign.
+
+    >>> abs(round(info.mutual_information(dose, response > 0, given=response), 2))
+    0.0
     """
-    k = as_integer("k", k, least=1)
-    ranks = None if ranks is None else as_flag("ranks", ranks)
-    one_of("repeats", repeats, None, "keep", "drop")
+    k, ranks = _checked_settings(k, ranks, repeats)
     reporting = Reporting(progress, "searches")
-    axes = _read({"x": x, "y": y} | ({} if given is None else {"given": given}), k)
-    if not {0, 1} <= {axis.role for axis in axes}:
-        return 0.0
-
-    order = None
-    if any(axis.tied for axis in axes) or repeats == "drop":
-        axes, order = _in_standard_order(axes, k, repeats)
-    points, tie = coordinates(axes, k, ranks, order)
-    of_x, of_y, of_given = (
-        [values for values, axis in zip(points, axes, strict=True) if axis.role == role]
-        for role in range(3)
-    )
+    axes = _read(in_one_row_order({"x": x, "y": y, "given": given}))
+    _check_rows(axes, k)
+    if repeats is None:
+        refuse_copies(axes)
+    elif repeats == "drop":
+        rows = _distinct_rows(axes, k)
+        axes = [axis.take(rows) for axis in axes]
+    search = search_for(axes, k, ranks, strict=True)
     with reporting as reporter:
-        return _core.neighbour_information(of_x, of_y, of_given, k, tie, reporter)
+        return 0.0 if search is None else _core.neighbour_information([search], reporter)[0]
 
 
-def _read(variables: dict[str, Any], k: int) -> list[Axis]:
-    """The columns that vary, those with the most levels first."""
+def information_by_ranks(x: Any, y: Any, *, given: Any = None, k: int) -> float:
+    """As `mutual_information` with any number of columns, for a caller that judges the result."""
+    axes, k = _read({"x": x, "y": y, "given": given}), as_integer("k", k, least=1)
+    _check_rows(axes, k)
+    search = search_for(axes, k, True, strict=False)
+    return 0.0 if search is None else _core.neighbour_information([search], None)[0]
+
+
+def column_information(
+    X: Any,
+    y: Any,
+    *,
+    given: Any = None,
+    k: int = 5,
+    ranks: bool | None = None,
+    repeats: Repeats = None,
+    progress: Progress = None,
+) -> Floats:
+    """Estimate how much each column of X, on its own, tells about y, in nats.
+
+    It ranks features for classification and regression alike, and serves as the ``score_func`` of
+    scikit-learn's ``SelectKBest``.
+
+    Parameters
+    ----------
+    X : array_like, data frame, dict of columns or sparse matrix
+        The features, with a row for each observation.
+    y : array_like, series, data frame or dict of columns
+        The target: classes or numbers, in one or several columns.
+    given : array_like, series, data frame or dict of columns, optional
+        What is already known, such as the features chosen so far.
+    k, ranks : optional
+        As in `mutual_information`.
+    repeats : {"keep", "drop"}, optional
+        As in `mutual_information`, but rows are identical only if they agree in every column.
+    progress : bool or callable, optional
+        As in `mutual_information`, but it counts columns.
+
+    Returns
+    -------
+    ndarray
+        What `mutual_information` gives for each column, in their order.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import info
+    >>> X = np.random.default_rng(0).standard_normal((5000, 4))
+    >>> label = X[:, 2] > 0
+    >>> abs(info.column_information(X, label).round(1))
+    array([0. , 0. , 0.7, 0. ])
+    """
+    k, ranks = _checked_settings(k, ranks, repeats)
+    reporting = Reporting(progress, "columns")
+    variables = in_one_row_order({"X": X, "y": y, "given": given})
+    features = _Features(variables.pop("X"))
+    targets = _read(variables)
+    _check_rows(targets, k)
+    may_be_copies = repeats is None and not _are_distinct(chain(targets, features.axes(targets[0])))
+    unread = features.axes(targets[0])
+    if repeats == "drop":
+        rows = _distinct_rows(chain(targets, features.axes(targets[0])), k)
+        unread, targets = (axis.take(rows) for axis in unread), [a.take(rows) for a in targets]
+    scores: list[float] = []
+    with reporting as reporter:
+        while batch := list(islice(unread, max(_BATCH_ROWS // targets[0].rows, 1))):
+            for axis in batch if may_be_copies else ():
+                refuse_copies([axis, *targets])
+            searches = [search_for([axis, *targets], k, ranks, strict=True) for axis in batch]
+            found = iter(_core.neighbour_information(list(filter(None, searches)), None))
+            scores += [0.0 if search is None else next(found) for search in searches]
+            if reporter:
+                reporter(len(scores), features.count)
+    return np.array(scores)
+
+
+class _Features:
+    """Columns that are read one at a time, so that a sparse table is never dense as a whole."""
+
+    def __init__(self, table: Any) -> None:
+        self._sparse = table.tocsc() if hasattr(type(table), "tocsc") else None
+        self._dense = [] if self._sparse is not None else list(native_columns("X", table))
+        self.count = len(self._dense) if self._sparse is None else table.shape[1]
+        if not self.count:
+            raise ValueError("X has no columns; give at least one")
+
+    def axes(self, target: Axis) -> Iterator[Axis]:
+        for place in range(self.count):
+            if self._sparse is None:
+                name, column = self._dense[place]
+            else:
+                name, column = f"X[:, {place}]", self._sparse[:, [place]].toarray()[:, 0]
+            axis = Axis(read_column(name, column), X)
+            _check_rows([target, axis], 0)
+            yield axis
+
+
+def _checked_settings(k: int, ranks: bool | None, repeats: Repeats) -> tuple[int, bool | None]:
+    one_of("repeats", repeats, None, "keep", "drop")
+    return as_integer("k", k, least=1), None if ranks is None else as_flag("ranks", ranks)
+
+
+def _read(variables: dict[str, Any]) -> list[Axis]:
     axes = []
-    for role, (name, variable) in enumerate(variables.items()):
-        columns = read_columns(name, variable)
-        if not columns and name != "given":
+    for name, variable in variables.items():
+        role = {"x": X, "y": Y, "given": GIVEN}[name]
+        columns = [] if role == GIVEN and variable is None else read_columns(name, variable)
+        if not columns and role != GIVEN:
             raise ValueError(f"{name} has no columns; give at least one")
         axes += [Axis(column, role) for column in columns]
-    first, rows = axes[0].column.name, len(axes[0].column.values)
+    return axes
+
+
+def _check_rows(axes: Sequence[Axis], k: int) -> None:
+    first, rows = axes[0].column.name, axes[0].rows
     for axis in axes:
-        if len(axis.column.values) != rows:
+        if axis.rows != rows:
             raise ValueError(
-                f"{axis.column.name} has {len(axis.column.values)} rows and {first} has {rows}; "
+                f"{axis.column.name} has {axis.rows} rows and {first} has {rows}; "
                 "give one row of each for every observation"
             )
     if rows <= k:
         raise ValueError(f"k is {k} and there are {rows} rows; k must be below the number of rows")
+
+
+def _row_codes(axes: Iterable[Axis]) -> Iterator[Integers]:
+    """After each axis, codes from 0 that are equal where the rows are equal so far."""
+    codes = None
     for axis in axes:
-        if axis.column.labels and (lone := int((axis.levels.sizes() == 1).sum())) > rows / 2:
-            raise ValueError(
-                f"{axis.column.name} holds labels, and {lone} of its {rows} are unique, so nothing "
-                "can be estimated; leave out identifiers, and convert numbers held as text"
-            )
-    varying = [axis for axis in axes if len(axis.levels) > 1]
-    return sorted(varying, key=lambda a: (-len(a.levels), a.levels.sizes()[:64].tolist()))
+        keys = axis.codes if codes is None else row_keys([codes, axis.codes])
+        yield (codes := np.unique(keys, return_inverse=True)[1])
 
 
-def _in_standard_order(
-    axes: list[Axis], k: int, repeats: str | None
-) -> tuple[list[Axis], Integers | None]:
-    """Sort the rows, so that ties break alike however the table was ordered, and drop copies."""
-    keys = row_keys([axis.codes for axis in axes])
-    order = np.argsort(keys)
-    continuous = [axis for axis in axes if axis.continuous]
-    if repeats == "keep" or (repeats is None and not continuous):
-        return axes, order
-    starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-    counts, distinct = np.diff(starts, append=len(keys)), order[starts]
-    if repeats == "drop":
-        kept: Integers | None = np.ones_like(counts)
-    else:
-        kept = without_copies(counts, [axis.codes[distinct] for axis in continuous])
-    if kept is None:
-        return axes, order
-    rows = np.repeat(distinct, kept)
+def _are_distinct(axes: Iterable[Axis]) -> bool:
+    return any(codes.max() >= (1 - HARMLESS_SHARE) * len(codes) for codes in _row_codes(axes))
+
+
+def _distinct_rows(axes: Iterable[Axis], k: int) -> Integers:
+    for codes in _row_codes(axes):
+        if codes.max() == len(codes) - 1:
+            break
+    rows = np.sort(np.unique(codes, return_index=True)[1])
     if len(rows) <= k:
         raise ValueError(f"k is {k} and only {len(rows)} rows are distinct; use a smaller k")
-    if repeats is None:
-        warnings.warn(
-            f"{len(keys) - len(rows)} of {len(keys)} rows repeat another row, continuous values "
-            "included, so duplicates were counted once. Pass repeats='drop' to confirm this, or "
-            "repeats='keep' if they are separate observations",
-            stacklevel=3,
-        )
-    return [Axis(replace(a.column, values=a.column.values[rows]), a.role) for a in axes], None
+    return rows

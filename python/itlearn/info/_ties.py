@@ -1,8 +1,9 @@
-"""Equal values and equal rows: which are copies of one observation, and which are real atoms."""
+"""Equal values and equal rows."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -32,10 +33,20 @@ class Levels:
     def __len__(self) -> int:
         return len(self.values)
 
+    @cached_property
+    def are_whole(self) -> bool:
+        return all((part == np.floor(part)).all() for part in (self.values[:8], self.values))
+
     def codes(self, column: Floats) -> Integers:
         """Each row's place among the distinct values."""
-        if len(self) <= 16:
-            return np.searchsorted(self.values, column)
+        if len(self) <= 4:
+            return sum((column >= value for value in self.values[1:]), np.zeros(len(column), int))
+        low, high = self.values[0], self.values[-1]
+        if self.are_whole and high <= low + 4 * len(column):
+            table: Integers = np.empty(int(high - low) + 1, np.int64)
+            table[(self.values - low).astype(np.int64)] = np.arange(len(self))
+            places: Integers = table[(column - low).astype(np.int64)]
+            return places
         codes = np.empty(len(column), np.int64)
         codes[np.argsort(column)] = np.repeat(np.arange(len(self)), self.sizes())
         return codes
@@ -52,6 +63,30 @@ class Levels:
         uneven = np.maximum(gaps[1:], gaps[:-1]) > 1.5 * np.minimum(gaps[1:], gaps[:-1])
         return bool(uneven.mean() > 0.55)
 
+    def without_rounding_error(self, single_precision: bool) -> Floats | None:
+        """Each value, with those that differ only by rounding made equal; None if none do.
+
+        Such values form a tiny cluster, far from any other value, in which each of them recurs.
+        """
+        if self.counts is None or len(self) == 1 or self.are_whole:
+            return None
+        halves = self.values / 2
+        gaps, sizes = np.diff(halves), np.abs(halves)
+        # The error of a difference that should be 0 has the scale of the other values.
+        scales = np.maximum(np.maximum(sizes[1:], sizes[:-1]), 1e-3 * min(sizes.max(), 1.0))
+        is_tiny = gaps <= np.minimum((1e-3 if single_precision else 1e-7) * scales, 1e-4)
+        if not is_tiny.any():
+            return None
+        starts = np.flatnonzero(np.append(True, ~is_tiny))
+        members = np.diff(starts, append=len(self))
+        widths = halves[starts + members - 1] - halves[starts]
+        between = np.concatenate([[np.inf], gaps[~is_tiny], [np.inf]])
+        is_apart = 1000 * widths < np.minimum(between[1:], between[:-1])
+        merged = (members > 1) & is_apart & (np.add.reduceat(self.counts, starts) > 2 * members)
+        if not merged.any():
+            return None
+        return np.where(merged.repeat(members), self.values[starts].repeat(members), self.values)
+
 
 def row_keys(codes: Sequence[Integers]) -> Integers:
     """One integer for each row, which orders and equates rows as their codes do."""
@@ -64,19 +99,9 @@ def row_keys(codes: Sequence[Integers]) -> Integers:
     return keys
 
 
-def without_copies(counts: Integers, continuous: Sequence[Integers]) -> Integers | None:
-    """How many of each distinct row to keep, or None if the repeats look like chance.
-
-    `counts` is by distinct row, as are the codes of each continuous column. A repeated row is a
-    copy if it has a continuous value that no other row has, since chance would repeat that value
-    in other company too.
-    """
-    ordinary = counts <= 10 * np.median(counts)
-    repeated = ordinary & (counts > 1)
-    if not continuous or (counts[repeated] - 1).sum() <= 0.01 * counts.sum():
-        return None
-    private = np.any([np.bincount(codes)[codes] == 1 for codes in continuous], axis=0)
-    if private[repeated].mean() < 0.8:
-        return None
-    # Atoms, such as a row of zeros, keep their share of the data.
-    return np.where(ordinary, 1, np.rint(counts / counts[ordinary].mean()).astype(np.int64))
+def cell_sizes(keys: Integers) -> Integers:
+    """How many rows have each of the distinct keys."""
+    if keys.max() > 4 * len(keys):
+        return np.unique(keys, return_counts=True)[1]
+    counts = np.bincount(keys)
+    return counts[counts > 0]

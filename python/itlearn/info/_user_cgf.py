@@ -26,13 +26,30 @@ _ROUNDING = 1e-10
 
 
 class FunctionCGF(CGF):
-    """Any convex `function` of t >= 0 that is 0 at 0 and never negative.
+    """A bound on a cumulant generating function that you write yourself.
 
-    It should take arrays; one that takes only numbers is called on each entry. Its domain ends at
-    `limit`, or where it first stops being finite and rising, so a formula may return anything
-    beyond a pole. If it has become a straight line by the time that it overflows, as
-    ``log(cosh(t))`` has, the line is continued. Rounding in the function limits the accuracy:
-    that one loses its digits near 0, which costs up to 1e-8 when eta is below 1e-12.
+    Parameters
+    ----------
+    function : callable
+        Any convex function of t >= 0 that is 0 at 0 and never negative. It should take arrays; one
+        that takes only numbers is called on each entry.
+    limit : float, optional
+        The end of its domain. By default that is where it first stops being finite and rising, so
+        a formula may return anything beyond a pole.
+
+    Notes
+    -----
+    If the function has become a straight line by the time that it overflows, as ``log(cosh(t))``
+    has, the line is continued. Its rounding limits the accuracy: that one loses its digits near 0,
+    which costs up to 1e-8 when eta is below 1e-12.
+
+    Examples
+    --------
+    >>> from itlearn import info
+    >>> import numpy as np
+    >>> poisson = info.FunctionCGF(lambda t: np.expm1(t) - t)
+    >>> round(info.inverse_conjugate(poisson, 1.0), 4)  # e - 1
+    1.7183
     """
 
     def __init__(self, function: Callable[[Any], Any], *, limit: float = math.inf) -> None:
@@ -138,24 +155,29 @@ def as_cgf(cgf: CGFLike) -> CGF:
 
 
 def inverse_conjugate(cgf: CGFLike, eta: ArrayLike) -> Any:
-    """The infimum over t > 0 of (eta + psi(t)) / t.
+    """The most by which a law within KL divergence `eta` of F's own can raise the mean of F.
 
-    It is the most by which a law within KL divergence `eta` of F's own can raise the mean of F.
-    The infimum need not be attained. At infinite `eta` the result is its limit, which is finite
-    when F is bounded above.
+    It is the infimum over t > 0 of ``(eta + psi(t)) / t``, which need not be attained. At infinite
+    `eta` the result is its limit, which is finite when F is bounded above.
 
     Parameters
     ----------
-    cgf
-        The centred cumulant generating function psi: a :class:`CGF`, or a function of t as for
+    cgf : CGF or callable
+        The bound psi on F's centred cumulant generating function. A function is read as by
         :class:`FunctionCGF`.
-    eta
-        A number or an array, in nats. An array is handled as a whole.
+    eta : array_like
+        The divergence, in nats.
 
     Returns
     -------
-    float or numpy.ndarray
+    float or ndarray
         In the shape of `eta` broadcast against a batch of functions.
+
+    Examples
+    --------
+    >>> from itlearn import info
+    >>> info.inverse_conjugate(info.BoundedCGF(0, 1), [0.02, 0.5, float("inf")])
+    array([0.1, 0.5, 1. ])
     """
     divergences = check.not_negative("eta", eta, infinite=True)
     return number_or_array(as_cgf(cgf)._invert(divergences))

@@ -21,11 +21,31 @@ STEPS = 250
 
 
 def arms(result: Identification, *, ax: Axes | None = None) -> Axes:
-    """Each arm's mean, interval and pulls: the selected arms first, then the rest by mean.
+    """Draw each arm's mean, interval and pulls: the selected arms first, then the rest by mean.
 
     Up to 40 arms are named. More are drawn by rank on a logarithmic axis, and where a step covers
     several arms it shows the median of each figure, so a million arms draw as fast as a thousand.
     The pulls have their own scale, on the right.
+
+    Parameters
+    ----------
+    result : Identification
+        From ``identify``, ``certify`` or ``Experiment.result``.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> from itlearn import bandits, plot
+    >>> pages = bandits.Bernoulli({"old": 0.10, "new": 0.15})
+    >>> ax = plot.arms(bandits.identify(pages, epsilon=0.01, rng=0))
+    >>> [name.get_text() for name in ax.get_xticklabels()]
+    ['new', 'old']
     """
     result = expect("result", result, Identification, "a result of identify, certify or Experiment")
     ax, chosen = canvas(ax), len(result.selected)

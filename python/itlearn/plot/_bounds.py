@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itlearn._inputs import as_floats, require
+from itlearn._inputs import aligned_columns, as_array, as_floats, data_columns, require
 from itlearn.generalization import GapEstimate, GaussianMean, Measured
 from itlearn.plot._canvas import canvas, legend
 
@@ -33,20 +33,44 @@ def bounds(
     n: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Bounds and the gap against the sample size, with bars of two standard errors.
+    """Draw generalization bounds and the gap against the sample size.
 
-    Both scales are logarithmic, unless some value is not positive. Infinite values are left out.
+    Bars are two standard errors. Both scales are logarithmic, unless some value is not positive.
+    Infinite and absent values are left out.
 
     Parameters
     ----------
-    results
-        A result of `gaussian_mean`, `estimate` or `estimate_sampled` for each size. Or a dict from
-        labels to your own series, of numbers or `Measured` figures, one for each of `n`.
+    results : list, dict or data frame
+        A result of ``gaussian_mean``, ``estimate`` or ``estimate_sampled`` for each size. Or your
+        own series, as a dict or a data frame, with a number or a ``Measured`` for each of `n`.
+    n : array_like, optional
+        The sample sizes, for your own series only. Series that are labelled by size follow it.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> from itlearn import generalization, plot
+    >>> ax = plot.bounds([generalization.gaussian_mean(n) for n in (2, 10, 100)])
+    >>> ax = plot.bounds({"mine": [0.5, 0.2, 0.06]}, n=[2, 10, 100])
+    >>> ax.get_xlabel()
+    'training samples, n'
     """
-    if isinstance(results, Mapping) != (n is not None):
+    columns = data_columns("results", results)
+    if (columns is None) != (n is None):
         raise TypeError("give n with a dict of series, and only then: results know their own n")
-    given, series = (n, results) if isinstance(results, Mapping) else _series_of(results)
-    sizes = as_floats("n", () if given is None else given)
+    if columns is None:
+        given, series = _series_of(results)
+    else:
+        titled = {f"results[{name!r}]": column for name, column in columns}
+        given, *figures = aligned_columns({"n": n, **titled}, key="n")
+        series = {name: own for (name, _), own in zip(columns, figures, strict=True)}
+    sizes = as_floats("n", given)
     require("n", sizes, (sizes > 0) & (sizes < np.inf), "positive and finite")
     curves = {name: _curve(name, figures, len(sizes)) for name, figures in series.items()}
     if not (curves and len(sizes)):
@@ -92,7 +116,8 @@ def _series_of(results: Any) -> tuple[Any, Mapping[Any, Any]]:
 
 def _curve(name: object, figures: Any, length: int) -> Floats:
     """The values and their standard errors."""
-    listed = list(figures) if np.iterable(figures) else [figures]
+    column = list(figures) if isinstance(figures, Iterator) else figures
+    listed = np.atleast_1d(as_array(f"results[{name!r}]", column)).tolist()
     if len(listed) != length:
         raise ValueError(f"results[{name!r}] has {len(listed)} values for {length} sizes")
     pairs = [(one.value, one.stderr) if isinstance(one, Measured) else (one, 0.0) for one in listed]

@@ -15,7 +15,28 @@ if TYPE_CHECKING:
 
 
 def stopping_times(study: Study, *, ax: Axes | None = None) -> Axes:
-    """Each method's histogram of total pulls, with its mean and the lower bound on that mean."""
+    """Draw each method's histogram of total pulls, with its mean and the lower bound on that mean.
+
+    Parameters
+    ----------
+    study : Study
+        From ``bandits.simulate``.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> from itlearn import bandits, plot
+    >>> methods = {"ladder": bandits.Ladder(), "top two": bandits.TopTwo()}
+    >>> study = bandits.simulate(bandits.Gaussian([1, 0, 0]), methods, epsilon=0, runs=50, rng=0)
+    >>> plot.stopping_times(study).get_xlabel()
+    'total pulls'
+    """
     study = expect("study", study, Study, "the result of bandits.simulate")
     ax = canvas(ax)
     # A run of no pulls has no place on a logarithmic axis.

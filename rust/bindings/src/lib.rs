@@ -3,6 +3,7 @@
 mod arrays;
 mod bandits;
 mod info;
+mod lists;
 mod mdp;
 mod runtime;
 
@@ -12,6 +13,7 @@ use pyo3::prelude::*;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     runtime::register(module)?;
     info::register(module)?;
+    module.add_function(wrap_pyfunction!(lists::floats_of_list, module)?)?;
     bandits::register(module)?;
     mdp::register(module)
 }

@@ -5,6 +5,10 @@ pub enum Error {
     /// Bad input, or a job past a stated limit. The text names the argument and the remedy.
     #[error("{0}")]
     Invalid(String),
+    /// One bad entry of an array, kept in parts so that the caller can name it by its label.
+    /// `rest` is the message from just after the index.
+    #[error("{argument}[{index}{rest}")]
+    InvalidEntry { argument: String, index: usize, rest: String },
     /// Valid input whose answer is beyond the range of floats.
     #[error("{0}")]
     Unresolvable(String),
@@ -22,6 +26,17 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// An [`Error::Invalid`] with a formatted message.
 macro_rules! invalid {
     ($($message:tt)+) => { $crate::Error::Invalid(format!($($message)+)) };
+}
+
+/// An [`Error::InvalidEntry`], with the rest of its message formatted.
+macro_rules! invalid_entry {
+    ($argument:expr, $index:expr, $($rest:tt)+) => {
+        $crate::Error::InvalidEntry {
+            argument: $argument.into(),
+            index: $index,
+            rest: format!($($rest)+),
+        }
+    };
 }
 
 /// Returns [`Error::Invalid`] unless the condition holds.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,7 @@ from itlearn._inputs import (
     labels_of,
     seed_key,
 )
+from itlearn._inputs.errors import InvalidEntryError
 from itlearn._inputs.libraries import has_index
 from itlearn._progress import Progress, Reporting
 from itlearn.bandits._names import Names
@@ -224,12 +224,10 @@ def built(names: Names | None, build: Callable[..., Any], *arguments: Any) -> An
     """Calls the core, and puts an arm's name in place of its position in any complaint."""
     try:
         return build(*arguments)
-    except ValueError as error:
-        if names is None:
+    except InvalidEntryError as error:
+        if names is None or error.argument == "values" or error.index >= len(names.labels):
             raise
-        place = re.compile(r"((?:means|variances|weights|samples)\[)(\d+)")
-        message = place.sub(lambda x: f"{x[1]}{names.labels[int(x[2])]!r:.60}", str(error))
-        raise ValueError(message) from None
+        raise error.labelled(names.labels) from None
 
 
 def checked_arms(arms: object) -> Arms:

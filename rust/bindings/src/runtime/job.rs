@@ -10,11 +10,15 @@ use std::sync::{Arc, OnceLock};
 /// Called with `(done, total)`, where `total` may be `None`.
 pub type Reporter = Option<Py<PyAny>>;
 
+pyo3::import_exception!(itlearn._inputs.errors, InvalidEntryError);
 pyo3::import_exception!(itlearn._runtime, JobTooLargeError);
 
 pub fn raise(error: Error) -> PyErr {
     match error {
         Error::Invalid(message) | Error::Unresolvable(message) => PyValueError::new_err(message),
+        Error::InvalidEntry { argument, index, rest } => {
+            InvalidEntryError::new_err((argument, index, rest))
+        }
         Error::TooLarge(message) => JobTooLargeError::new_err(message),
         Error::OutOfMemory(_) => PyMemoryError::new_err(error.to_string()),
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),

@@ -25,7 +25,7 @@ pub fn check_arm_count(name: &str, arms: usize) -> Result<()> {
 /// Names the first value outside `low..=high`, which `rule` describes in words.
 pub fn check_range(name: &str, values: &[f64], (low, high): (f64, f64), rule: &str) -> Result<()> {
     match first_failure(values, move |value| (value >= low) & (value <= high))? {
-        Some(index) => Err(invalid!("{name}[{index}] is {:?}; {rule}", values[index])),
+        Some(index) => Err(invalid_entry!(name, index, "] is {:?}; {rule}", values[index])),
         None => Ok(()),
     }
 }

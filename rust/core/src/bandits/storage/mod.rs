@@ -56,5 +56,8 @@ pub fn load(bytes: &[u8]) -> Result<(Experiment, Fields)> {
     let mut fields = decode(bytes)?;
     let restored =
         fields.take("notes").and_then(|notes| Ok((Experiment::from_fields(fields)?, notes)));
-    restored.map_err(|error| if let Error::Invalid(why) = error { damaged(&why) } else { error })
+    restored.map_err(|error| match error {
+        Error::Invalid(_) | Error::InvalidEntry { .. } => damaged(&error.to_string()),
+        _ => error,
+    })
 }

@@ -106,17 +106,23 @@ pub fn on_line(
         let mut sum = 0.0;
         for leaf in leaves {
             let (centres, radii) = (&tree.points(leaf)[axis].0, &radii[tree.slots(leaf)]);
-            let mut ends = [[0; WIDTH]; 2];
-            for (lane, radius) in radii.iter().enumerate() {
-                ends[0][lane] = ordered(centres[lane] - radius);
-                ends[1][lane] = ordered(centres[lane] + radius);
-            }
-            let [low, high] = ends.map(|ends| count_below(&line, ends));
-            sum += (0..radii.len()).map(|lane| score((high[lane] - low[lane]) as u32)).sum::<f64>();
+            let counts = count_between(&line, centres, radii);
+            sum += counts[..radii.len()].iter().map(|&count| score(count as u32)).sum::<f64>();
         }
         Ok(sum)
     })?;
     Ok(sums.iter().sum())
+}
+
+/// How many of the sorted keys lie within each of the `radii` of its centre.
+pub fn count_between(line: &[i64], centres: &[f64; WIDTH], radii: &[f64]) -> [usize; WIDTH] {
+    let mut ends = [[0; WIDTH]; 2];
+    for (lane, radius) in radii.iter().enumerate() {
+        ends[0][lane] = ordered(centres[lane] - radius);
+        ends[1][lane] = ordered(centres[lane] + radius);
+    }
+    let [low, high] = ends.map(|ends| count_below(line, ends));
+    std::array::from_fn(|lane| high[lane] - low[lane])
 }
 
 /// Binary searches in step, so that their loads overlap.

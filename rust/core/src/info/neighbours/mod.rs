@@ -1,6 +1,7 @@
 //! Mutual information from neighbour counts in the maximum norm: the first estimator of Kraskov,
 //! Stögbauer and Grassberger, and Frenzel and Pompe's conditional form of it.
 
+mod classes;
 mod count;
 mod lanes;
 mod nearest;
@@ -15,32 +16,89 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use tree::Tree;
 
 /// Columns of equal length, already scaled to comparable units.
+#[derive(Clone, Copy)]
 pub struct Variables<'a> {
     pub x: &'a [&'a [f64]],
     pub y: &'a [&'a [f64]],
     pub given: &'a [&'a [f64]],
 }
 
+/// One estimate to make, from each row's `k`-th neighbour. Rows within `tie` of one another count
+/// as equal, and a row that equals `k` or more others uses them all as its neighbours.
+pub struct Search<'a> {
+    pub variables: Variables<'a>,
+    /// In place of `y`, where `x` is one column and nothing is given.
+    pub classes: Option<&'a [i64]>,
+    pub k: usize,
+    pub tie: f64,
+}
+
 /// Distances that differ by less than this share of the largest value differ by rounding alone.
 const ROUNDING: f64 = 16.0 * f64::EPSILON;
 
-/// The estimate in nats, from each row's `k`-th neighbour. Rows within `tie` of one another count
-/// as equal, and a row that equals `k` or more others uses them all as its neighbours.
-pub fn mutual_information(variables: &Variables, k: usize, tie: f64) -> Result<f64> {
-    let Variables { x, y, given } = *variables;
-    let joint = [x, y, given].concat();
-    require!(!x.is_empty() && !y.is_empty(), "x and y need at least one column each");
-    let rows = joint[0].len();
-    require!(joint.iter().all(|column| column.len() == rows), "the columns differ in length");
-    require!(rows <= u32::MAX as usize, "there are {rows} rows; use at most {}", u32::MAX);
-    require!((1..rows).contains(&k), "k is {k}; it must be at least 1 and below the {rows} rows");
-    require!(tie >= 0.0 && tie.is_finite(), "tie is {tie}; it must be finite and not negative");
-    memory::require_room(rows as u128 * (48 + 20 * joint.len() as u128), "the neighbour search")?;
-    let slack = ROUNDING * largest_magnitude(&joint)?;
-    let tie = tie.max(2.0 * slack).max(f64::MIN_POSITIVE);
+#[derive(Clone, Copy)]
+struct Tolerance {
+    tie: f64,
+    rounding: f64,
+}
 
-    let passes = if given.is_empty() { 4 } else { 5 };
-    let meter = &Meter { done: AtomicUsize::new(0), total: passes * rows };
+impl Tolerance {
+    /// Strictly inside the neighbour's distance, whichever way the interval's ends round.
+    fn radius(self, distance: f64) -> f64 {
+        if distance <= self.tie { self.tie } else { distance - self.rounding }
+    }
+}
+
+/// Each search's estimate, in nats. Threads share the searches, or the rows of a single one.
+pub fn mutual_information(searches: &[Search]) -> Result<Vec<f64>> {
+    let total = searches.iter().map(|search| search.passes() * search.rows()).sum();
+    let meter = &Meter { done: AtomicUsize::new(0), total };
+    let estimates = match searches {
+        [only] => vec![only.estimate(meter)?],
+        _ => parallel::map(searches, total, |search| search.estimate(meter))?,
+    };
+    meter.advance(0);
+    Ok(estimates)
+}
+
+impl Search<'_> {
+    fn rows(&self) -> usize {
+        self.variables.x.first().map_or(0, |column| column.len())
+    }
+
+    fn passes(&self) -> usize {
+        if self.classes.is_some() { 1 } else { 4 + usize::from(!self.variables.given.is_empty()) }
+    }
+
+    fn estimate(&self, meter: &Meter) -> Result<f64> {
+        let (Variables { x, y, given }, k, tie) = (self.variables, self.k, self.tie);
+        let (joint, rows) = ([x, y, given].concat(), self.rows());
+        let is_whole = if self.classes.is_some() { joint.len() == 1 } else { !y.is_empty() };
+        require!(!x.is_empty() && is_whole, "x and y need at least one column each");
+        require!(joint.iter().all(|column| column.len() == rows), "the columns differ in length");
+        require!(rows <= u32::MAX as usize, "there are {rows} rows; use at most {}", u32::MAX);
+        require!((1..rows).contains(&k), "k is {k}; it must be from 1 to below the {rows} rows");
+        require!(tie >= 0.0 && tie.is_finite(), "tie is {tie}; it must be finite and not negative");
+        let bytes = rows as u128 * (48 + 20 * joint.len() as u128);
+        memory::require_room(bytes, "the neighbour search")?;
+        let rounding = ROUNDING * largest_magnitude(&joint)?;
+        let tolerance = Tolerance { tie: tie.max(2.0 * rounding).max(f64::MIN_POSITIVE), rounding };
+        let total = match self.classes {
+            Some(codes) => classes::total(x[0], codes, k, tolerance, meter)?,
+            None => total_in_trees(self.variables, k, tolerance, meter)?,
+        };
+        Ok(total / rows as f64)
+    }
+}
+
+fn total_in_trees(
+    variables: Variables,
+    k: usize,
+    tolerance: Tolerance,
+    meter: &Meter,
+) -> Result<f64> {
+    let Variables { x, y, given } = variables;
+    let (joint, rows, tie) = ([x, y, given].concat(), x[0].len(), tolerance.tie);
     let tree = Tree::new(&joint)?;
     let mut radii = nearest::distances(&tree, k, meter)?;
     let harmonic = harmonic_numbers(rows)?;
@@ -54,10 +112,7 @@ pub fn mutual_information(variables: &Variables, k: usize, tie: f64) -> Result<f
     } else {
         meter.advance(rows);
     }
-    // Strictly inside the neighbour's distance, whichever way the interval's ends round.
-    radii
-        .iter_mut()
-        .for_each(|radius| *radius = if *radius <= tie { tie } else { *radius - slack });
+    radii.iter_mut().for_each(|radius| *radius = tolerance.radius(*radius));
 
     let by_row = if x.len().max(y.len()) + given.len() > 1 { tree.by_row(&radii)? } else { vec![] };
     // `axis` is where the first of `columns` lies in the joint tree.
@@ -73,8 +128,7 @@ pub fn mutual_information(variables: &Variables, k: usize, tie: f64) -> Result<f
         [] => rows as f64 * harmonic[rows - 1],
         _ => marginal(given, x.len() + y.len())?,
     };
-    meter.advance(0);
-    Ok(total / rows as f64)
+    Ok(total)
 }
 
 fn largest_magnitude(columns: &[&[f64]]) -> Result<f64> {

@@ -10,7 +10,7 @@ use crate::runtime::simd::Isa;
 pub fn distances(tree: &Tree, k: usize, meter: &Meter) -> Result<Vec<f64>> {
     let stretches = tree.map_leaves(meter, |leaves| {
         let mut found = Vec::with_capacity(leaves.len() * WIDTH);
-        let mut search = Search {
+        let mut search = Nearest {
             tree,
             // A point is its own nearest neighbour.
             nearest: vec![Lanes::splat(0.0); k + 1],
@@ -28,7 +28,7 @@ pub fn distances(tree: &Tree, k: usize, meter: &Meter) -> Result<Vec<f64>> {
     Ok(stretches.concat())
 }
 
-struct Search<'a> {
+struct Nearest<'a> {
     tree: &'a Tree,
     /// The least distances seen from each query, rising.
     nearest: Vec<Lanes>,
@@ -36,7 +36,7 @@ struct Search<'a> {
     effort: Effort,
 }
 
-impl Search<'_> {
+impl Nearest<'_> {
     #[inline(always)]
     fn run(&mut self, home: usize, isa: Isa) -> Result<()> {
         let tree = self.tree;

@@ -3,6 +3,10 @@ use crate::runtime::simd::at_each_level;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rand_xoshiro::rand_core::{RngCore, SeedableRng};
 
+fn estimate(variables: Variables, classes: Option<&[i64]>, k: usize) -> Result<f64> {
+    Ok(mutual_information(&[Search { variables, classes, k, tie: 0.0 }])?[0])
+}
+
 /// Every pair of rows, compared.
 fn by_brute_force(variables: &Variables, k: usize) -> f64 {
     let Variables { x, y, given } = *variables;
@@ -42,7 +46,7 @@ fn matches_brute_force_with_and_without_ties() {
             let variables = Variables { x, y, given };
             let expected = by_brute_force(&variables, k);
             at_each_level(|| {
-                let found = mutual_information(&variables, k, 0.0).unwrap();
+                let found = estimate(variables, None, k).unwrap();
                 assert!((found - expected).abs() < 1e-12, "{rows} {widths:?} {levels}");
             });
         }
@@ -50,10 +54,26 @@ fn matches_brute_force_with_and_without_ties() {
 }
 
 #[test]
+fn classes_match_brute_force_on_codes_far_apart() {
+    let mut bits = Xoshiro256PlusPlus::seed_from_u64(1);
+    for (rows, count, k) in [(4, 2, 1), (35, 5, 6), (333, 3, 5), (900, 40, 4)] {
+        for levels in [3, 40, 1 << 20] {
+            let x = Vec::from_iter((0..rows).map(|_| f64::from(bits.next_u32() % levels)));
+            let codes = Vec::from_iter((0..rows).map(|row| row % count));
+            let y = Vec::from_iter(codes.iter().map(|&code| code as f64 * 1e7));
+            let expected = by_brute_force(&Variables { x: &[&x], y: &[&y], given: &[] }, k);
+            let alone = Variables { x: &[&x], y: &[], given: &[] };
+            let found = estimate(alone, Some(&codes), k).unwrap();
+            assert!((found - expected).abs() < 1e-12, "{rows} {levels}");
+            assert!(estimate(alone, Some(&codes), (rows / count) as usize).is_err());
+        }
+    }
+}
+
+#[test]
 fn refuses_what_it_cannot_search() {
-    let attempt = |x: &[f64], k| {
-        mutual_information(&Variables { x: &[x], y: &[&[0.0, 1.0, 2.0]], given: &[] }, k, 0.0)
-    };
+    let attempt =
+        |x: &[f64], k| estimate(Variables { x: &[x], y: &[&[0.0, 1.0, 2.0]], given: &[] }, None, k);
     assert!(attempt(&[0.0, 1.0, 3.0], 2).is_ok());
     assert!(attempt(&[0.0, 1.0, 3.0], 3).is_err());
     assert!(attempt(&[0.0, 1.0], 1).is_err());

@@ -60,8 +60,10 @@ impl Arms {
         check_finite("values", values)?;
         if let Some(at) = first_failure(weights, |weight| (0.0..=1e200).contains(&weight))? {
             let (arm, column, weight) = (at / width, at % width, weights[at]);
-            return Err(invalid!(
-                "weights[{arm}, {column}] is {weight:?}; weights must be from 0 to 1e200"
+            return Err(invalid_entry!(
+                "weights",
+                arm,
+                ", {column}] is {weight:?}; weights must be from 0 to 1e200"
             ));
         }
         let (low, high) = extent(values)?;
@@ -73,8 +75,10 @@ impl Arms {
             mean.clamp(low, high)
         })?;
         if let Some(arm) = first_failure(&means, |mean| !mean.is_nan())? {
-            return Err(invalid!(
-                "weights[{arm}] is all zeros; give each arm some weight, or drop it"
+            return Err(invalid_entry!(
+                "weights",
+                arm,
+                "] is all zeros; give each arm some weight, or drop it"
             ));
         }
         let laws = FiniteLaws::shared(values.to_vec(), weights)?;
@@ -86,7 +90,13 @@ impl Arms {
         check_arm_count("samples", lengths.len())?;
         let mut starts = vec![0];
         for (arm, &length) in lengths.iter().enumerate() {
-            require!(length > 0, "samples[{arm}] is empty; give each arm a sample, or drop it");
+            if length == 0 {
+                return Err(invalid_entry!(
+                    "samples",
+                    arm,
+                    "] is empty; give each arm a sample, or drop it"
+                ));
+            }
             starts.push(starts[arm] + length);
         }
         require!(starts[lengths.len()] == samples.len(), "lengths must add up to the samples");
@@ -94,7 +104,7 @@ impl Arms {
         if let Some(at) = first_failure(samples, assumed.admits())? {
             let arm = starts.partition_point(|&start| start <= at) - 1;
             let (place, rule) = (at - starts[arm], assumed.rule());
-            return Err(invalid!("samples[{arm}][{place}] is {:?}; {rule}", samples[at]));
+            return Err(invalid_entry!("samples", arm, "][{place}] is {:?}; {rule}", samples[at]));
         }
         let samples = assumed.cut_to_range(samples)?.into_owned();
         let (low, high) = extent(&samples)?;

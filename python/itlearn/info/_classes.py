@@ -1,0 +1,84 @@
+"""Which columns are classes, and how many neighbours their sizes allow."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from itlearn.info._axes import GIVEN
+from itlearn.info._repeats import names_classes
+from itlearn.info._ties import cell_sizes, row_keys
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from itlearn._inputs import Integers
+    from itlearn.info._axes import Axis
+
+# Dependence inside a class shows only if it has this many rows for each neighbour.
+_ROWS_PER_NEIGHBOUR = 10
+
+
+def class_axes(axes: Sequence[Axis], k: int) -> list[Axis]:
+    """Labels; numbers whose values all have many rows; and numbers that act as identifiers.
+
+    Axes come with the most levels first.
+    """
+    labels = [axis for axis in axes if axis.column.labels]
+    filled: list[Axis] = []
+    for axis in reversed(axes):
+        if axis.column.labels or 4 * k * len(axis.levels) > axis.rows:
+            continue
+        # Classes that are a whole variable lose nothing to the other variable's.
+        is_first = _stands_alone([axis], axes) and not filled
+        sizes = _sizes([axis] if is_first else [*labels, *filled, axis])
+        enough = (4 if is_first else _ROWS_PER_NEIGHBOUR) * k * len(sizes) <= axis.rows
+        if enough and sizes[sizes <= k].sum() <= 0.01 * axis.rows:
+            filled.append(axis)
+    classes = labels + filled
+    return classes + [
+        axis
+        for axis in axes
+        if axis not in classes
+        and names_classes(axis, [other for other in axes if other.role != axis.role], classes)
+    ]
+
+
+def neighbours_within(classes: Sequence[Axis], axes: Sequence[Axis], k: int) -> int:
+    """The most neighbours, up to `k`, that nine rows in ten can find inside their own class."""
+    for role in range(3):
+        own = [axis for axis in classes if axis.role == role]
+        if not own:
+            continue
+        sizes, rows = np.sort(_sizes(own)), own[0].rows
+        names = " with ".join(axis.column.name for axis in own)
+        if (lone := int((sizes == 1).sum())) > rows / 2:
+            raise ValueError(
+                f"{names} holds labels, and {lone} of its {rows} are unique, so nothing can be "
+                "estimated; leave out identifiers, and convert numbers held as text"
+            )
+        small, typical = sizes[np.searchsorted(np.cumsum(sizes), [rows / 10, rows / 2])].tolist()
+        if _stands_alone(own, axes):
+            k = min(k, small // 2)
+        elif typical < min(2 * _ROWS_PER_NEIGHBOUR, rows / 10):
+            raise ValueError(
+                f"{names} splits the rows into classes of about {typical}, too few to resolve "
+                "dependence within a class; leave it out, or merge classes until most have "
+                f"{2 * _ROWS_PER_NEIGHBOUR} rows"
+            )
+        else:
+            k = min(k, typical // _ROWS_PER_NEIGHBOUR, small // 2)
+    return max(k, 1)
+
+
+def _stands_alone(own: Sequence[Axis], axes: Sequence[Axis]) -> bool:
+    """Whether these axes are all of x or all of y."""
+    role = own[0].role
+    return role != GIVEN and sum(axis.role == role for axis in axes) == len(own)
+
+
+def _sizes(axes: Sequence[Axis]) -> Integers:
+    if len(axes) == 1:
+        return axes[0].levels.sizes()
+    return cell_sizes(row_keys([axis.codes for axis in axes]))
