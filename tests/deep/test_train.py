@@ -300,6 +300,11 @@ def test_objectives_take_their_names_from_a_dict_or_a_list():
     by_list = deep.train(Table(), criterion, names=["gain", "safety"], **QUICK)
     by_series = deep.train(Table(), criterion, rewards=lambda s: pd.Series(shuffled(s)), **QUICK)
     assert by_dict.named_returns == by_list.named_returns == by_series.named_returns
+    in_order, by_label = (
+        deep.train(Table(), criterion, rewards=shuffled, ranges=ranges, **QUICK).history.weights
+        for ranges in ([1, 9], pd.Series({"safety": 9, "gain": 1}))
+    )
+    assert in_order.tolist() == by_label.tolist()
     assert by_dict.violation == approx(max(60 - by_dict.named_returns["safety"], 0))
 
 

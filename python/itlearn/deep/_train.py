@@ -14,7 +14,7 @@ from torch import nn
 
 from itlearn import _core
 from itlearn._frozen import frozen
-from itlearn._inputs import as_flag, as_integer, seed_key
+from itlearn._inputs import aligned, as_flag, as_integer, seed_key
 from itlearn._inputs.checks import function, one_of
 from itlearn._progress import Progress, Reporter, Reporting
 from itlearn.deep._environments import Step, open_environments
@@ -93,7 +93,7 @@ def train(
     anneal : bool, default True
         Whether that shrinks to a twentieth over the second half of training, so that the last
         policy settles.
-    ranges : array_like, optional
+    ranges : array_like or dict, optional
         Roughly how far each return varies between policies. They are the units of the method's
         step sizes. If it sets none they are guessed from the first batch, and otherwise are 1.
     device : str or torch.device, default "cpu"
@@ -240,7 +240,7 @@ def _rule(
     ranges: ArrayLike | None,
     first: Experience,
 ) -> WeightRule:
-    method = settings.method
+    method, ranges = settings.method, aligned("ranges", ranges, objectives, what="objective")
     # Numbers among the settings are in the rewards' own units, unless the user gives others.
     numbers = {
         n for n in ("step_size", "alpha", "dual_step_size") if getattr(method, n, None) is not None

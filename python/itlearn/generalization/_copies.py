@@ -110,7 +110,7 @@ class _Fingerprints:
                 alone[half] = False
         # One half alone singles out the levels of a coded or one-hot category.
         isolated = alone.any(axis=0) if self.is_rich else alone.all(axis=0)
-        return bool(isolated[repeated].mean() >= 0.8)
+        return bool(np.asarray(isolated)[repeated].mean() >= 0.8)
 
     def _add(self, table: Any) -> None:
         if hasattr(type(table), "tocsr"):

@@ -138,11 +138,11 @@ def cmi_bound(
     Parameters
     ----------
     cgf : itlearn.info.CGF or callable
-        A bound, for every hypothesis, on the cumulant generating function of one pair's loss
-        difference times a random sign. Give one function, which need hold only on average over the
-        pairs, or a batch with one for each supersample. If the losses on a pair differ by at most
-        Delta, ``SubGaussianCGF(E Delta^2)`` will do. For a loss in [0, 1], ``BoundedCGF(-1, 1)``
-        gives sqrt(2 information / n).
+        Given a pair, take the hypothesis whose two losses differ most, by Delta. This bounds the
+        cumulant generating function of Delta times a random sign. Give one function, which need
+        hold only on average over the pairs, such as ``SubGaussianCGF(E Delta^2)``, or a batch with
+        one for each supersample. For a loss in [0, 1], ``BoundedCGF(-1, 1)`` gives
+        sqrt(2 information / n).
     information : array_like
         I(W; the selectors | the supersample) for each supersample, or its mean, in nats.
     n : int
@@ -192,8 +192,9 @@ def icimi_bound(
     ----------
     cgf : itlearn.info.CGF or callable
         A bound on the cumulant generating function of the pair's loss difference times a random
-        sign. Give one function, which need hold only on average over the pairs, or a batch in the
-        shape of `information`. For a loss in [0, 1], use ``BoundedCGF(-1, 1)``.
+        sign, for W drawn from its law given the pair. Give one function, which need hold only on
+        average over the pairs, or a batch in the shape of `information`. For a loss in [0, 1], use
+        ``BoundedCGF(-1, 1)``.
     information : array_like
         I(W; R_i | the i-th pair) in nats: its mean, one for each index i, or a table (indices,
         conditions) with a column for each value of the pair.

@@ -117,8 +117,8 @@ def sgld_bound(
     loss_range : (float, float), optional
         The least and the greatest loss. Give this or `cgf`.
     cgf : itlearn.info.CGF or callable, optional
-        A bound, for every w, on the cumulant generating function of the difference between the
-        losses on two independent samples, such as ``SubGaussianCGF(variance)``.
+        A bound, for every w and every pair of samples, on the cumulant generating function of the
+        difference of their losses times a random sign.
     theta : array_like, default 0.25
         Pair each training sample with an unused one, and guess from the path so far which is which.
         This bounds that guess's mean squared error at each step. Guessing one half gives 0.25.
