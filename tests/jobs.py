@@ -72,6 +72,9 @@ JOBS = {
     "dual_optimum": lambda n: partial(
         bandits.dual_optimum, np.arange(22), 10 if n > 1e6 else 4, delta=0.1, tol=0.01
     ),
+    "column_information": lambda n: partial(
+        info.column_information, uniform(n // 64, 32), np.arange(n // 64) % 2
+    ),
     "mutual_information": lambda n: partial(info.mutual_information, *uniform(2, n // 4)),
     "MDP": lambda n: partial(lambda *arrays: repr(mdp.MDP(*arrays)), *chain(n)),
     "evaluate": lambda n: partial(

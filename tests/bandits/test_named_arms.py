@@ -20,6 +20,7 @@ NAMED = [
     Gaussian(pd.Series(MEANS)),
     *(Empirical(form(SAMPLES)) for form in (dict, pd.Series, pd.DataFrame, pl.DataFrame, pa.table)),
     Empirical(pd.DataFrame({"x": [0.25, None], "y": [0.5, 1]})),
+    Empirical(RATINGS.groupby("variable").value),
     Categorical([1, 0], pd.crosstab(RATINGS.variable, RATINGS.value)),
     Categorical([0, 0.5, 1], {"x": {1: 1, 0: 3}, "y": {0.5: 1, 1: 1}}),
     Categorical({"good": 1, "bad": 0}, pd.DataFrame({"bad": [3, 1], "good": [1, 3]}, ["x", "y"])),

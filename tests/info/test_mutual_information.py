@@ -167,6 +167,8 @@ def test_every_way_of_holding_the_same_data_gives_one_answer():
         pd.DataFrame(frozen),
         pd.DataFrame({"x": x, "day": days}),
         pd.DataFrame({"x": x, "day": pd.to_datetime(days).tz_localize("UTC")}),
+        {"x": x, "day": list(pd.Timestamp("2020", tz="Europe/Paris") + pd.to_timedelta(whole))},
+        {"x": x, "wait": list(pd.to_timedelta(whole))},
         pl.DataFrame(columns),
         pl.DataFrame({"x": x, "day": days}),
         {"x": list(map(decimal.Decimal, x)), "day": days.astype(datetime.date).tolist()},

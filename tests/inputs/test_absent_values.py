@@ -1,5 +1,6 @@
 """Masks and nulls stay absent, whichever library holds them."""
 
+import collections
 import decimal
 
 import numpy as np
@@ -14,6 +15,7 @@ COLUMNS = {
     "list": HOLED,
     "list with NA": [3, pd.NA, 5, 3],
     "list with masked": [3, np.ma.masked, 5, 3],
+    "deque": collections.deque([3, np.ma.masked, 5, 3]),
     "decimals": [decimal.Decimal(3), None, 5, 3],
     "masked": np.ma.masked_equal([3, 99, 5, 3], 99),
     "masked objects": np.ma.masked_array(np.array([3, "n/a", 5, 3], object), [0, 1, 0, 0]),

@@ -48,6 +48,12 @@ def test_a_trailing_comma_is_no_column(read):
     assert read_wide("scores", read(io.BytesIO(b"a,b,\n1,2,\n"))).names == ["a", "b"]
 
 
+def test_a_wrong_separator_is_named():
+    # With decimal commas, pandas makes an index of all but the last digits.
+    with pytest.raises(ValueError, match="separator"):
+        read_wide("scores", pd.read_csv(io.StringIO("a;b\n1,5;2,25\n")))
+
+
 @pytest.mark.parametrize("read", READERS)
 def test_long(read):
     text = b",Model,score\n0,b,1\n1,a ,\n,,\n2,a,3\n"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import KeysView, ValuesView
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -78,7 +79,7 @@ def as_array(name: str, value: Any) -> NDArray[Any]:
         return _from_arrow(value)
     if is_frame(value):
         return _from_frame(name, value)
-    if isinstance(value, KeysView | ValuesView):
+    if isinstance(value, KeysView | ValuesView | deque):
         return _from_sequence(name, list(value))
     if is_instance(value, "torch", "Tensor"):
         tensor = value.detach().cpu()

@@ -89,6 +89,11 @@ def data_columns(name: str, table: Any, *, samples: bool = False) -> Columns | N
     columns = named_columns(table, name)
     if columns is None:
         return None
+    if is_frame(table) and len(columns) == 1 and re.search(r"[;\t]|^sep=", str(columns[0][0])):
+        raise ValueError(
+            f"{name} has the single column {columns[0][0]!r:.60}; check the separator with which "
+            "the table was read"
+        )
     kept, may_number_rows = [], samples and is_frame(table) and len(columns) > 1
     for header, column in columns:
         unnamed = isinstance(header, str) and _NO_HEADER.fullmatch(header)

@@ -21,10 +21,7 @@ _ROWS_PER_NEIGHBOUR = 10
 
 
 def class_axes(axes: Sequence[Axis], k: int) -> list[Axis]:
-    """Labels; numbers whose values all have many rows; and numbers that act as identifiers.
-
-    Axes come with the most levels first.
-    """
+    """Labels, and numbers whose values all have many rows. Axes come with the most levels first."""
     labels = [axis for axis in axes if axis.column.labels]
     filled: list[Axis] = []
     for axis in reversed(axes):
@@ -36,8 +33,12 @@ def class_axes(axes: Sequence[Axis], k: int) -> list[Axis]:
         enough = (4 if is_first else _ROWS_PER_NEIGHBOUR) * k * len(sizes) <= axis.rows
         if enough and sizes[sizes <= k].sum() <= 0.01 * axis.rows:
             filled.append(axis)
-    classes = labels + filled
-    return classes + [
+    return labels + filled
+
+
+def identifier_axes(axes: Sequence[Axis], classes: Sequence[Axis]) -> list[Axis]:
+    """The other columns whose numbers act as names."""
+    return [
         axis
         for axis in axes
         if axis not in classes

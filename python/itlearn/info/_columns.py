@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
     from itlearn._inputs import Floats
 
+_TIMES = {"M8": (datetime.date, np.datetime64), "m8": (datetime.timedelta, np.timedelta64)}
+
 
 @dataclass(frozen=True)
 class Column:
@@ -70,6 +72,8 @@ def native_columns(name: str, variable: Any) -> Iterator[tuple[str, Any]]:
         yield name, array
     elif array.ndim == 2:
         yield from ((f"{name}[:, {place}]", column) for place, column in enumerate(array.T))
+    elif array.ndim == 0:
+        raise ValueError(f"{name} is {variable!r:.60}; give a row for each observation")
     else:
         raise ValueError(f"{name} has shape {array.shape}; give a row for each observation")
 
@@ -112,10 +116,10 @@ def _from_labels(name: str, column: Any, *, are_classes: bool) -> Column:
     numeric = {kind for kind in kinds if hasattr(kind, "__float__") and not issubclass(kind, str)}
     if are_classes:
         return Column(name, codes.astype(np.float64), labels=True)
-    if all(issubclass(kind, datetime.date | datetime.timedelta) for kind in kinds):
-        return Column(
-            name, np.array([(time - labels[0]).total_seconds() for time in labels])[codes]
-        )
+    for code, times in _TIMES.items():
+        if all(issubclass(kind, times) for kind in kinds):
+            unit = "ns" if times[1] in kinds else "us"
+            return read_column(name, np.array(list(map(_in_utc, labels)), f"{code}[{unit}]")[codes])
     if numeric == kinds:
         fits = kinds == {int} and labels[0] >= -(2**63) and labels[-1] < 2**63
         return read_column(name, (np.array(labels) if fits else as_floats(name, labels))[codes])
@@ -127,3 +131,11 @@ def _from_labels(name: str, column: Any, *, are_classes: bool) -> Column:
             "make it all numbers or all labels"
         )
     return Column(name, codes.astype(np.float64), labels=True)
+
+
+def _in_utc(time: Any) -> Any:
+    return (
+        time.astimezone(datetime.UTC).replace(tzinfo=None)
+        if getattr(time, "tzinfo", None)
+        else time
+    )

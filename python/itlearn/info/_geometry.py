@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from itlearn.info._axes import GIVEN, X, Y
-from itlearn.info._classes import class_axes, neighbours_within
+from itlearn.info._classes import class_axes, identifier_axes, neighbours_within
 from itlearn.info._ties import row_keys
 
 if TYPE_CHECKING:
@@ -36,12 +36,14 @@ class Search(NamedTuple):
 
 
 def search_for(axes: Sequence[Axis], k: int, ranks: bool | None, *, strict: bool) -> Search | None:
-    """None if x or y is constant. If `strict`, more columns than the rows resolve are refused."""
+    """None if x or y is constant. Unless `strict`, no table of numbers is refused."""
     axes = [axis for axis in axes if len(axis.levels) > 1]
     if not {X, Y} <= {axis.role for axis in axes}:
         return None
     axes.sort(key=lambda axis: (-len(axis.levels), _largest_sizes(axis)))
     classes = class_axes(axes, k)
+    if strict:
+        classes += identifier_axes(axes, classes)
     k = neighbours_within(classes, axes, k)
     placed = {axis: _apart(axis, _scaled(axis, ranks), k) for axis in axes if axis not in classes}
     if strict and len(placed) > _FEW_COLUMNS:

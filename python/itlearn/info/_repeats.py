@@ -42,14 +42,16 @@ def refuse_copies(axes: Sequence[Axis]) -> None:
     others = [axis for axis in axes if axis is not finest and not _in_step(axis, order[ends - 1])]
     if not others:
         return
-    rest = np.unique(row_keys([axis.codes for axis in others]), return_inverse=True)[1]
+    rest = row_keys([axis.codes for axis in others])
+    if rest.max() >= finest.rows:
+        rest = np.unique(rest, return_inverse=True)[1]
     if _may_be_codes(finest, rest):
         return
     # Sorted by the rest of the row and then by place, a row's equals lie beside it.
     rows, sizes = finest.rows, finest.levels.sizes()
     keys = np.sort(rest[order] * rows + np.arange(rows))
     places = keys % rows
-    level, origin = finest.codes[order][places], keys - places
+    level, origin = np.arange(len(sizes)).repeat(sizes)[places], keys - places
     equals_next = (np.diff(origin) == 0) & (np.diff(level) == 0)
     has_copy = np.append(equals_next, False) | np.append(False, equals_next)
     # Chance is measured on as many rows again, from the next values up.
@@ -93,7 +95,9 @@ def names_classes(axis: Axis, others: Sequence[Axis], classes: Sequence[Axis]) -
 def _by_level(axis: Axis) -> tuple[Integers, Integers]:
     """The rows by value, shuffled among equals, and where each value's rows end."""
     shuffled = np.random.default_rng(0).permutation(axis.rows)
-    order = shuffled[np.sort(axis.codes[shuffled] * axis.rows + np.arange(axis.rows)) % axis.rows]
+    # NumPy sorts 16-bit codes by radix.
+    codes = axis.codes.astype(np.min_scalar_type(len(axis.levels)))
+    order = shuffled[np.argsort(codes[shuffled], kind="stable")]
     return order, np.cumsum(axis.levels.sizes())
 
 

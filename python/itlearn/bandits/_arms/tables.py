@@ -16,7 +16,7 @@ from itlearn._inputs import (
     label_places,
     labels_of,
 )
-from itlearn._inputs.libraries import has_index, is_frame
+from itlearn._inputs.libraries import has_index, is_frame, is_instance
 from itlearn.bandits._arms.base import Arms, arm_names, built
 from itlearn.bandits._names import Names
 from itlearn.bandits._noise import Bounded, Noise, core_noise
@@ -103,8 +103,8 @@ class Empirical(Arms):
     ----------
     samples : list of array_like, dict or data frame
         One array for each arm, of any lengths. The rows of a 2-D array are arms; so are the
-        columns of a data frame, which may end early, and the values of a dict. Headers and keys
-        become the arms' names.
+        columns of a data frame, which may end early, and the values of a dict or of a pandas
+        ``groupby``. Headers and keys become the arms' names.
     noise : Noise, optional
         What a method may assume. By default, `Bounded` by the range of all the samples.
 
@@ -135,6 +135,8 @@ def _end_to_end(samples: Any) -> tuple[Floats, Any, Names | None]:
     if isinstance(samples, np.ndarray) and samples.ndim == 2:
         table = as_floats("samples", samples, ndim=2)
         return table.reshape(-1), np.full(len(table), table.shape[1], dtype=np.intp), None
+    if is_instance(samples, "pandas.api.typing", "SeriesGroupBy"):
+        samples = dict(iter(samples))
     columns = data_columns("samples", samples, samples=True)
     if columns is None:
         if not np.iterable(samples):
