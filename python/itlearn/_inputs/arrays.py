@@ -170,7 +170,7 @@ def _innermost_types(name: str, items: Sequence[Any]) -> set[type]:
 
 def _may_hide_absence(kind: type) -> bool:
     is_plain = kind is np.ndarray or issubclass(kind, np.generic)
-    return hasattr(kind, "__array__") and not is_plain
+    return issubclass(kind, list | tuple | deque) or (hasattr(kind, "__array__") and not is_plain)
 
 
 def _refuse_reordered_rows(name: str, rows: Sequence[Any]) -> None:
