@@ -1,7 +1,7 @@
 //! The one parallel loop. Work is cut into items whose bounds never depend on the number of
 //! threads, and results come back in order, so neither do the answers.
 
-use super::{monitor, pool};
+use super::{allocator, monitor, pool};
 use crate::{Error, Result};
 use std::cell::Cell;
 use std::ops::Range;
@@ -44,10 +44,17 @@ pub fn map<T: Send, R: Send>(
     if work < LEAST_SHARED_WORK {
         return items.map(task).collect();
     }
+    // Results that own memory pile up, so the loop fails once it has had to spend the reserve.
+    let task = |item| {
+        if std::mem::needs_drop::<R>() {
+            allocator::restore_reserve()?;
+        }
+        task(item)
+    };
     let slots: Vec<_> = items.map(|item| Mutex::new((Some(item), None))).collect();
     run(slots.len(), &|index| {
         let mut slot = slots[index].lock().expect("each slot is locked once");
-        slot.1 = slot.0.take().map(&task);
+        slot.1 = slot.0.take().map(task);
         if matches!(slot.1, Some(Err(Error::Interrupted))) {
             Err(Error::Interrupted)
         } else {
