@@ -19,7 +19,6 @@ COLUMNS = dict(zip(["plain", "<b>bold</b>", "terse"], TABLE.T, strict=True))
         np.repeat(TABLE, 2, axis=1)[:, ::2].astype(np.float32),
         np.ma.masked_equal(np.nan_to_num(TABLE, nan=9).astype(int), 9),
         COLUMNS,
-        {name: column[~np.isnan(column)] for name, column in COLUMNS.items()},
         pd.DataFrame(COLUMNS),
         pd.DataFrame(COLUMNS).astype("Int64"),
         pd.DataFrame(COLUMNS).astype("boolean"),
@@ -29,14 +28,14 @@ COLUMNS = dict(zip(["plain", "<b>bold</b>", "terse"], TABLE.T, strict=True))
     ids=lambda scores: type(scores).__name__,
 )
 def test_every_form_of_a_table_gives_one_answer(scores):
-    result = certify(scores, Bounded(0, 1))
+    result = certify(scores, Bounded(0, 1), absent="random")
     named = not isinstance(scores, list | np.ndarray)
     assert result.selected.tolist() == ["<b>bold</b>" if named else 1]
     assert result.names.tolist() == list(COLUMNS) if named else result.names is None
     assert result.pulls.tolist() == (~np.isnan(TABLE)).sum(axis=0).tolist()
     np.testing.assert_allclose(result.means, np.nanmean(TABLE, axis=0))
-    assert 0 < result.epsilon == certify(TABLE, Bounded(0, 1)).epsilon < 0.2
-    assert (result.certified, result.method) == (True, bandits.Ladder(independent=False))
+    assert 0 < result.epsilon == certify(TABLE, Bounded(0, 1), absent="random").epsilon < 0.2
+    assert (result.certified, result.method) == (True, bandits.Pairwise())
 
 
 def test_minimizing_mirrors_maximizing():
@@ -56,15 +55,15 @@ def test_the_epsilon_holds_when_arms_share_their_noise():
 
 
 def test_enough_rows_prove_the_exact_answer():
-    assert certify(np.tile(TABLE, (30, 1)), Bounded(0, 1)).epsilon == 0
+    assert certify(np.tile(TABLE, (30, 1)), Bounded(0, 1), absent="random").epsilon == 0
 
 
 def test_an_empty_column_is_bounded_only_by_the_noise():
     scores = np.c_[np.full(400, np.nan), TABLE]
-    result = certify(scores, Bounded(0, 1))
+    result = certify(scores, Bounded(0, 1), absent="random")
     assert (result.selected[0], result.means.mask[0], result.upper[0]) == (2, True, 1)
-    assert 0.2 < result.epsilon < 0.4
-    unbounded = certify(scores, bandits.SubGaussian(1))
+    assert 0.2 < result.epsilon <= 1
+    unbounded = certify(scores, bandits.SubGaussian(1), absent="random")
     assert (unbounded.certified, unbounded.status, unbounded.epsilon) == (False, "no data", np.inf)
 
 

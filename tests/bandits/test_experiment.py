@@ -9,7 +9,14 @@ from itlearn import bandits
 from itlearn.bandits import BernoulliNoise, Bounded, Experiment, SubGaussian
 from support import shortfall
 
-METHODS = [None, bandits.WNElim(), bandits.MedElim(), bandits.VMedElim(), bandits.AdaptedMedElim()]
+LADDER = bandits.Ladder(independent=False)
+METHODS = [
+    LADDER,
+    bandits.WNElim(),
+    bandits.MedElim(),
+    bandits.VMedElim(),
+    bandits.AdaptedMedElim(),
+]
 every_method = pytest.mark.parametrize("method", METHODS, ids=repr)
 
 
@@ -36,8 +43,8 @@ def test_a_live_run_is_the_simulated_run_with_other_data(method, minimize, n):
     assert live.done
     assert result.certified
     assert result.selected.tolist() == simulated.selected.tolist()
-    assert result.method == (method or bandits.Ladder(independent=False))
-    if method:
+    assert result.method == method
+    if method != LADDER:
         assert result.rounds == simulated.rounds
         np.testing.assert_array_equal(result.pulls, simulated.pulls)
 
@@ -46,7 +53,7 @@ def test_a_live_run_is_the_simulated_run_with_other_data(method, minimize, n):
 def test_random_use_keeps_the_books(method):
     """Against a plain model: an arm counts its tickets up to the first open one."""
     rng, arms = np.random.default_rng(1), bandits.Bernoulli([0.1, 0.9, 0.2, 0.5, 0.85])
-    live = Experiment(5, arms.noise, 2, epsilon=0.9 if method else 0.01, method=method)
+    live = Experiment(5, arms.noise, 2, epsilon=0.01 if method == LADDER else 0.9, method=method)
     owner, outcome = {}, {}
     for step in range(2000):
         if live.done:
@@ -82,7 +89,7 @@ def test_random_use_keeps_the_books(method):
     np.testing.assert_allclose(result.means, [np.mean(rewards) for rewards in counted])
 
 
-@pytest.mark.parametrize("method", [None, bandits.WNElim()], ids=repr)
+@pytest.mark.parametrize("method", [LADDER, bandits.WNElim()], ids=repr)
 def test_successes_that_come_back_first_do_not_fool_it(method):
     """The worse arm's failures take 30 days. Counting answers as they arrive picks that arm."""
 
@@ -115,7 +122,7 @@ def test_a_fixed_schedule_does_not_score_tickets_of_an_earlier_round():
 
 
 def test_pulls_are_handed_out_once_until_released():
-    live = Experiment(4, Bounded(0, 1), epsilon=0.1)
+    live = Experiment(4, Bounded(0, 1), epsilon=0.1, method=LADDER)
     first, second = live.ask(3), live.ask()
     assert sorted([*first.arms, *second.arms]) == [0, 1, 2, 3]
     assert (len(live.ask()), live.pending, live.done) == (0, 4, False)
@@ -142,7 +149,8 @@ def test_tickets_are_shuffled_but_rise_within_an_arm():
     np.testing.assert_array_equal(batch.tickets()[0], tickets)
 
 
-@every_method
+@pytest.mark.filterwarnings("ignore::itlearn.bandits.UncertifiedWarning")
+@pytest.mark.parametrize("method", [None, *METHODS], ids=repr)
 def test_once_done_the_answer_stands(method):
     live = Experiment(3, Bounded(0, 1), 2, epsilon=0.5, method=method)
     before = live.run(lambda arms: arms / 2)
@@ -155,7 +163,7 @@ def test_once_done_the_answer_stands(method):
 
 
 def test_data_that_were_never_asked_for_can_finish_it():
-    live = Experiment(2, BernoulliNoise(), epsilon=0.05)
+    live = Experiment(2, BernoulliNoise(), epsilon=0.05, method=LADDER)
     live.tell([0, 1], [0, 1])
     assert not live.done
     live.tell(1, np.ones(500))

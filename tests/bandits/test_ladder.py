@@ -141,7 +141,9 @@ def wide_arms(scale):
 @pytest.mark.parametrize(("scale", "least", "most"), [(1, 2.5, 5), (1e-4, 1, 1.5)])
 def test_a_wide_second_round_leaps_only_if_the_first_decided_little(scale, least, most):
     arms = wide_arms(scale)
-    live = bandits.Experiment(len(arms), arms.noise, 10, epsilon=0.01, rng=0)
+    live = bandits.Experiment(
+        len(arms), arms.noise, 10, epsilon=0.01, method=bandits.Ladder(), rng=0
+    )
     live.tell(live.ask().arms, arms.pull(np.arange(len(arms)), rng=0))
     resumed = pickle.loads(pickle.dumps(live))
     batch = live.ask()

@@ -16,10 +16,19 @@ from itlearn.bandits._arms import (
     Gaussian,
     Poisson,
 )
+from itlearn.bandits._batch import Batch
 from itlearn.bandits._certify import certify
-from itlearn.bandits._experiment import Batch, Experiment
+from itlearn.bandits._experiment import Experiment
 from itlearn.bandits._identify import identify, shortlist
-from itlearn.bandits._methods import AdaptedMedElim, Ladder, MedElim, Method, VMedElim, WNElim
+from itlearn.bandits._methods import (
+    AdaptedMedElim,
+    Ladder,
+    MedElim,
+    Method,
+    Pairwise,
+    VMedElim,
+    WNElim,
+)
 from itlearn.bandits._noise import (
     BernoulliNoise,
     Bounded,
@@ -78,6 +87,7 @@ __all__ = [
     "Method",
     "MethodSummary",
     "Noise",
+    "Pairwise",
     "Poisson",
     "PoissonNoise",
     "Racing",

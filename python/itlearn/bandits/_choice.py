@@ -6,18 +6,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from itlearn.bandits._methods import Ladder, Method
-from itlearn.bandits._noise import BernoulliNoise, ExponentialNoise, SubGaussian
+from itlearn.bandits._methods import Ladder, Method, Pairwise
+from itlearn.bandits._noise import BernoulliNoise, ExponentialNoise, SubGaussian, UnknownVariance
 from itlearn.bandits._sequential import TopTwo
 
 if TYPE_CHECKING:
     from itlearn.bandits._arms import Arms
     from itlearn.bandits._goal import Goal
+    from itlearn.bandits._noise import Noise
 
 
 def default_method(arms: Arms, goal: Goal) -> Method:
     """For simulated arms: `TopTwo` where it was measured to need clearly fewer pulls."""
     noise = arms.noise
+    if isinstance(noise, UnknownVariance):
+        return Pairwise()
     if goal.m == 1 and 2 <= len(arms) <= 5:
         is_binary = isinstance(noise, BernoulliNoise)
         is_even = isinstance(noise, SubGaussian) and np.ptp(noise.variances) == 0
@@ -26,6 +29,13 @@ def default_method(arms: Arms, goal: Goal) -> Method:
             # Strides this long waste about 1% of the pulls, and keep a run as quick as a ladder's.
             return TopTwo(growth=0.02)
     return Ladder(independent=True)
+
+
+def live_method(method: object, noise: Noise, goal: Goal) -> Method:
+    """For real data, which may drift: `Pairwise` wherever it has a bound."""
+    if method is None and not isinstance(noise, ExponentialNoise):
+        return Pairwise()
+    return chosen_method(method, None, goal)
 
 
 def chosen_method(method: object, arms: Arms | None, goal: Goal, name: str = "method") -> Method:

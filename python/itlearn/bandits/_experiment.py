@@ -4,19 +4,29 @@ from __future__ import annotations
 
 import os
 import warnings
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from itlearn import _core
-from itlearn._inputs import as_floats, as_integer, as_integers, seed_key
+from itlearn._inputs import (
+    aligned,
+    aligned_columns,
+    as_flag,
+    as_floats,
+    as_integer,
+    as_integers,
+    seed_key,
+)
 from itlearn._progress import Progress, Reporting
-from itlearn.bandits._choice import chosen_method
+from itlearn.bandits._assumptions import hold_up
+from itlearn.bandits._batch import Batch
+from itlearn.bandits._choice import live_method
+from itlearn.bandits._design import ItemSet, core_periods, is_one_label
 from itlearn.bandits._goal import Goal, as_goal
 from itlearn.bandits._methods import Method, method_from_core
 from itlearn.bandits._names import Names
-from itlearn.bandits._noise import Noise, noise_for, noise_from_fields
+from itlearn.bandits._noise import Noise, SubGaussian, noise_for, noise_from_fields
 from itlearn.bandits._result import Identification, UncertifiedWarning, identification
 
 if TYPE_CHECKING:
@@ -25,55 +35,68 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
     from itlearn._inputs import Floats, Integers, Seed
+    from itlearn.bandits._assumptions import Collection
+    from itlearn.bandits._result import Status
 
 NO_LIMIT = 2**63 - 1
 # The most that `run` hands to the user's function at once.
 RUN_BATCH = 2**20
 # At epsilon 0, where a tie would go on for ever, one call of `run` stops here by default.
 RUN_TIE_CAP = 10**8
-
-
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """Pulls to make: ``counts[i]`` of ``arms[i]``. Its length is the number of arms."""
-
-    arms: NDArray[Any]
-    counts: Integers
-    _first_ticket: int = field(repr=False)
-    _key: int = field(repr=False)
-
-    def __len__(self) -> int:
-        return len(self.arms)
-
-    def tickets(self) -> tuple[Integers, NDArray[Any]]:
-        """A ticket and an arm for each pull, in the order in which to serve them.
-
-        Arms are shuffled, so that the time of day favours none. Every call gives the same order.
-        """
-        tickets, places = _core.shuffled_tickets(self._first_ticket, self.counts, self._key)
-        return tickets.copy(), self.arms[places]
+# Rewards of these types carry no labels to match.
+_UNLABELLED = frozenset({np.ndarray, list, float, int, bool, np.float64})
 
 
 class Experiment:
-    """Find the best `m` arms in a real trial, such as an A/B/n test or a crowd rating.
+    """Find the best `m` arms in a real trial: an A/B/n test, or a choice of model on a test set.
 
-    Call `ask` for pulls, make them, and `tell` the rewards, until `done`. The guarantee needs each
-    arm's rewards to be independent draws from one law that satisfies `noise`. Drift voids it, and
-    so do answers that go missing because of their value.
+    Call `ask` for pulls, make them, and `tell` the rewards, until `done`. By default arms are
+    compared only within periods in which both ran, or on items that both took, so trends do no
+    harm. Calls from several threads take turns.
 
     Parameters
     ----------
-    arms
-        A count, or distinct names (strings, numbers or tuples of these). With names, every method
-        takes and gives those names.
-    noise
+    arms : int or iterable
+        A count, or distinct names: strings, numbers, dates or tuples of these. With names, every
+        method takes and gives those names.
+    noise : Noise
         What is known of the rewards, such as ``BernoulliNoise()`` or ``Bounded(1, 5)``.
-    method
-        By default `Ladder`, whose few rounds suit answers that take time.
-    rng
-        Seeds the order of `Batch.tickets`, the only random thing here.
+    m : int
+        How many arms to select.
+    epsilon : float
+        The shortfall to tolerate, in the rewards' units. Zero asks for the exact top m.
+    delta : float
+        The largest probability of a wrong answer.
+    items : int or iterable, optional
+        The size or the labels of a finite set of items, which all arms take in one random order.
+        The answer is about that set, and never costs more than scoring all of it.
+    paired : bool
+        Whether all arms take the items 0, 1, 2, ..., such as seeds or rows in random order. The
+        answer is about the law of the items.
+    control : optional
+        An arm that always runs, and against which the others are reported.
+    method : Method, optional
+        By default `Pairwise`, or `Ladder` for exponential rewards.
+    minimize : bool
+        Whether the smallest means are the best.
+    rng : optional
+        Anything that ``numpy.random.default_rng`` takes. It seeds the order of pulls and items.
 
-    The other arguments are those of `identify`. Calls from several threads take turns.
+    See Also
+    --------
+    certify : For scores already collected.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import bandits
+    >>> rng = np.random.default_rng(0)
+    >>> test = bandits.Experiment(["old", "new"], bandits.BernoulliNoise(), epsilon=0.005, rng=0)
+    >>> while not test.done:
+    ...     tickets, arms = test.ask(size=2000).tickets()
+    ...     test.tell_tickets(tickets, rng.random(2000) < np.where(arms == "new", 0.07, 0.05))
+    >>> test.result().selected
+    array(['new'], dtype=object)
     """
 
     def __init__(
@@ -84,63 +107,159 @@ class Experiment:
         *,
         epsilon: float,
         delta: float = 0.05,
+        items: int | Iterable[Any] | None = None,
+        paired: bool = False,
+        control: Any = None,
         method: Method | None = None,
         minimize: bool = False,
         rng: Seed = None,
     ) -> None:
-        names = Names(arms) if np.iterable(arms) else None
-        count = len(names.plain) if names else as_integer("arms", arms, least=1)
-        goal = as_goal(m, epsilon, delta, minimize)
-        chosen = chosen_method(method, None, goal)
-        handle = _core.Experiment(
-            count,
-            noise_for(noise, names.labels if names else count)._to_core(),
-            goal,
-            chosen._to_core(),
-        )
-        self._adopt(handle, names, seed_key(rng))
+        self._names = names = Names(arms) if np.iterable(arms) else None
+        self._count = len(names.labels) if names else as_integer("arms", arms, least=1)
+        goal, key = as_goal(m, epsilon, delta, minimize), seed_key(rng)
+        noise = noise_for(noise, names.labels if names else self._count)
+        item_set = None if items is None else ItemSet.shuffled(items, key)
+        design = {
+            "paired": as_flag("paired", paired),
+            "items": item_set and len(item_set.order),
+            "control": None if control is None else self._index_of_control(control),
+        }
+        chosen = live_method(method, noise, goal)._to_core()
+        handle = _core.Experiment(self._count, noise._to_core(), goal, design, chosen)
+        self._adopt(handle, names, item_set, key)
 
-    def _adopt(self, handle: _core.Experiment, names: Names | None, key: int) -> None:
+    def _index_of_control(self, control: Any) -> int:
+        if self._names:
+            return int(self._names.indices([control], "control")[0])
+        return as_integer("control", control, least=0, most=self._count - 1)
+
+    def _adopt(
+        self, handle: _core.Experiment, names: Names | None, item_set: ItemSet | None, key: int
+    ) -> None:
         problem, method = handle.settings()
-        self._handle, self._names, self._key = handle, names, key
+        self._handle, self._names, self._item_set, self._key = handle, names, item_set, key
         self._count, self._noise = problem["arms"], noise_from_fields(problem["noise"])
         self._goal = Goal(**{name: problem[name] for name in Goal._fields if name in problem})
+        self._design: dict[str, Any] = problem["design"]
         self._method = method_from_core(method)
 
     def __repr__(self) -> str:
+        backlog = self._handle.backlog()
+        counts = f"{self._handle.total_pulls():,} rewards, {self.pending:,} pending"
+        held = f", {backlog[0]:,} held" if backlog[0] else ""
+        reason = None if self.done else hold_up(backlog, self._noise, self._name)
         return (
             f"Experiment({self._count:,} arms, m={self._goal.m}, epsilon={self._goal.epsilon}, "
-            f"{self._handle.total_pulls():,} rewards, {self.pending:,} pending)"
+            f"{counts}{held}{f': {reason}' if reason else ''})"
         )
 
     @property
     def done(self) -> bool:
-        """Whether the answer is final. From then on it stands, whatever is told later."""
+        """Whether the answer is final. From then on it stands, whatever is told later.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.Experiment(2, bandits.BernoulliNoise(), epsilon=0.01)
+        >>> test.tell_sums([0, 1], 100, [10, 90])
+        >>> test.done
+        True
+        """
         return self._handle.done()
 
     @property
     def pending(self) -> int:
-        """How many pulls are handed out and neither answered nor released."""
+        """How many pulls are handed out and neither answered nor released.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.Experiment(2, bandits.BernoulliNoise(), epsilon=0.01)
+        >>> batch = test.ask(size=100)
+        >>> test.pending
+        100
+        """
         return self._handle.pending()
 
+    @property
+    def held(self) -> int:
+        """How many answers do not count yet. The repr says what they wait for.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.Experiment(["a", "b"], bandits.BernoulliNoise(), epsilon=0.01)
+        >>> test.tell("a", [0, 1, 1])
+        >>> test.held
+        3
+        >>> test.tell("b", [1, 0, 0])
+        >>> test.held
+        0
+        """
+        return self._handle.backlog()[0]
+
     def pending_tickets(self) -> tuple[Integers, NDArray[Any]]:
-        """The ticket and the arm of each pending pull."""
-        tickets, arms = self._handle.pending_tickets()
+        """The pulls that are handed out and neither answered nor released.
+
+        Returns
+        -------
+        tickets : ndarray of int
+        arms : ndarray
+            The arm of each ticket.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.Experiment(["a", "b"], bandits.BernoulliNoise(), epsilon=0.01)
+        >>> batch = test.ask(size=64)
+        >>> test.tell("a", [0] * 32)
+        >>> set(test.pending_tickets()[1])
+        {'b'}
+        """
+        tickets, arms, _ = self._handle.pending_tickets()
         return tickets, self._named(arms)
+
+    def pending_items(self) -> NDArray[Any]:
+        """The item of each pending pull, in the order of `pending_tickets`.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.Experiment(2, bandits.UnknownVariance(), epsilon=1, paired=True)
+        >>> batch = test.ask(3)
+        >>> test.pending_items()
+        array([0, 1, 2])
+        """
+        if (items := self._items(self._handle.pending_tickets()[2])) is None:
+            raise ValueError("these arms share no items; give the experiment paired=True or items=")
+        return items
 
     def ask(self, max_pulls: int | None = None, *, size: int | None = None) -> Batch:
         """Hand out pulls. No pull is handed out twice, unless it is released.
 
-        The batch is empty when the experiment is done, or is waiting for pending pulls.
-
         Parameters
         ----------
-        max_pulls
-            The most to hand out. The rest of the round comes in later calls.
-        size
+        max_pulls : int, optional
+            The most to hand out. The rest of the method's round comes in later calls.
+        size : int, optional
             Exactly how many to hand out, such as a day's traffic, even while waiting. Pulls beyond
-            the method's request follow its proportions; a sequential method plans them as if
-            every reward matched its arm's mean so far.
+            the method's request follow its proportions. Only a finite set of items can run short.
+
+        Returns
+        -------
+        Batch
+            It is empty when the experiment is done or, without `size`, waits for pending pulls.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.Experiment(4, bandits.BernoulliNoise(), epsilon=0.01)
+        >>> test.ask(size=10_000).counts
+        array([2500, 2500, 2500, 2500])
         """
         if size is None:
             most = NO_LIMIT if max_pulls is None else as_integer("max_pulls", max_pulls, least=0)
@@ -148,57 +267,237 @@ class Experiment:
             most = as_integer("size", size, least=0, most=2**62)
         else:
             raise ValueError("max_pulls and size are both given; give one of them")
-        first_ticket, arms, counts = self._handle.ask(most, size is not None)
-        return Batch(self._named(arms), counts, first_ticket, self._key)
+        first_ticket, arms, counts, places = self._handle.ask(most, size is not None, self._key)
+        return Batch(self._named(arms), counts, first_ticket, self._key, self._items(places))
 
-    def tell(self, arms: Any, rewards: ArrayLike) -> None:
-        """Add new rewards, complete and in arrival order. One arm may go with many rewards.
+    def tell(self, arms: Any, rewards: ArrayLike, *, period: Any = None) -> None:
+        """Add new rewards, complete and in arrival order.
 
         Each takes the place of its arm's oldest pending pull, if there is one. If some rewards can
         come back sooner than others because of their value, use `tell_tickets`.
-        """
-        values = _vector("rewards", rewards)
-        self._handle.tell(self._indices(arms, len(values)), values)
 
-    def tell_sums(self, arms: Any, counts: ArrayLike, sums: ArrayLike) -> None:
-        """As `tell`, for ``counts[i]`` new rewards of ``arms[i]`` that add up to ``sums[i]``."""
+        Parameters
+        ----------
+        arms
+            The arm of each reward, or one arm for all of them.
+        rewards : array_like
+        period : optional
+            A label such as the date, or one for each reward. Within a period, visitors must have
+            gone to the arms at random in unchanging shares. Without a label, periods follow `ask`,
+            and rewards that were not asked for make one once every running arm has some.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.Experiment(["a", "b"], bandits.Bounded(1, 5), epsilon=0.1)
+        >>> test.tell(["a", "b", "a"], [4, 5, 3], period="Monday")
+        >>> test.result().means
+        array([3.5, 5. ])
+        """
+        if type(rewards) not in _UNLABELLED or period is not None:
+            arms, rewards, period = _in_one_order(period, arms=arms, rewards=rewards)
+        values = _vector("rewards", rewards)
+        periods = core_periods(period, len(values))
+        self._handle.tell(self._indices(arms, len(values)), values, periods)
+
+    def tell_sums(
+        self,
+        arms: Any,
+        counts: ArrayLike,
+        sums: ArrayLike,
+        *,
+        squares: ArrayLike | None = None,
+        period: Any = None,
+    ) -> None:
+        """As `tell`, for rewards that are already added up, such as daily totals.
+
+        Parameters
+        ----------
+        arms
+            The arm of each total.
+        counts : array_like of int
+            How many rewards each total holds. One number may serve all.
+        sums : array_like
+            The totals. Series and dicts that are labelled by arm are matched by label.
+        squares : array_like, optional
+            The sums of the squared rewards. `UnknownVariance` needs them. Without them `Bounded`
+            assumes the largest variance that the range allows, which costs pulls.
+        period : optional
+            As in `tell`.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.Experiment(["a", "b"], bandits.BernoulliNoise(), epsilon=0.01)
+        >>> test.tell_sums(["a", "b"], [900, 100], [45, 7], period="2026-03-02")
+        >>> test.result().means
+        array([0.05, 0.07])
+        """
+        arms, counts, sums, squares, period = _in_one_order(
+            period, arms=arms, counts=counts, sums=sums, squares=squares
+        )
         totals = _vector("sums", sums)
-        pulls = _repeated(as_integers("counts", counts, ndim=(0, 1)), len(totals))
-        self._handle.tell_sums(self._indices(arms, len(totals)), pulls, totals)
+        self._handle.tell_sums(
+            self._indices(arms, len(totals)),
+            _repeated(as_integers("counts", counts, ndim=(0, 1)), len(totals)),
+            totals,
+            None if squares is None else _vector("squares", squares),
+            core_periods(period, len(totals)),
+        )
 
     def tell_tickets(self, tickets: ArrayLike, rewards: ArrayLike) -> None:
-        """Answer tickets from `Batch.tickets`: late, in part and in any order, but once each.
+        """Answer tickets: late, in part and in any order, but once each.
 
-        An answer counts only when its arm's earlier tickets are all answered or released, so
-        successes that come back sooner than failures cannot bias the result.
+        Successes that come back sooner than failures cannot bias the result. An answer is `held`
+        until the tickets around it are answered too or, where the noise has a range, until so few
+        are open that they can be taken at their worst.
+
+        Parameters
+        ----------
+        tickets : array_like of int
+            From `Batch.tickets` or `pending_tickets`.
+        rewards : array_like
+            The reward of each.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.Experiment(2, bandits.BernoulliNoise(), epsilon=0.01)
+        >>> tickets, arms = test.ask(size=100).tickets()
+        >>> test.tell_tickets(tickets[:30], [1] * 30)
+        >>> test.pending, test.held
+        (70, 30)
         """
+        if type(rewards) not in _UNLABELLED:
+            columns = {"tickets": tickets, "rewards": rewards}
+            tickets, rewards = aligned_columns(columns, key="tickets")
         self._handle.tell_tickets(_tickets(tickets), _vector("rewards", rewards))
 
     def release(self, tickets: ArrayLike | None = None) -> None:
-        """Give up on lost tickets, or on all that are pending, so that they are asked for again.
+        """Give up on tickets that were lost by accident, so that other pulls make up for them.
 
         Never release a ticket because of what its reward would be: a visitor who did not buy is a
-        reward of 0, not a lost ticket.
+        reward of 0, not a lost ticket. If in doubt, leave it open.
+
+        Parameters
+        ----------
+        tickets : array_like of int, optional
+            By default, all that are pending.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.Experiment(2, bandits.BernoulliNoise(), epsilon=0.01)
+        >>> batch = test.ask()
+        >>> test.release()
+        >>> test.pending
+        0
         """
         self._handle.release(None if tickets is None else _tickets(tickets))
 
+    def add_arms(self, names: int | Iterable[Any], *, variances: ArrayLike | None = None) -> None:
+        """Add arms in mid-run. Tickets, data and the guarantee all carry on.
+
+        A new arm is compared with the others only from now on. It has a smaller share of delta than
+        the first arms, so it takes more pulls to settle.
+
+        Parameters
+        ----------
+        names : iterable or int
+            The new arms' names; or how many to add, if the arms are numbered.
+        variances : array_like, optional
+            Their variance proxies, if the noise is `SubGaussian` with one for each arm.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.Experiment(["a", "b"], bandits.BernoulliNoise(), epsilon=0.01)
+        >>> test.add_arms(["c"])
+        >>> test.ask().arms
+        array(['a', 'b', 'c'], dtype=object)
+        """
+        if self._names:
+            added = Names([names] if is_one_label(names) else names, "names").labels  # type: ignore[arg-type]
+            all_names, count = Names(self._names.labels + added), len(added)
+        elif np.iterable(names):
+            added, count = list(names), len(list(names))
+            if added != list(range(self._count, self._count + count)):
+                raise ValueError(f"names is {names!r:.60}, but the arms are numbered; give a count")
+            all_names = None
+        else:
+            all_names, count, added = None, as_integer("names", names, least=0), []
+        noise = self._noise_with(aligned("variances", variances, added or count), count)
+        self._handle.add_arms(count, noise._to_core())
+        self._adopt(self._handle, all_names, self._item_set, self._key)
+
+    def _noise_with(self, variances: Any, count: int) -> Noise:
+        noise = self._noise
+        if not isinstance(noise, SubGaussian) or (
+            np.ndim(noise.variances) == 0 and variances is None
+        ):
+            if variances is not None:
+                raise ValueError(f"variances is given, but {noise!r} takes none")
+            return noise
+        if variances is None:
+            raise ValueError("each arm has its own variance proxy; give the new ones as variances=")
+        added = _repeated(as_floats("variances", variances, ndim=(0, 1)), count)
+        return SubGaussian(np.concatenate([np.broadcast_to(noise.variances, self._count), added]))
+
+    def retire(self, names: Any) -> None:
+        """Take arms out in mid-run, for any reason. They are never again asked for or selected.
+
+        Their data stay and their tickets can still be answered. The answer is then the best of the
+        other arms. Retiring one that the leaders have not beaten makes the run longer.
+
+        Parameters
+        ----------
+        names
+            One arm or several.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.Experiment(["a", "b", "c"], bandits.BernoulliNoise(), epsilon=0.01)
+        >>> test.retire("b")
+        >>> test.ask().arms
+        array(['a', 'c'], dtype=object)
+        """
+        self._handle.retire(self._indices(names, 1))
+
     def run(
         self,
-        pull: Callable[[NDArray[Any]], ArrayLike],
+        pull: Callable[..., ArrayLike],
         *,
         max_pulls: int | None = None,
         progress: Progress = None,
     ) -> Identification:
-        """Ask and tell until done, and return the result.
+        """Ask and tell until done.
 
         Parameters
         ----------
-        pull
-            Takes an array of up to 2**20 arms, one for each pull, and returns their rewards. If it
-            raises, that batch is released and all earlier data are kept.
-        max_pulls
-            The most pulls to make in this call. At epsilon 0 the default is 1e8, with a warning if
-            it is reached; otherwise there is none.
+        pull : callable
+            ``pull(arms)``, or ``pull(arms, items)`` where arms share items. It takes arrays with an
+            entry for each of up to 2**20 pulls, and returns their rewards. If it raises, that batch
+            is released and all earlier data are kept.
+        max_pulls : int, optional
+            The most pulls to make in this call. At epsilon 0 and without a finite set of items the
+            default is 1e8, with a warning if it is reached; otherwise there is none.
+        progress : bool or callable, optional
+            As in `identify`.
+
+        Returns
+        -------
+        Identification
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from itlearn import bandits
+        >>> is_right = np.random.default_rng(0).random((5000, 1)) < [0.6, 0.7, 0.65]
+        >>> test = bandits.Experiment(3, bandits.BernoulliNoise(), epsilon=0, items=5000, rng=0)
+        >>> result = test.run(lambda models, questions: is_right[questions, models])
+        >>> result.selected, result.total_pulls < is_right.size / 10
+        (array([1]), True)
         """
         budget = None if max_pulls is None else as_integer("max_pulls", max_pulls, least=0)
         if not callable(pull):
@@ -207,17 +506,15 @@ class Experiment:
             raise ValueError(
                 f"{self.pending} pulls are pending; tell their rewards, or call release(), first"
             )
-        tie_cap = NO_LIMIT if self._goal.epsilon else RUN_TIE_CAP
+        tie_cap = NO_LIMIT if self._goal.epsilon or self._item_set else RUN_TIE_CAP
         limit, spent = tie_cap if budget is None else budget, 0
         with Reporting(progress, "pulls") as reporter:
             while spent < limit and not self.done:
                 try:
-                    arms = self.ask(min(limit - spent, RUN_BATCH)).tickets()[1]
-                    self.tell(arms, pull(arms.copy()))
+                    spent += self._serve(self.ask(min(limit - spent, RUN_BATCH)), pull)
                 except BaseException:
                     self.release()
                     raise
-                spent += len(arms)
                 if reporter:
                     reporter(spent, budget)
         result = self._identification("cap" if budget is None else "max_pulls")
@@ -230,10 +527,37 @@ class Experiment:
             )
         return result
 
+    def _serve(self, batch: Batch, pull: Callable[..., ArrayLike]) -> int:
+        if not batch:
+            return 0
+        if batch._items is None:
+            arms = batch.tickets()[1]
+            rewards = pull(arms.copy())
+        else:
+            # Shared items need no shuffling, and a scorer is quickest with each arm's together.
+            arms = batch.arms.repeat(batch.counts)
+            rewards = pull(arms.copy(), batch._items.copy())
+        values = _vector("rewards", rewards)
+        self._handle.tell(self._indices(arms, len(values)), values, None)
+        return len(arms)
+
     def result(self) -> Identification:
         """The answer so far, with the epsilon proved and an interval for each arm.
 
         Look as often as you like: it spends none of delta.
+
+        Returns
+        -------
+        Identification
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.Experiment(["a", "b"], bandits.BernoulliNoise(), epsilon=0.001)
+        >>> test.tell_sums(["a", "b"], 1000, [50, 60])
+        >>> result = test.result()
+        >>> result.selected, result.status, round(result.epsilon, 2)
+        (array(['b'], dtype=object), 'running', 0.02)
         """
         return self._identification("running")
 
@@ -256,41 +580,71 @@ class Experiment:
         return experiment
 
     def __getstate__(self) -> bytes:
-        return self._handle.to_bytes({"names": self._names and self._names.plain, "key": self._key})
+        notes = {
+            "names": self._names and self._names.plain,
+            "items": self._item_set and self._item_set.to_notes(),
+            "key": self._key,
+        }
+        return self._handle.to_bytes(notes)
 
     def __setstate__(self, content: bytes) -> None:
         import json
 
-        handle, header = _core.Experiment.from_bytes(content)
+        handle, notes = _core.Experiment.from_bytes(content)
         try:
-            if "format_1_header" in header:
-                header = dict(json.loads(header["format_1_header"]))
-            names = None if header.get("names") is None else Names(header["names"])
-            key = as_integer("key", header["key"], least=0, most=2**64 - 1)
+            if "format_1_header" in notes:
+                notes = dict(json.loads(notes["format_1_header"]))
+            names = None if notes.get("names") is None else Names(notes["names"])
+            key = as_integer("key", notes["key"], least=0, most=2**64 - 1)
+            self._adopt(handle, names, None, key)
+            if "items" in self._design:
+                self._item_set = ItemSet.from_notes(notes["items"], self._design["items"])
         except (KeyError, TypeError, ValueError, RecursionError):
-            raise ValueError("is damaged: its names cannot be read") from None
-        self._adopt(handle, names, key)
-        if names and len(names.plain) != self._count:
+            raise ValueError("is damaged: its names or settings cannot be read") from None
+        if names and len(names.labels) != self._count:
             raise ValueError("is damaged: its names do not match its arms")
 
-    def _identification(self, unfinished: Any) -> Identification:
+    def _identification(self, unfinished: Status) -> Identification:
+        outcome = self._handle.result()
+        is_running = outcome[2] == "unfinished"
+        collection: Collection = "items" if self._design["paired"] else "visitors"
         return identification(
-            self._handle.result(),
+            outcome,
             self._goal,
             self._method,
             self._noise,
             unfinished=unfinished,
             names=self._names.array if self._names else None,
+            collection="item set" if self._item_set else collection,
+            control=self._design.get("control"),
+            reason=hold_up(self._handle.backlog(), self._noise, self._name) if is_running else None,
             stacklevel=4,
         )
 
+    def _name(self, index: int) -> Any:
+        return self._names.labels[index] if self._names else index
+
     def _named(self, indices: Integers) -> NDArray[Any]:
         return self._names.array[indices] if self._names else indices
+
+    def _items(self, places: Integers | None) -> NDArray[Any] | None:
+        """The items at these places of the order in which arms take them."""
+        if not self._design["paired"]:
+            return None
+        places = np.zeros(0, np.int64) if places is None else places
+        return self._item_set.at(places) if self._item_set else places
 
     def _indices(self, arms: Any, length: int) -> Integers:
         if self._names:
             return _repeated(self._names.indices(arms), length)
         return _repeated(as_integers("arms", arms, ndim=(0, 1)), length)
+
+
+def _in_one_order(period: Any, **columns: Any) -> list[Any]:
+    """The columns and then `period`, with labelled ones matched to the arms."""
+    if is_one_label(period):
+        return [*aligned_columns(columns, key="arms"), period]
+    return aligned_columns({**columns, "period": period}, key="arms")
 
 
 def _vector(name: str, values: ArrayLike) -> Floats:
@@ -301,6 +655,6 @@ def _tickets(tickets: ArrayLike) -> Integers:
     return as_integers("tickets", tickets, ndim=(0, 1)).reshape(-1)
 
 
-def _repeated(values: Integers, length: int) -> Integers:
+def _repeated(values: NDArray[Any], length: int) -> NDArray[Any]:
     """A single number stands for `length` of itself."""
     return values if values.ndim else values.repeat(length)

@@ -18,6 +18,8 @@ class Method:
     """The base of all methods."""
 
     _name: ClassVar[str | None] = None
+    # Whether it compares arms within periods or on shared items, so that drift does no harm.
+    _compares_like_for_like: ClassVar[bool] = False
 
     def __init_subclass__(cls, *, registered: bool = False) -> None:
         if registered:
@@ -26,6 +28,9 @@ class Method:
 
     def _to_core(self) -> CoreMethod:
         return str(self._name), vars(self)
+
+    def _needs_independent_arms(self) -> bool:
+        return False
 
 
 def method_from_core(described: CoreMethod) -> Method:
@@ -53,6 +58,30 @@ class Ladder(Method, registered=True):
     def __post_init__(self) -> None:
         if self.independent is not None:
             object.__setattr__(self, "independent", as_flag("independent", self.independent))
+
+    def _needs_independent_arms(self) -> bool:
+        return bool(self.independent)
+
+
+@dataclass(frozen=True)
+class Pairwise(Method, registered=True):
+    """Compare arms like for like, and stop when each of m leaders has beaten every other arm.
+
+    It is the default for real data. Two arms are compared only within periods in which both ran, or
+    on items that both took, so trends and shared noise cancel out. An arm that is beaten is paused,
+    and runs again if a new leader has not beaten it. It serves every noise but the exponential.
+
+    With hundreds of arms or more whose rewards do not drift, `Ladder` takes fewer pulls.
+
+    Examples
+    --------
+    >>> from itlearn import bandits
+    >>> arms = bandits.Bernoulli([0.05, 0.04, 0.07])
+    >>> bandits.identify(arms, epsilon=0.005, method=bandits.Pairwise(), rng=0).selected
+    array([2])
+    """
+
+    _compares_like_for_like = True
 
 
 @dataclass(frozen=True)

@@ -9,38 +9,37 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from itlearn import _core
 from itlearn._frozen import frozen
+from itlearn._inputs import as_integers, require
+from itlearn.bandits import _assumptions
+from itlearn.bandits._names import Names
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from itlearn import _core
     from itlearn._inputs import Floats, Integers
+    from itlearn.bandits._assumptions import Collection
     from itlearn.bandits._goal import Goal
     from itlearn.bandits._methods import Method
     from itlearn.bandits._noise import Noise
 
-Status = Literal["proved", "heuristic", "max_pulls", "cap", "running", "no data"]
+Status = Literal[
+    "proved", "heuristic", "refuted", "max_pulls", "cap", "running", "unproved", "no data"
+]
 
 
 class UncertifiedWarning(RuntimeWarning):
-    """A run ended without its guarantee, at a cap that the caller did not set."""
+    """A result is not certified: its data refute it, or a cap that you did not set ended the run.
 
-
-class _Evidence:
-    """Each arm's pulls, mean and centred squares, pooled on first use."""
-
-    def __init__(self, source: _core.Rounds | tuple[Integers, Floats, Floats]) -> None:
-        self._source = source
-
-    def columns(self) -> tuple[Integers, Floats, Floats]:
-        source = self._source
-        if isinstance(source, _core.Rounds):
-            source = self._source = source.pool()
-        return frozen(source[0]), frozen(source[1]), source[2]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Evidence, (self.columns(),)
+    Examples
+    --------
+    >>> import warnings
+    >>> from itlearn import bandits
+    >>> with warnings.catch_warnings(action="ignore", category=bandits.UncertifiedWarning):
+    ...     bandits.identify(bandits.Gaussian([1, 1]), epsilon=0, rng=0).status
+    'cap'
+    """
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,22 +48,33 @@ class Identification:
 
     Attributes
     ----------
-    selected
+    selected : ndarray
         The chosen arms, as names if the arms have them. Their order is by estimate, best first,
         and is not certified.
-    certified
-        Whether the requested guarantee holds.
-    epsilon
+    epsilon : float
         What is proved: except with probability `delta`, every selected arm is within this of the
         m-th best. In a certified result it is at most the epsilon requested.
-    status
-        ``"proved"``; ``"heuristic"`` for a stop on a threshold without proof; ``"max_pulls"`` or
-        ``"cap"`` for a run cut short; ``"running"`` for an experiment in progress; ``"no data"``
-        for a table that leaves some mean unbounded.
-    total_pulls, rounds
-        How many rewards were used, and in how many batches.
-    names
-        The arms' names, in the order of `means`, `pulls`, `lower` and `upper`; or None.
+    status : str
+        ``"proved"``; ``"heuristic"`` for a stop on a threshold without proof; ``"refuted"`` if the
+        data contradict the assumptions; ``"max_pulls"`` or ``"cap"`` for a run cut short;
+        ``"running"`` for an experiment in progress; ``"unproved"`` for a table that falls short of
+        the epsilon asked for, and ``"no data"`` for one that leaves some mean unbounded.
+    reason : str or None
+        What refutes the result or holds the run up, and what to do about it.
+    total_pulls, rounds : int
+        How many rewards were used, and in how many batches or periods.
+    method : Method
+    noise : Noise
+        What ran, and what it assumed of the rewards.
+    names : ndarray or None
+        The arms' names, in the order of `means`, `pulls`, `lower` and `upper`.
+
+    Examples
+    --------
+    >>> from itlearn import bandits
+    >>> result = bandits.identify(bandits.Bernoulli([0.2, 0.5, 0.3]), epsilon=0.05, rng=0)
+    >>> result.selected, result.status
+    (array([1]), 'proved')
     """
 
     selected: NDArray[Any]
@@ -75,41 +85,156 @@ class Identification:
     method: Method
     noise: Noise
     names: NDArray[Any] | None
+    reason: str | None
     _goal: Goal = field(kw_only=True)
-    _evidence: _Evidence = field(kw_only=True)
+    _evidence: _core.Evidence = field(kw_only=True)
+    _collection: Collection = field(kw_only=True)
+    # The index of the control.
+    _control: int | None = field(kw_only=True)
 
     @property
     def certified(self) -> bool:
+        """Whether the requested guarantee holds.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> bandits.Experiment(2, bandits.BernoulliNoise(), epsilon=0.1).result().certified
+        False
+        """
         return self.status == "proved"
 
     @property
     def delta(self) -> float:
+        """The largest probability that the answer is wrong.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> bandits.certify([[0, 1]], bandits.BernoulliNoise()).delta
+        0.05
+        """
         return self._goal.delta
 
     @property
+    def assumptions(self) -> str:
+        """What the guarantee rests on, in plain words, with a line for each thing.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> print(bandits.identify(bandits.Bernoulli([0.1, 0.9]), epsilon=0.1).assumptions)
+        Every reward is 0 or 1.
+        Each pull is an independent draw from its arm's law.
+        Different arms' rewards are independent of one another.
+        """
+        return _assumptions.assumptions(self.method, self.noise, self._collection)
+
+    @property
     def pulls(self) -> Integers:
-        """Of each arm."""
-        return self._evidence.columns()[0]
+        """The number of rewards of each arm, shape (n,).
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> bandits.certify({"a": [0, 1, 1], "b": [1]}, bandits.BernoulliNoise()).pulls
+        array([3, 1])
+        """
+        return self._evidence.tally()[0]
 
     @cached_property
     def means(self) -> Floats:
-        """Each arm's mean reward. If some arms have no data, a masked array."""
-        pulls, means, _ = self._evidence.columns()
+        """Each arm's mean reward, shape (n,). If some arms have no data, a masked array.
+
+        Arms that ran at different times or on different items have means that do not compare;
+        `difference` compares them like for like.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> bandits.certify({"a": [0, 1], "b": [1, 1]}, bandits.BernoulliNoise()).means
+        array([0.5, 1. ])
+        """
+        pulls, means = self._evidence.tally()
         return means if pulls.all() else np.ma.masked_array(means, pulls == 0)
 
     @cached_property
     def lower(self) -> Floats:
-        """With `upper`, intervals that all hold at once, except with probability `delta`."""
-        return self._interval_ends(upper=False)
+        """The lower end of each arm's interval for its mean, shape (n,).
+
+        All the intervals hold at once, except with probability `delta`.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> result = bandits.certify([[0, 1]] * 50, bandits.BernoulliNoise())
+        >>> result.lower.round(1)
+        array([0. , 0.9])
+        """
+        return self._evidence.mean_ends(upper=False)
 
     @cached_property
     def upper(self) -> Floats:
-        """See `lower`. An arm with no data has the widest interval that the noise allows."""
-        return self._interval_ends(upper=True)
+        """The upper end of each arm's interval for its mean, shape (n,).
 
-    def _interval_ends(self, *, upper: bool) -> Floats:
-        columns = self._evidence.columns()
-        return _core.interval_ends(self.noise._to_core(), self._goal, *columns, upper)
+        An arm with no data has the widest interval that the noise allows.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> result = bandits.certify([[0, 1]] * 50, bandits.BernoulliNoise())
+        >>> result.upper.round(1)
+        array([0.1, 1. ])
+        """
+        return self._evidence.mean_ends(upper=True)
+
+    def difference(self, a: Any, b: Any) -> tuple[Any, Any]:
+        """An interval for the mean of arm `a` less that of arm `b`.
+
+        The intervals of all pairs hold at once and at all times, except with probability `delta`.
+        Under `Pairwise` they rest on the periods or the items that the two arms share.
+
+        Parameters
+        ----------
+        a, b
+            Two arms, or arrays of arms that broadcast together.
+
+        Returns
+        -------
+        low, high : float or ndarray
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.Experiment(["old", "new"], bandits.BernoulliNoise(), epsilon=0.001)
+        >>> test.tell_sums(["old", "new"], 10_000, [500, 700])
+        >>> [round(end, 2) for end in test.result().difference("new", "old")]
+        [0.01, 0.03]
+        """
+        first, second = np.broadcast_arrays(self._indices(a, "a"), self._indices(b, "b"))
+        _, low, high = self._compare(first.ravel(), second.ravel())
+        return (low.item(), high.item()) if first.ndim == 0 else (low, high)
+
+    def _compare(self, first: Integers, second: Integers) -> list[Floats]:
+        """For each pair, the estimate of the difference (NaN without data) and its interval."""
+        found = self._evidence.compare(first.copy(), second.copy(), False)
+        if found is not None:
+            return found
+        means, distinct = np.ma.filled(self.means, np.nan), first != second
+        low = np.where(distinct, self.lower[first] - self.upper[second], 0)
+        high = np.where(distinct, self.upper[first] - self.lower[second], 0)
+        return [means[first] - means[second], low, high]
+
+    @cached_property
+    def _names(self) -> Names | None:
+        return None if self.names is None else Names(self.names, saved=False)
+
+    def _indices(self, arms: Any, argument: str) -> Integers:
+        if self._names:
+            return self._names.indices(arms, argument)
+        indices, count = as_integers(argument, arms, ndim=(0, 1)), len(self.pulls)
+        require(argument, indices, (indices >= 0) & (indices < count), f"from 0 to {count - 1}")
+        return indices
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -135,29 +260,45 @@ def identification(
     *,
     unfinished: Status,
     names: NDArray[Any] | None = None,
-    stacklevel: int = 3,
+    collection: Collection = "simulated",
+    control: int | None = None,
+    reason: str | None = None,
+    stacklevel: int | None = 3,
 ) -> Identification:
-    """Wraps the core's outcome. `stacklevel` points the warning at the user's call."""
-    selected, epsilon, ending, total_pulls, rounds, evidence = outcome
-    if ending == "cap":
-        warnings.warn(
+    """Wraps the core's outcome.
+
+    `unfinished` and `reason` describe a run that has not ended. `stacklevel` points a warning at
+    the user's call, and None gives none.
+    """
+    selected, epsilon, ending, total_pulls, rounds, evidence, refuted = outcome
+    status: Status = unfinished if ending == "unfinished" else ending
+    reason, warning = reason if ending == "unfinished" else None, None
+    if refuted is not None:
+        name = int if names is None else names.item
+        status, reason = "refuted", _assumptions.refutation(refuted, noise, name)
+        warning = f"the result is not certified, because {reason}."
+    elif ending == "cap":
+        reason = warning = (
             f"stopped uncertified after {total_pulls:.3g} pulls, at the cap on the rounds or on an "
             f"undecided arm's pulls (2**{62 if goal.epsilon else 53}). The m-th best arm is tied "
             "with the next, or nearly, and no number of pulls settles a tie at "
             f"epsilon={goal.epsilon}. The answer is proved to within {epsilon:.3g}; ask for a "
-            "larger epsilon.",
-            UncertifiedWarning,
-            stacklevel=stacklevel,
+            "larger epsilon."
         )
+    if warning and stacklevel:
+        warnings.warn(warning, UncertifiedWarning, stacklevel=stacklevel)
     return Identification(
         selected if names is None else frozen(names[selected]),
         epsilon,
-        unfinished if ending == "unfinished" else ending,
+        status,
         total_pulls,
         rounds,
         method,
         noise,
         names,
+        reason,
         _goal=goal,
-        _evidence=_Evidence(evidence),
+        _evidence=evidence,
+        _collection=collection,
+        _control=control,
     )

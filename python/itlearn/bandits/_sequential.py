@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
-from typing import Literal
+from typing import ClassVar, Literal
 
 from itlearn._inputs import as_number
 from itlearn.bandits._methods import Method
@@ -39,6 +39,7 @@ class SequentialMethod(Method):
     threshold: Literal["proved", "heuristic"] = "proved"
     bounds: Literal["kl", "variance"] = "kl"
     growth: float = 1e-4
+    _stops_by: ClassVar[str] = "intervals"
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -49,6 +50,9 @@ class SequentialMethod(Method):
         object.__setattr__(self, "growth", as_number("growth", self.growth))
         if not 0 <= self.growth <= 1:
             raise ValueError(f"growth is {self.growth}; it must be from 0 to 1")
+
+    def _needs_independent_arms(self) -> bool:
+        return getattr(self, "stopping", self._stops_by) == "likelihood-ratio"
 
     def __repr__(self) -> str:
         settings = [(field, getattr(self, field.name)) for field in fields(self)]
@@ -105,6 +109,7 @@ class TrackAndStop(SequentialMethod, registered=True):
     """
 
     tracking: Literal["C", "D"] = "D"
+    _stops_by = "likelihood-ratio"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -115,3 +120,5 @@ class TopTwo(SequentialMethod, registered=True):
     uses no randomness. Beyond 100 arms the best-looking one's `growth` rises as in `TrackAndStop`.
     Its settings are those of `SequentialMethod`.
     """
+
+    _stops_by = "likelihood-ratio"

@@ -5,6 +5,7 @@ use numpy::{Element, IntoPyArray, PyArray1, PyArrayMethods};
 use pyo3::PyClass;
 use pyo3::prelude::*;
 use pyo3::pyclass::boolean_struct::True;
+use pyo3::types::PyBytes;
 
 /// A read-only array over a slice that a frozen object owns.
 pub fn view<'py, Owner: PyClass<Frozen = True> + Sync, T: Element>(
@@ -32,4 +33,12 @@ pub fn indices(py: Python<'_>, indices: Vec<u32>) -> Bound<'_, PyArray1<i64>> {
 /// Counts below 2^63 as NumPy's usual signed integers.
 pub fn counts(py: Python<'_>, counts: Vec<u64>) -> Bound<'_, PyArray1<i64>> {
     read_only(py, bytemuck::cast_vec(counts))
+}
+
+/// Unlike `PyBytes::new`, this raises an error if memory is short.
+pub fn bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyBytes>> {
+    PyBytes::new_with(py, bytes.len(), |out| {
+        out.copy_from_slice(bytes);
+        Ok(())
+    })
 }

@@ -3,10 +3,10 @@
 use super::fields::Dict;
 use super::noise::Noise;
 use super::outcome::outcome;
-use super::question::{GoalTuple, NamedMethod, to_goal, to_method};
+use super::question::{GoalTuple, NamedMethod, to_method, to_problem};
 use crate::arrays;
 use crate::runtime::job::{self, raise};
-use itlearn_core::bandits::{self, Amount, MethodSpec, Problem, storage};
+use itlearn_core::bandits::{self, Amount, Backlog, Labels, MethodSpec, Pending, storage};
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
@@ -14,6 +14,16 @@ use pyo3::types::{PyBytes, PyDict, PyList};
 use std::sync::Mutex;
 
 type Integers<'py> = Bound<'py, PyArray1<i64>>;
+
+/// The periods' labels as texts, and each row's place among them unless there is only one.
+type Periods<'py> = Option<(Vec<String>, PyReadonlyArray1<'py, i64>)>;
+
+fn labels<'a>(periods: &'a Periods) -> PyResult<Option<Labels<'a>>> {
+    periods
+        .as_ref()
+        .map(|(texts, rows)| Ok(Labels { texts, of_rows: rows.as_slice()? }))
+        .transpose()
+}
 
 #[pyclass(frozen, module = "itlearn._core")]
 pub struct Experiment(Mutex<bandits::Experiment>);
@@ -40,9 +50,10 @@ impl Experiment {
         arms: usize,
         noise: &Noise,
         goal: GoalTuple,
+        design: Dict,
         method: NamedMethod,
     ) -> PyResult<Self> {
-        let problem = Problem::new(arms, noise.0.clone(), to_goal(goal)).map_err(raise)?;
+        let problem = to_problem(arms, noise, goal, design)?;
         let method = to_method(method);
         Ok(Self(Mutex::new(
             py.detach(|| bandits::Experiment::new(problem, method)).map_err(raise)?,
@@ -57,11 +68,7 @@ impl Experiment {
     }
 
     fn to_bytes<'py>(&self, py: Python<'py>, notes: Dict) -> PyResult<Bound<'py, PyBytes>> {
-        let bytes = self.with(py, |this| storage::save(this, notes.0))?;
-        PyBytes::new_with(py, bytes.len(), |out| {
-            out.copy_from_slice(&bytes);
-            Ok(())
-        })
+        arrays::bytes(py, &self.with(py, |this| storage::save(this, notes.0))?)
     }
 
     /// The problem's fields, and the method.
@@ -72,22 +79,30 @@ impl Experiment {
         })
     }
 
-    /// `(first_ticket, arms, counts)`.
+    /// `(first_ticket, arms, counts, items)`, with the items in the order of the tickets, or None.
     fn ask<'py>(
         &self,
         py: Python<'py>,
         pulls: u64,
         exactly: bool,
-    ) -> PyResult<(u64, Integers<'py>, Integers<'py>)> {
+        key: u64,
+    ) -> PyResult<(u64, Integers<'py>, Integers<'py>, Option<Integers<'py>>)> {
         let amount = if exactly { Amount::Exactly(pulls) } else { Amount::AtMost(pulls) };
-        let batch = self.with(py, |this| this.ask(amount))?;
+        let batch = self.with(py, |this| this.ask(amount, key))?;
         let (arms, counts) = batch.pulls.into_iter().unzip();
-        Ok((batch.first_ticket, arrays::indices(py, arms), arrays::counts(py, counts)))
+        let items = (!batch.items.is_empty()).then(|| arrays::counts(py, batch.items));
+        Ok((batch.first_ticket, arrays::indices(py, arms), arrays::counts(py, counts), items))
     }
 
-    fn tell(&self, arms: PyReadonlyArray1<i64>, rewards: PyReadonlyArray1<f64>) -> PyResult<()> {
-        let (py, arms, rewards) = (arms.py(), arms.as_slice()?, rewards.as_slice()?);
-        self.with(py, |this| this.tell(arms, rewards))
+    fn tell(
+        &self,
+        arms: PyReadonlyArray1<i64>,
+        rewards: PyReadonlyArray1<f64>,
+        periods: Periods,
+    ) -> PyResult<()> {
+        let (py, arms, rewards, labels) =
+            (arms.py(), arms.as_slice()?, rewards.as_slice()?, labels(&periods)?);
+        self.with(py, |this| this.tell(arms, rewards, labels))
     }
 
     fn tell_sums(
@@ -95,10 +110,31 @@ impl Experiment {
         arms: PyReadonlyArray1<i64>,
         counts: PyReadonlyArray1<i64>,
         sums: PyReadonlyArray1<f64>,
+        squares: Option<PyReadonlyArray1<f64>>,
+        periods: Periods,
     ) -> PyResult<()> {
         let (py, arms, counts, sums) =
             (arms.py(), arms.as_slice()?, counts.as_slice()?, sums.as_slice()?);
-        self.with(py, |this| this.tell_sums(arms, counts, sums))
+        let (squares, labels) =
+            (squares.as_ref().map(PyReadonlyArray1::as_slice).transpose()?, labels(&periods)?);
+        self.with(py, |this| this.tell_sums(arms, counts, sums, squares, labels))
+    }
+
+    /// `noise` covers the old arms and the new.
+    fn add_arms(&self, py: Python<'_>, count: usize, noise: &Noise) -> PyResult<()> {
+        self.with(py, |this| this.add_arms(count, noise.0.clone()))
+    }
+
+    fn retire(&self, arms: PyReadonlyArray1<i64>) -> PyResult<()> {
+        let (py, arms) = (arms.py(), arms.as_slice()?);
+        self.with(py, |this| this.retire(arms))
+    }
+
+    /// `(held answers, open tickets, missing arms, skewed arm)`.
+    fn backlog(&self, py: Python<'_>) -> PyResult<(u128, u128, Vec<u32>, Option<u32>)> {
+        let Backlog { held, open, missing, skewed } =
+            self.with(py, bandits::Experiment::backlog)?;
+        Ok((held, open, missing, skewed))
     }
 
     fn tell_tickets(
@@ -119,9 +155,13 @@ impl Experiment {
         self.with(py, |this| Ok(this.pending()))
     }
 
-    fn pending_tickets<'py>(&self, py: Python<'py>) -> PyResult<(Integers<'py>, Integers<'py>)> {
-        let (tickets, arms) = self.with(py, |this| this.pending_tickets())?;
-        Ok((arrays::counts(py, tickets), arrays::indices(py, arms)))
+    /// `(tickets, arms, items)`.
+    fn pending_tickets<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<(Integers<'py>, Integers<'py>, Integers<'py>)> {
+        let Pending { tickets, arms, places } = self.with(py, |this| this.pending_tickets())?;
+        Ok((arrays::counts(py, tickets), arrays::indices(py, arms), arrays::counts(py, places)))
     }
 
     fn total_pulls(&self, py: Python<'_>) -> PyResult<u128> {

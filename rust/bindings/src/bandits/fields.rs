@@ -38,6 +38,8 @@ fn to_value(object: &Bound<'_, PyAny>) -> PyResult<Value> {
         Value::Record(object.extract::<Dict>()?.0)
     } else if let Ok(numbers) = object.extract::<PyReadonlyArray1<f64>>() {
         Value::Numbers(numbers.as_slice()?.to_vec())
+    } else if let Ok(indices) = object.extract::<PyReadonlyArray1<u32>>() {
+        Value::Indices(indices.as_slice()?.to_vec())
     } else {
         return Err(PyTypeError::new_err(format!("{object} cannot be a setting")));
     })

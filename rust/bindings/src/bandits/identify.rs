@@ -1,12 +1,11 @@
-//! Answers from simulated arms, and from tables.
+//! Answers from simulated arms.
 
 use super::arms::Arms;
-use super::noise::Noise;
 use super::outcome::outcome;
 use super::question::{GoalTuple, NamedMethod, to_goal, to_method};
 use crate::runtime::job::{self, Reporter};
-use itlearn_core::bandits::{self, ENDINGS, Problem, Scores, Trial};
-use numpy::{PyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use itlearn_core::bandits::{self, ENDINGS, Trial};
+use numpy::PyArray1;
 use pyo3::prelude::*;
 
 #[pyfunction]
@@ -44,20 +43,4 @@ pub fn simulate<'py>(
         Ok(trials.into_iter().flat_map(row).collect())
     })?;
     Ok(PyArray1::from_vec(py, rows))
-}
-
-/// `scores` is contiguous in either order. `labels` is empty, or names each column for messages.
-#[pyfunction]
-pub fn certify<'py>(
-    scores: PyReadonlyArray2<'py, f64>,
-    noise: &Noise,
-    goal: GoalTuple,
-    labels: Vec<String>,
-) -> PyResult<Bound<'py, PyAny>> {
-    let (py, arms) = (scores.py(), scores.shape()[1]);
-    let table = Scores { values: scores.as_slice()?, by_column: !scores.is_c_contiguous() };
-    let name = |arm: usize| labels.get(arm).cloned().unwrap_or_else(|| arm.to_string());
-    let job =
-        || bandits::certify(&Problem::new(arms, noise.0.clone(), to_goal(goal))?, table, name);
-    outcome(py, job::run(py, None, job)?)
 }

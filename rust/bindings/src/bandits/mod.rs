@@ -1,4 +1,5 @@
 mod arms;
+mod certify;
 mod experiment;
 mod fields;
 mod identify;
@@ -13,12 +14,11 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<arms::Arms>()?;
     module.add_class::<experiment::Experiment>()?;
     module.add_class::<noise::Noise>()?;
-    module.add_class::<outcome::Rounds>()?;
+    module.add_class::<outcome::Evidence>()?;
     module.add_function(wrap_pyfunction!(experiment::indices_of, module)?)?;
     module.add_function(wrap_pyfunction!(experiment::shuffled_tickets, module)?)?;
-    module.add_function(wrap_pyfunction!(identify::certify, module)?)?;
+    module.add_function(wrap_pyfunction!(certify::certify, module)?)?;
     module.add_function(wrap_pyfunction!(identify::identify, module)?)?;
     module.add_function(wrap_pyfunction!(identify::simulate, module)?)?;
-    module.add_function(wrap_pyfunction!(outcome::interval_ends, module)?)?;
     lower_bounds::register(module)
 }

@@ -4,6 +4,7 @@ use super::fields::Dict;
 use crate::runtime::job::{self, raise};
 use itlearn_core::bandits::{self, Variances};
 use numpy::{PyArray1, PyReadonlyArray1};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 #[pyclass(frozen, module = "itlearn._core")]
@@ -23,6 +24,12 @@ impl Noise {
         Ok(Noise(bandits::Noise::SubGaussian(job::run(py, None, || {
             Variances::per_arm(variances)
         })?)))
+    }
+
+    /// Refuses a reward that the noise rules out. `name` is what the message calls it.
+    fn check_reward(&self, name: &str, reward: f64) -> PyResult<()> {
+        let refusal = || PyValueError::new_err(format!("{name} is {reward:?}; {}", self.0.rule()));
+        self.0.admits()(reward).then_some(()).ok_or_else(refusal)
     }
 
     /// The variances given for each arm, or an empty array.

@@ -1,64 +1,83 @@
 //! Results, as Python receives them.
 
-use super::noise::Noise;
-use super::question::{GoalTuple, to_goal};
 use crate::arrays;
-use crate::runtime::job;
-use itlearn_core::bandits::{self, Evidence, Identification, Problem, Side, Tally};
+use crate::runtime::job::{self, raise};
+use itlearn_core::bandits::{self, Identification, Refutation, Side, storage};
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 
-type Columns<'py> =
-    (Bound<'py, PyArray1<i64>>, Bound<'py, PyArray1<f64>>, Bound<'py, PyArray1<f64>>);
+type Floats<'py> = Bound<'py, PyArray1<f64>>;
 
-fn columns(py: Python<'_>, tally: Tally) -> Columns<'_> {
-    (
-        arrays::counts(py, tally.pulls),
-        arrays::read_only(py, tally.means),
-        arrays::read_only(py, tally.squares),
-    )
-}
-
-/// A run's data, not yet pooled by arm.
+/// The data behind an answer.
 #[pyclass(frozen, module = "itlearn._core")]
-pub struct Rounds(Box<bandits::Rounds>);
+pub struct Evidence(bandits::Evidence);
 
 #[pymethods]
-impl Rounds {
-    /// `(pulls, means, squares)`.
-    fn pool<'py>(&self, py: Python<'py>) -> PyResult<Columns<'py>> {
-        Ok(columns(py, job::run(py, None, || self.0.pool())?))
+impl Evidence {
+    #[new]
+    fn new(py: Python<'_>, saved: &[u8]) -> PyResult<Self> {
+        py.detach(|| bandits::Evidence::from_fields(storage::decode(saved)?))
+            .map(Self)
+            .map_err(raise)
+    }
+
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyBytes>,)> {
+        Ok((arrays::bytes(py, &job::run(py, None, || storage::encode(&self.0.to_fields()?))?)?,))
+    }
+
+    /// Each arm's pulls and mean.
+    fn tally<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyArray1<i64>>, Floats<'py>)> {
+        let evidence = &this.get().0;
+        job::run(this.py(), None, || evidence.tally().map(drop))?;
+        fn pooled(evidence: &Evidence) -> &bandits::Tally {
+            evidence.0.tally().expect("it was just pooled")
+        }
+        let pulls = arrays::view(this, |evidence| bytemuck::cast_slice(&pooled(evidence).pulls));
+        Ok((pulls, arrays::view(this, |evidence| &pooled(evidence).means)))
+    }
+
+    fn mean_ends<'py>(&self, py: Python<'py>, upper: bool) -> PyResult<Floats<'py>> {
+        let side = if upper { Side::Upper } else { Side::Lower };
+        Ok(arrays::read_only(py, job::run(py, None, || self.0.mean_ends(side))?))
+    }
+
+    /// See [`bandits::Evidence::compare`].
+    fn compare<'py>(
+        &self,
+        first: PyReadonlyArray1<'py, i64>,
+        second: PyReadonlyArray1<'py, i64>,
+        with_control_means: bool,
+    ) -> PyResult<Option<Vec<Floats<'py>>>> {
+        let (py, arm) = (first.py(), |&arm: &i64| u32::try_from(arm).unwrap_or(u32::MAX));
+        let pairs = Vec::from_iter(
+            first.as_slice()?.iter().map(arm).zip(second.as_slice()?.iter().map(arm)),
+        );
+        let columns = job::run(py, None, || self.0.compare(&pairs, with_control_means))?;
+        Ok(columns.map(|columns| {
+            columns.into_iter().map(|column| arrays::read_only(py, column)).collect()
+        }))
     }
 }
 
-/// `(selected, epsilon, ending, total_pulls, rounds, evidence)`.
+/// `(selected, epsilon, ending, total_pulls, rounds, evidence, refutation)`. The last is None,
+/// `(arm, variance seen, variance allowed)` or `(selected arm, better arm)`.
 pub fn outcome(py: Python<'_>, found: Identification) -> PyResult<Bound<'_, PyAny>> {
-    let Identification { verdict, evidence, total_pulls, rounds } = found;
-    let evidence = match evidence {
-        Evidence::Pooled(tally) => columns(py, tally).into_bound_py_any(py)?,
-        Evidence::Rounds(rounds) => Rounds(rounds).into_bound_py_any(py)?,
-    };
-    let ending = verdict.ending.name();
-    let selected = arrays::indices(py, verdict.selected);
-    (selected, verdict.epsilon, ending, total_pulls, rounds, evidence).into_bound_py_any(py)
-}
-
-#[pyfunction]
-pub fn interval_ends<'py>(
-    noise: &Noise,
-    goal: GoalTuple,
-    pulls: PyReadonlyArray1<'py, i64>,
-    means: PyReadonlyArray1<'py, f64>,
-    squares: PyReadonlyArray1<'py, f64>,
-    upper: bool,
-) -> PyResult<Bound<'py, PyArray1<f64>>> {
-    let (py, side) = (pulls.py(), if upper { Side::Upper } else { Side::Lower });
-    let (pulls, means) = (bytemuck::cast_slice(pulls.as_slice()?), means.as_slice()?);
-    let squares = squares.as_slice()?;
-    let ends = job::run(py, None, || {
-        let problem = Problem::new(means.len(), noise.0.clone(), to_goal(goal))?;
-        bandits::interval_ends(&problem, pulls, means, squares, side)
-    })?;
-    Ok(arrays::read_only(py, ends))
+    let Identification { verdict, evidence, total_pulls, rounds, refutation } = found;
+    let refutation = refutation.map(|refutation| match refutation {
+        Refutation::Variance { arm, seen, allowed } => (arm, seen, allowed).into_bound_py_any(py),
+        Refutation::Overtaken { arm, rival } => (arm, rival).into_bound_py_any(py),
+    });
+    let (selected, ending) = (arrays::indices(py, verdict.selected), verdict.ending.name());
+    (
+        selected,
+        verdict.epsilon,
+        ending,
+        total_pulls,
+        rounds,
+        Evidence(evidence),
+        refutation.transpose()?,
+    )
+        .into_bound_py_any(py)
 }

@@ -1,13 +1,22 @@
 //! Goals and methods, as Python passes them.
 
 use super::fields::Dict;
-use itlearn_core::bandits::{Budget, Goal, MethodSpec};
+use super::noise::Noise;
+use crate::runtime::job::raise;
+use itlearn_core::bandits::{Budget, Design, Goal, MethodSpec, Problem};
+use pyo3::PyResult;
 
 /// `(m, epsilon, delta, minimize, max_pulls, spends_all)`.
 pub type GoalTuple = (usize, f64, f64, bool, Option<u64>, bool);
 
 pub fn to_goal((m, epsilon, delta, minimize, max_pulls, spends_all): GoalTuple) -> Goal {
     Goal { m, epsilon, delta, minimize, budget: Budget::new(max_pulls, spends_all) }
+}
+
+/// `design` may hold `paired`, `items` and `control`.
+pub fn to_problem(arms: usize, noise: &Noise, goal: GoalTuple, design: Dict) -> PyResult<Problem> {
+    let problem = Problem::new(arms, noise.0.clone(), to_goal(goal));
+    problem.and_then(|problem| problem.with_design(Design::from_fields(design.0)?)).map_err(raise)
 }
 
 /// The name of a method's class, and its fields.

@@ -15,16 +15,20 @@ pub mod lower_bounds;
 mod methods;
 pub mod storage;
 
-pub use drivers::certify::{Scores, certify};
-pub use drivers::experiment::{Amount, Batch, Experiment, shuffled_tickets};
+pub use drivers::certify::{Layout, Scores, certify};
+pub use drivers::experiment::{
+    Amount, Backlog, Batch, Experiment, Labels, Pending, shuffled_tickets,
+};
 pub use drivers::identify::identify;
-pub use drivers::outcome::{Evidence, Identification, Rounds};
+pub use drivers::outcome::{Evidence, Identification};
 pub use drivers::simulate::{Trial, simulate};
-pub use evidence::{Side, interval_ends};
+pub use evidence::Side;
+pub use evidence::refutation::Refutation;
 pub use methods::elimination::Schedule;
 pub use methods::registry::MethodSpec;
 pub use model::arms::Arms;
 pub use model::caps::{MAX_ARMS, MAX_PULLS};
+pub use model::design::Design;
 pub use model::fields::{Fields, Value};
 pub use model::noise::Noise;
 pub use model::problem::{Budget, Goal, Problem};

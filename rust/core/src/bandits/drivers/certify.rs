@@ -1,60 +1,155 @@
-//! What a table of scores already collected proves.
+//! What scores already collected prove.
 
+use super::outcome::{Evidence, Identification};
 use crate::Result;
-use crate::bandits::drivers::outcome::{Evidence, Identification};
-use crate::bandits::methods::ladder::Ladder;
+use crate::bandits::evidence::refutation::check_variances;
+use crate::bandits::methods::registry::MethodSpec;
+use crate::bandits::model::data::{Data, Reads};
+use crate::bandits::model::history::{History, Holes, Items, Periods};
 use crate::bandits::model::moments::Moments;
 use crate::bandits::model::problem::Problem;
 use crate::bandits::model::tally::Tally;
-use crate::bandits::model::verdict::{Ending, Verdict};
-use crate::numeric::reduce::first_failure;
+use crate::numeric::reduce::{self, first_failure};
+use crate::runtime::memory;
 use crate::runtime::parallel::{self, TILE};
+use std::sync::Arc;
 
-/// A table with a column for each arm, NaN where a score is absent.
+/// Scores, with NaN where one is missing.
 #[derive(Clone, Copy)]
 pub struct Scores<'a> {
     pub values: &'a [f64],
-    /// Whether `values` holds one column after another, rather than one row after another.
-    pub by_column: bool,
+    pub layout: Layout<'a>,
+    /// Whether missing scores are left out. Otherwise they could be anything.
+    pub are_missing_at_random: bool,
 }
 
-/// `name` says how to refer to a column in a message.
+#[derive(Clone, Copy)]
+pub enum Layout<'a> {
+    /// A table with a row for each item and a column for each arm, one row after another.
+    Rows,
+    /// The same, one column after another.
+    Columns,
+    /// One visitor for each score, with its arm and its period. A period's scores lie together.
+    Log { arms: &'a [i64], periods: &'a [i64] },
+}
+
+/// `name` says how a message refers to the score at some place in `values`.
 pub fn certify(
-    problem: &Problem,
+    problem: Problem,
+    spec: &MethodSpec,
     scores: Scores,
     name: impl Fn(usize) -> String,
 ) -> Result<Identification> {
-    let (Scores { values, by_column }, arms) = (scores, problem.arms);
-    let (rows, admits) = (values.len() / arms, problem.noise.admits());
-    if let Some(at) = first_failure(values, move |score| admits(score) | score.is_nan())? {
-        let (row, arm) = if by_column { (at % rows, at / rows) } else { (at / arms, at % arms) };
-        let rule = problem.noise.rule();
-        return Err(invalid!("scores[{row}, {}] is {:?}; {rule}", name(arm), values[at]));
+    let (noise, mut method) = (&problem.noise, spec.start(&problem)?);
+    let admits = noise.admits();
+    if let Some(at) = first_failure(scores.values, move |score| admits(score) | score.is_nan())? {
+        return Err(invalid!("{} is {:?}; {}", name(at), scores.values[at], noise.rule()));
     }
-    let values = problem.noise.cut_to_range(values)?;
+    memory::require_room(
+        16 * scores.values.len() as u128 + 96 * problem.arms as u128,
+        "so large a table",
+    )?;
+    let scores = Scores { values: &noise.cut_to_range(scores.values)?, ..scores };
+    let (pooled, history, hole) = match scores.layout {
+        Layout::Log { arms, periods } => from_log(&problem, scores, arms, periods)?,
+        Layout::Rows | Layout::Columns => from_table(&problem, scores)?,
+    };
+    let keeps_history = method.reads() == Reads::History;
+    if let Some(at) =
+        hole.filter(|_| !(scores.are_missing_at_random || keeps_history && noise.has_range()))
+    {
+        return Err(invalid!(
+            "{} is missing, and under this noise it could be anything. If scores go missing for \
+             reasons unrelated to their values, pass absent=\"random\"; otherwise pass a number to \
+             stand in, or use Bounded(low, high)",
+            name(at)
+        ));
+    }
+    let mut tally = Tally::new(&problem)?;
+    pooled.iter().enumerate().for_each(|(arm, moments)| tally.set(arm, moments, noise.range()));
+    let data = Data { tally, history: keeps_history.then(|| Arc::new(history)) };
+    Ok(Identification {
+        verdict: method.verdict(&problem, &data)?,
+        total_pulls: pooled.iter().map(|arm| u128::from(arm.count)).sum(),
+        rounds: 1,
+        refutation: check_variances(&problem, &data, |arm| pooled[arm]),
+        evidence: Evidence::new(problem, data),
+    })
+}
+
+/// Each arm's pooled scores, the scores in order, and the place of a hole if there is one.
+type Read = (Vec<Moments>, History, Option<usize>);
+
+fn from_table(problem: &Problem, scores: Scores) -> Result<Read> {
+    let (values, arms) = (scores.values, problem.arms);
+    let rows = values.len() / arms;
+    let (row_step, arm_step) =
+        if matches!(scores.layout, Layout::Columns) { (1, rows) } else { (arms, 1) };
     let width = (64 * TILE / rows.max(1)).clamp(8, 1024);
     let strips = parallel::map(parallel::spans(arms, width), values.len(), |strip| {
-        let mut columns = vec![Moments::default(); strip.len()];
-        let (row_step, arm_step) = if by_column { (1, rows) } else { (arms, 1) };
+        let mut columns =
+            strip.clone().map(|_| memory::reserved(rows)).collect::<Result<Vec<Vec<f64>>>>()?;
         for block in parallel::spans(rows, 64) {
-            for (arm, moments) in strip.clone().zip(&mut columns) {
-                let column = block.clone().map(|row| values[row * row_step + arm * arm_step]);
-                column.filter(|score| !score.is_nan()).for_each(|score| moments.add(1, score, 0.0));
+            for (arm, column) in strip.clone().zip(&mut columns) {
+                column.extend(block.clone().map(|row| values[row * row_step + arm * arm_step]));
             }
         }
-        Ok(columns)
+        let summed = |mut column: Vec<f64>| {
+            // A column that ends early has no holes.
+            column.truncate(
+                column.iter().rposition(|score| !score.is_nan()).map_or(0, |last| last + 1),
+            );
+            (moments_of(&column), column)
+        };
+        Ok(Vec::from_iter(columns.into_iter().map(summed)))
     })?;
-    let mut tally = Tally::new(problem)?;
-    for (arm, moments) in strips.iter().flatten().enumerate() {
-        tally.set(arm, moments, problem.noise.range());
+    let (pooled, columns): (Vec<Moments>, Vec<Vec<f64>>) = strips.into_iter().flatten().unzip();
+    let hole =
+        (0..arms).find(|&arm| columns[arm].len() as u64 > pooled[arm].count).and_then(|arm| {
+            columns[arm]
+                .iter()
+                .position(|score| score.is_nan())
+                .map(|row| row * row_step + arm * arm_step)
+        });
+    let holes = if scores.are_missing_at_random { Holes::Random } else { Holes::Unknown };
+    Ok((pooled, History::Items(Items::of_columns(problem, columns, holes)), hole))
+}
+
+/// Leaves NaN out.
+fn moments_of(scores: &[f64]) -> Moments {
+    let mut moments = Moments::default();
+    for scores in scores.chunks(crate::numeric::block::BLOCK) {
+        let Some(&first) = scores.iter().find(|score| !score.is_nan()) else { continue };
+        let count = reduce::count(scores, |score| !score.is_nan());
+        // Distances from one of the scores keep an offset from costing digits.
+        let apart = lanes!([scores], |_| if scores.is_nan() { 0.0 } else { scores - first });
+        let excess = reduce::sum(&apart);
+        let squares =
+            reduce::sum(&lanes!([apart], |_| apart * apart)) - excess * excess / count as f64;
+        moments.add(count as u64, first * count as f64 + excess, squares.max(0.0));
     }
-    let verdict = Ladder::judge_data(problem, &tally)?;
-    // No epsilon was asked for, so any finite one is an answer.
-    let ending = if verdict.epsilon.is_finite() { Ending::Proved } else { Ending::Unfinished };
-    Ok(Identification {
-        verdict: Verdict { ending, ..verdict },
-        total_pulls: tally.pulls.iter().map(|&pulls| u128::from(pulls)).sum(),
-        rounds: 1,
-        evidence: Evidence::Pooled(tally),
-    })
+    moments
+}
+
+fn from_log(problem: &Problem, scores: Scores, arms: &[i64], periods: &[i64]) -> Result<Read> {
+    let mut pooled = memory::filled(problem.arms, Moments::default())?;
+    let (mut history, mut hole, mut current) = (Periods::new(problem)?, None, None);
+    for (at, ((&score, &arm), &period)) in scores.values.iter().zip(arms).zip(periods).enumerate() {
+        if score.is_nan() && scores.are_missing_at_random {
+            continue;
+        }
+        if current.replace(period) != Some(period) {
+            history.begin(false);
+        }
+        let period = history.len() - 1;
+        if score.is_nan() {
+            history.open_tickets(arm as u32, period, 1);
+            hole = hole.or(Some(at));
+        } else {
+            history.add(arm as u32, period, 1, score, 0.0);
+            pooled[arm as usize].add(1, score, 0.0);
+        }
+    }
+    history.make_final();
+    Ok((pooled, History::Periods(history), hole))
 }

@@ -1,6 +1,6 @@
 //! The driver that runs a method on simulated arms.
 
-use super::outcome::{Evidence, Identification, Rounds};
+use super::outcome::{Evidence, Identification};
 use crate::Result;
 use crate::bandits::methods::registry::MethodSpec;
 use crate::bandits::methods::{Method, Report, Spent};
@@ -25,10 +25,10 @@ pub fn identify(
     monitor::report(total_pulls, goal.budget.pulls().map(u128::from));
     let verdict = method.verdict(&problem, &data)?;
     let evidence = match data.tally.pulls.is_empty() {
-        true => Evidence::Rounds(Box::new(Rounds { problem, method })),
-        false => Evidence::Pooled(data.tally),
+        true => Evidence::in_batches(problem, method),
+        false => Evidence::new(problem, data),
     };
-    Ok(Identification { verdict, evidence, total_pulls, rounds })
+    Ok(Identification { verdict, evidence, total_pulls, rounds, refutation: None })
 }
 
 pub(super) fn checked_problem(source: &dyn Source, goal: Goal) -> Result<Problem> {
@@ -53,11 +53,11 @@ pub(super) fn run_to_its_end(
     {
         return Ok(spent);
     }
-    let tally = match method.reads() {
-        Reads::Totals => Tally::new(problem)?,
-        Reads::Batches => Tally::default(),
+    let data = match method.reads() {
+        Reads::Batches => Data::pooled(Tally::default()),
+        reads => Data::new(problem, reads)?,
     };
-    let spent = Spent { data: Data { tally }, total_pulls: 0, rounds: 0 };
+    let spent = Spent { data, total_pulls: 0, rounds: 0 };
     let mut run = Simulation { source, problem, key, spent };
     let budget = problem.goal.budget.pulls().map(u128::from);
     while !method.has_stopped() {

@@ -1,32 +1,120 @@
 //! What a driver returns.
 
 use crate::Result;
+use crate::bandits::evidence::Side;
+use crate::bandits::evidence::intervals;
+use crate::bandits::evidence::refutation::Refutation;
 use crate::bandits::methods::Method;
+use crate::bandits::model::data::Data;
+use crate::bandits::model::fields::Fields;
+use crate::bandits::model::history::History;
 use crate::bandits::model::problem::Problem;
 use crate::bandits::model::tally::Tally;
 use crate::bandits::model::verdict::Verdict;
+use std::sync::{Arc, OnceLock};
 
 pub struct Identification {
     pub verdict: Verdict,
     pub evidence: Evidence,
     pub total_pulls: u128,
     pub rounds: u64,
+    /// How the data contradict what the verdict assumes, if they do.
+    pub refutation: Option<Refutation>,
 }
 
-/// The data behind an answer.
-pub enum Evidence {
-    Pooled(Tally),
-    /// Still by round. Pooling them costs as much as the run did, so it waits until someone asks.
-    Rounds(Box<Rounds>),
+/// The data behind an answer, and the intervals that they give.
+pub struct Evidence {
+    pub problem: Problem,
+    data: OnceLock<Data>,
+    /// A method that still holds the data by batch. Pooling them costs as much as the run did, so
+    /// it waits until someone asks.
+    batches: Option<Box<dyn Method>>,
 }
 
-pub struct Rounds {
-    pub(super) problem: Problem,
-    pub(super) method: Box<dyn Method>,
-}
+impl Evidence {
+    pub fn new(problem: Problem, data: Data) -> Evidence {
+        Evidence { problem, data: data.into(), batches: None }
+    }
 
-impl Rounds {
-    pub fn pool(&self) -> Result<Tally> {
-        Ok(self.method.pool_batches(&self.problem)?.expect("the method reads batches"))
+    pub(super) fn in_batches(problem: Problem, method: Box<dyn Method>) -> Evidence {
+        Evidence { problem, data: OnceLock::new(), batches: Some(method) }
+    }
+
+    fn data(&self) -> Result<&Data> {
+        if let (None, Some(method)) = (self.data.get(), &self.batches) {
+            let tally = method.pool_batches(&self.problem)?.expect("the method reads batches");
+            let _ = self.data.set(Data::pooled(tally));
+        }
+        Ok(self.data.get().expect("it has one form or the other"))
+    }
+
+    pub fn tally(&self) -> Result<&Tally> {
+        self.data().map(|data| &data.tally)
+    }
+
+    pub fn mean_ends(&self, side: Side) -> Result<Vec<f64>> {
+        intervals::mean_ends(&self.problem, self.data()?, side)
+    }
+
+    /// For each pair: the first arm's mean less the second's, and the ends of its interval. If
+    /// `with_control_means`, the second is the control, and the same three for its mean follow.
+    /// `None` if there are no periods or items, and so nothing better than the arms' own intervals.
+    pub fn compare(
+        &self,
+        pairs: &[(u32, u32)],
+        with_control_means: bool,
+    ) -> Result<Option<Vec<Vec<f64>>>> {
+        let (problem, data) = (&self.problem, self.data()?);
+        let known = |arm: u32| (arm as usize) < problem.arms;
+        require!(
+            pairs.iter().all(|&(a, b)| known(a) && known(b)),
+            "arms are numbered 0 to {}",
+            problem.arms - 1
+        );
+        if data.history.is_none() {
+            return Ok(None);
+        }
+        let (means, sides) =
+            (intervals::shared_means(problem, data, pairs)?, [Side::Lower, Side::Upper]);
+        let mut columns = vec![Vec::from_iter(means.iter().map(|means| means[0]))];
+        for side in sides {
+            columns.push(intervals::difference_ends(problem, data, pairs, side)?);
+        }
+        if with_control_means {
+            columns.push(means.iter().map(|means| means[1]).collect());
+            let swapped = Vec::from_iter(pairs.iter().map(|&(arm, control)| (control, arm)));
+            for side in sides {
+                columns.push(intervals::control_ends(problem, data, &swapped, side)?);
+            }
+        }
+        Ok(Some(columns))
+    }
+
+    pub fn to_fields(&self) -> Result<Fields> {
+        let data = self.data()?;
+        let Tally { pulls, means, squares } = data.tally.copied()?;
+        let fields = fields! {
+            "problem" => self.problem.to_fields(), "pulls" => pulls, "means" => means, "squares" => squares
+        };
+        Ok(fields.with_optional(
+            "history",
+            data.history.as_ref().map(|history| history.to_fields()).transpose()?,
+        ))
+    }
+
+    pub fn from_fields(mut fields: Fields) -> Result<Evidence> {
+        let problem = Problem::from_fields(fields.take("problem")?)?;
+        let squares = if problem.noise.reads_squares() { problem.arms } else { 0 };
+        let tally = Tally {
+            pulls: fields.take_column("pulls", problem.arms)?,
+            means: fields.take_column("means", problem.arms)?,
+            squares: fields.take_column("squares", squares)?,
+        };
+        let history =
+            fields.take_optional("history")?.map(|saved| History::from_fields(saved, &problem));
+        Ok(Evidence::new(
+            problem.clone(),
+            Data { tally, history: history.transpose()?.map(Arc::new) },
+        ))
     }
 }

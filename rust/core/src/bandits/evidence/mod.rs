@@ -2,7 +2,11 @@
 //! survive any sampling and stopping rule. Each is Ville's inequality for a mixture of
 //! exponential supermartingales.
 
+pub mod comparisons;
+pub mod intervals;
 mod normal;
+pub mod pair;
+pub mod refutation;
 pub mod threshold;
 mod tilts;
 

@@ -2,6 +2,7 @@
 
 pub mod elimination;
 pub mod ladder;
+pub mod pairwise;
 pub mod registry;
 pub mod sequential;
 
@@ -67,6 +68,16 @@ pub trait Method: Send + Sync {
     /// Called after [`Method::restore_proof`]. If it fails, the driver discards this copy.
     fn restore_tuning(&mut self, _problem: &Problem, _tuning: Fields) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether arms may join or leave in mid-run. An experiment then keeps some delta for that.
+    fn allows_changes_of_arms(&self) -> bool {
+        false
+    }
+
+    /// Takes note of arms that have joined or left. The driver then calls [`Method::tell`].
+    fn change_arms(&mut self, _problem: &Problem) -> Result<()> {
+        Err(invalid!("this method cannot add or retire arms"))
     }
 
     /// For a method that reads batches: those told so far, pooled by arm.

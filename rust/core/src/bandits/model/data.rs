@@ -1,6 +1,10 @@
 //! The data that a driver keeps for a method.
 
+use super::history::History;
+use super::problem::Problem;
 use super::tally::Tally;
+use crate::Result;
+use std::sync::Arc;
 
 /// Which data a method reads. Drivers go by this, never by which method it is.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -9,9 +13,32 @@ pub enum Reads {
     Totals,
     /// Only the scores of each batch, whose pulls must be made after it asked for them.
     Batches,
+    /// The data by period or by item, so that arms can be compared like for like.
+    History,
 }
 
 pub struct Data {
     /// Empty in a simulation of a method that reads batches, which keeps their scores itself.
     pub tally: Tally,
+    /// Results share it, and it is copied if it changes while one of them is alive.
+    pub history: Option<Arc<History>>,
+}
+
+impl Data {
+    pub fn new(problem: &Problem, reads: Reads) -> Result<Data> {
+        let history = (reads == Reads::History).then(|| History::new(problem)).transpose()?;
+        Ok(Data { tally: Tally::new(problem)?, history: history.map(Arc::new) })
+    }
+
+    pub fn pooled(tally: Tally) -> Data {
+        Data { tally, history: None }
+    }
+
+    pub fn history_mut(&mut self) -> Option<&mut History> {
+        self.history.as_mut().map(Arc::make_mut)
+    }
+
+    pub fn copied(&self) -> Result<Data> {
+        Ok(Data { tally: self.tally.copied()?, history: self.history.clone() })
+    }
 }

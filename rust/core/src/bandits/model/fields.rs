@@ -72,6 +72,12 @@ impl Fields {
         Ok(column)
     }
 
+    /// The length of a list of counts.
+    pub fn len_of(&self, name: &str) -> Option<usize> {
+        let found = self.0.iter().find(|field| field.0 == name)?;
+        if let Value::Counts(counts) = &found.1 { Some(counts.len()) } else { None }
+    }
+
     /// The option that a text field names.
     pub fn choice<T: Copy>(&self, name: &str, options: &[(&str, T)]) -> Result<T> {
         let given: String = self.get(name)?;

@@ -7,6 +7,8 @@ pub mod arms;
 pub mod batch;
 pub mod caps;
 pub mod data;
+pub mod design;
+pub mod history;
 pub mod moments;
 pub mod noise;
 pub mod problem;

@@ -1,6 +1,7 @@
 //! The question put to a method.
 
 use super::caps::{MAX_PULLS, check_arm_count};
+use super::design::Design;
 use super::fields::Fields;
 use super::noise::Noise;
 use super::variances::Variances;
@@ -52,6 +53,7 @@ pub struct Problem {
     pub goal: Goal,
     /// The noise's variance proxies, or ones where it has none.
     pub variances: Variances,
+    pub design: Design,
 }
 
 impl Problem {
@@ -78,7 +80,12 @@ impl Problem {
             );
         }
         let variances = noise.proxies().map_or_else(|| Variances::common(1.0), Ok)?;
-        Ok(Problem { arms, noise, goal, variances })
+        Ok(Problem { arms, noise, goal, variances, design: Design::default() })
+    }
+
+    pub fn with_design(self, design: Design) -> Result<Problem> {
+        design.check(self.arms, self.goal.m)?;
+        Ok(Problem { design, ..self })
     }
 
     pub fn to_fields(&self) -> Fields {
@@ -90,6 +97,7 @@ impl Problem {
             "epsilon" => epsilon,
             "delta" => delta,
             "minimize" => minimize,
+            "design" => self.design.to_fields(),
             "spends_all" => budget.spends_all(),
         };
         fields.with_optional("max_pulls", budget.pulls())
@@ -104,7 +112,9 @@ impl Problem {
             minimize: fields.get("minimize")?,
             budget: Budget::new(fields.take_optional("max_pulls")?, spends_all),
         };
-        Problem::new(fields.get("arms")?, Noise::from_fields(fields.take("noise")?)?, goal)
+        let design = Design::from_fields(fields.take_optional("design")?.unwrap_or_default())?;
+        Problem::new(fields.get("arms")?, Noise::from_fields(fields.take("noise")?)?, goal)?
+            .with_design(design)
     }
 
     /// Methods maximise the mean times this.

@@ -3,6 +3,7 @@
 use super::arms::Arms;
 use super::batch::{Part, Request, width};
 use super::data::Data;
+use super::history::History;
 use super::noise::Noise;
 use super::problem::Problem;
 use crate::Result;
@@ -58,10 +59,12 @@ impl Source for Arms {
         data: &mut Data,
     ) -> Result<u128> {
         let (work, sign, noise) = (width(&batch) * self.cost(), problem.sign(), &problem.noise);
+        let keeps_periods = data.history.is_some();
         let tallies = data.tally.tiles().map(Some).chain(std::iter::repeat_with(|| None));
         let parts = batch.into_iter().zip(tallies).filter(|(part, _)| !part.slots.is_empty());
         let totals = parallel::map(parts, work, |(mut part, mut tally)| {
             let (mut stream, mut total) = (Stream::new(round.key, round.number, part.tile), 0);
+            let mut entries = Vec::new();
             if part.scores.is_some() {
                 for source in problem.variances.each().into_iter().chain([self.means()]) {
                     preload(source, part.tile, part.slots);
@@ -76,13 +79,28 @@ impl Source for Arms {
                         lanes!([counts, observed], |_| noise.unseen_squares(counts, observed))
                     });
                     tally.record(slots, &counts, &observed, squares.as_deref());
+                    if keeps_periods {
+                        let arms = picks.indices();
+                        entries.extend((0..slots.len()).map(|at| {
+                            let unseen = || noise.unseen_squares(counts[at], observed[at]);
+                            (
+                                arms[at],
+                                counts[at],
+                                observed[at],
+                                squares.as_ref().map_or_else(unseen, |squares| squares[at]),
+                            )
+                        }));
+                    }
                 }
                 if let Some(scores) = &mut part.scores {
                     scores.extend(&lanes!([observed], |_| sign * observed));
                 }
             }
-            Ok(total)
+            Ok((total, entries))
         })?;
-        Ok(totals.into_iter().sum())
+        if let Some(History::Periods(periods)) = data.history_mut() {
+            periods.add_period(totals.iter().flat_map(|tile| tile.1.iter().copied()))?;
+        }
+        Ok(totals.iter().map(|tile| tile.0).sum())
     }
 }

@@ -1,6 +1,5 @@
 //! Each arm's counted data, and what the current round is still owed.
 
-use super::ledger::Books;
 use crate::Result;
 use crate::bandits::model::batch::Order;
 use crate::bandits::model::caps::{MAX_PULLS, check_saved_arms};
@@ -99,6 +98,17 @@ impl Accounts {
         }
     }
 
+    /// These tickets are no longer outstanding.
+    #[inline]
+    pub fn write_off(&mut self, arm: u32, tickets: u64) {
+        let account = &mut self.arms[arm as usize];
+        let was_idle = account.wanted() == 0;
+        account.outstanding -= tickets;
+        if was_idle && account.wanted() > 0 {
+            self.queue.push_back(arm);
+        }
+    }
+
     /// Hands out up to `most` of the pulls that are owed and not outstanding. Arms take turns, each
     /// for its share, so a small batch costs little and still mixes arms.
     pub fn hand_out(&mut self, most: u64, unanswered: u64, pulls: &mut Vec<(u32, u64)>) -> u64 {
@@ -157,8 +167,8 @@ impl Accounts {
     }
 
     /// Fills new accounts, short of their outstanding tickets.
-    pub fn restore(&mut self, fields: &mut Fields) -> Result<()> {
-        let (arms, mut round) = (self.arms.len(), fields.take::<Fields>("round")?);
+    pub fn restore(&mut self, data: Fields, mut round: Fields) -> Result<()> {
+        let arms = self.arms.len();
         let (planned, heard): (Vec<u32>, Vec<u32>) = (round.take("arms")?, round.take("heard")?);
         let counts: Vec<u64> = round.take_column("counts", planned.len())?;
         let (owed, queue): (Vec<u64>, Vec<u32>) =
@@ -167,7 +177,7 @@ impl Accounts {
         check_saved_arms(&heard, arms)?;
         let plan = Order { pulls: planned.into_iter().zip(counts).collect() };
         self.open_round(plan, round.get("first_fresh_ticket")?);
-        let all = Moments::from_fields(fields.take("data")?, arms)?;
+        let all = Moments::from_fields(data, arms)?;
         self.total_pulls = all.iter().map(|arm| u128::from(arm.count)).sum();
         self.owed = owed.iter().map(|&owed| u128::from(owed)).sum();
         for ((account, all), owed) in self.arms.iter_mut().zip(all).zip(owed) {
@@ -193,22 +203,4 @@ impl Accounts {
 /// `part / whole` of `size`, rounded up.
 fn share(part: u64, whole: u128, size: u64) -> u64 {
     (u128::from(part) * u128::from(size)).div_ceil(whole).try_into().unwrap_or(u64::MAX)
-}
-
-impl Books for Accounts {
-    #[inline]
-    fn count(&mut self, arm: u32, ticket: u64, reward: f64) {
-        self.add(arm, 1, reward, 0.0, ticket >= self.first_fresh_ticket);
-        self.write_off(arm, 1);
-    }
-
-    #[inline]
-    fn write_off(&mut self, arm: u32, tickets: u64) {
-        let account = &mut self.arms[arm as usize];
-        let was_idle = account.wanted() == 0;
-        account.outstanding -= tickets;
-        if was_idle && account.wanted() > 0 {
-            self.queue.push_back(arm);
-        }
-    }
 }

@@ -1,30 +1,43 @@
 //! The driver for real trials, where pulls are handed out and their rewards come back later.
 
 mod accounts;
+mod books;
+mod dealer;
+mod intake;
 mod ledger;
+mod roster;
+mod rounds;
 mod saved;
 mod shuffle;
 mod tell;
+mod urn;
 
+pub use ledger::Pending;
 pub use shuffle::shuffled_tickets;
+pub use tell::Labels;
 
+use super::outcome::{Evidence, Identification};
 use crate::Result;
-use crate::bandits::drivers::outcome::{Evidence, Identification};
+use crate::bandits::evidence::refutation::{check_answer, check_variances};
 use crate::bandits::methods::Method;
 use crate::bandits::methods::registry::MethodSpec;
-use crate::bandits::model::batch::{Order, Request};
+use crate::bandits::model::batch::Order;
 use crate::bandits::model::data::{Data, Reads};
+use crate::bandits::model::design::{Pairing, RESERVE};
+use crate::bandits::model::history::{Counted, History};
 use crate::bandits::model::problem::Problem;
-use crate::bandits::model::tally::Tally;
 use crate::bandits::model::verdict::{Ending, Verdict};
-use crate::numeric::sorted::by_tile;
+use crate::random::Stream;
 use crate::runtime::memory;
 use accounts::Accounts;
-use ledger::Ledger;
+use dealer::Dealer;
+use ledger::{Ledger, Places, Tickets};
 
-/// Within a round, the stop is tested after every `arms / CHECK_RATE` rewards, which keeps its cost
-/// per reward constant.
+/// The stop is tested once there is a new reward for every this many figures that the test reads,
+/// which keeps its cost per reward constant.
 const CHECK_RATE: u128 = 64;
+/// A test of periods that reads no more figures than this follows any news.
+const CHEAP_CHECK: usize = 4096;
 
 /// Its methods must not run under [`crate::runtime::monitor::watch`]: a round that is interrupted
 /// halfway cannot be resumed.
@@ -34,8 +47,10 @@ pub struct Experiment {
     state: State,
     accounts: Accounts,
     ledger: Ledger,
-    /// A copy of the accounts, brought up to date when the method is to read it.
+    /// Its tally is a copy of the accounts, brought up to date when the method is to read it.
     data: Data,
+    /// For a method that reads a history. Any other is served by the accounts' rounds.
+    dealer: Option<Dealer>,
     rounds: u64,
     /// The total pulls when the stop was last tested.
     checked_at: u128,
@@ -59,17 +74,54 @@ pub struct Batch {
     pub first_ticket: u64,
     /// In rising order of arm.
     pub pulls: Vec<(u32, u64)>,
+    /// If arms share items, each ticket's place in their order.
+    pub items: Vec<u64>,
+}
+
+/// What does not count yet, and why.
+#[derive(Default)]
+pub struct Backlog {
+    /// Answers that wait.
+    pub held: u128,
+    /// The open tickets that they wait for.
+    pub open: u128,
+    /// Running arms without which some of them make no period.
+    pub missing: Vec<u32>,
+    /// A running arm whose data are too skewed, or too constant, for their number.
+    pub skewed: Option<u32>,
 }
 
 impl Experiment {
-    pub fn new(problem: Problem, spec: MethodSpec) -> Result<Experiment> {
+    pub fn new(mut problem: Problem, spec: MethodSpec) -> Result<Experiment> {
         memory::require_room(problem.arms as u128 * 240, "an experiment with so many arms")?;
         let method = spec.start(&problem)?;
+        problem.design.reserve = if method.allows_changes_of_arms() { RESERVE } else { 0.0 };
+        Experiment::of_method(problem, spec, method)
+    }
+
+    fn of_method(
+        problem: Problem,
+        spec: MethodSpec,
+        method: Box<dyn Method>,
+    ) -> Result<Experiment> {
+        let (reads, design) = (method.reads(), &problem.design);
+        let places = match design.pairing {
+            _ if reads != Reads::History => Places::Pooled,
+            Pairing::Independent => Places::Periods,
+            Pairing::Paired | Pairing::Finite(_) => Places::Items,
+        };
+        require!(
+            reads == Reads::History
+                || (design.pairing == Pairing::Independent && design.control.is_none()),
+            "{} pools each arm's rewards, so it cannot use paired=, items= or control=; use method=Pairwise()",
+            spec.name
+        );
         let mut experiment = Experiment {
-            accounts: Accounts::new(problem.arms, method.reads())?,
             state: State::Running(method),
-            ledger: Ledger::new(problem.arms)?,
-            data: Data { tally: Tally::new(&problem)? },
+            accounts: Accounts::new(problem.arms, reads)?,
+            ledger: Ledger::new(problem.arms, places)?,
+            data: Data::new(&problem, reads)?,
+            dealer: (reads == Reads::History).then(Dealer::default),
             rounds: 0,
             checked_at: 0,
             problem,
@@ -96,80 +148,182 @@ impl Experiment {
         self.ledger.unanswered
     }
 
-    pub fn pending_tickets(&self) -> Result<(Vec<u64>, Vec<u32>)> {
-        self.ledger.open_tickets()
+    pub fn pending_tickets(&self) -> Result<Pending> {
+        self.ledger.pending()
+    }
+
+    pub fn backlog(&mut self) -> Result<Backlog> {
+        self.copy_all_to_tally();
+        let Some(dealer) = &self.dealer else {
+            let uncounted: u128 =
+                self.accounts.arms.iter().map(|arm| u128::from(arm.outstanding)).sum();
+            let open = u128::from(self.ledger.unanswered);
+            return Ok(Backlog { held: uncounted - open, open, ..Backlog::default() });
+        };
+        let counted = Counted::new(&self.problem, &self.data)?;
+        let running = || dealer.plan.pulls.iter().map(|pulls| pulls.0);
+        let deepest = running().max_by_key(|&arm| counted.depth(arm));
+        let is_skewed = |&arm: &u32| {
+            let partner = deepest.filter(|_| self.problem.design.pairing != Pairing::Independent);
+            counted.depth(arm) >= 100
+                && partner != Some(arm)
+                && !counted.passes_skewness_guard(arm, partner.unwrap_or(arm))
+        };
+        Ok(Backlog {
+            held: counted.backlog.answered + dealer.intake.held(),
+            open: counted.backlog.open,
+            missing: dealer.intake.missing(&dealer.plan),
+            skewed: running().find(is_skewed),
+        })
     }
 
     pub fn is_done(&mut self) -> Result<bool> {
-        self.advance()?;
-        let unchecked = self.accounts.total_pulls - self.checked_at;
-        let pools =
-            matches!(&self.state, State::Running(method) if method.reads() == Reads::Totals);
-        if pools && unchecked * CHECK_RATE >= self.problem.arms as u128 {
-            self.verdict()?;
+        let State::Running(method) = &self.state else { return Ok(true) };
+        if let Some((dealer, history)) = self.dealer.as_ref().zip(self.data.history.as_deref()) {
+            let cost = history.size() + self.problem.arms;
+            let is_due = dealer.news * CHECK_RATE >= cost as u128
+                || (dealer.awaits_round && self.ledger.unanswered == 0)
+                || (cost <= CHEAP_CHECK && matches!(history, History::Periods(_)));
+            if dealer.news > 0 && is_due {
+                self.review()?;
+            }
+        } else {
+            let pools = method.reads() == Reads::Totals;
+            self.advance()?;
+            let unchecked = self.accounts.total_pulls - self.checked_at;
+            if pools && unchecked * CHECK_RATE >= self.problem.arms as u128 {
+                self.verdict()?;
+            }
         }
         Ok(matches!(self.state, State::Stopped(_)))
     }
 
-    pub fn ask(&mut self, amount: Amount) -> Result<Batch> {
-        let (first_ticket, mut pulls) = (self.ledger.issued, Vec::new());
+    /// `key` seeds the choice of pulls for a small batch.
+    pub fn ask(&mut self, amount: Amount, key: u64) -> Result<Batch> {
+        let first_ticket = self.ledger.issued;
+        if let Some((dealer, history)) = self.dealer.as_ref().zip(self.data.history.as_deref())
+            && dealer.news > 0
+            && dealer.needs_plan(amount, history)
+        {
+            self.review()?;
+        }
         if self.is_done()? {
-            return Ok(Batch { first_ticket, pulls });
+            return Ok(Batch { first_ticket, pulls: Vec::new(), items: Vec::new() });
         }
         let (Amount::AtMost(most) | Amount::Exactly(most)) = amount;
-        let exact = matches!(amount, Amount::Exactly(_));
-        let bound = if exact { most.into() } else { self.accounts.owed.min(most.into()) };
+        let (plan, owed) = match &self.dealer {
+            Some(dealer) => (&dealer.plan, dealer.most_in_round()),
+            None => (&self.accounts.plan, self.accounts.owed),
+        };
+        let bound =
+            if matches!(amount, Amount::Exactly(_)) { most.into() } else { owed.min(most.into()) };
         require!(
             u128::from(first_ticket) + bound <= i64::MAX as u128,
             "this batch would take the tickets past 2**63; raise epsilon, or ask for fewer pulls"
         );
-        let handed = self.accounts.hand_out(most, self.ledger.unanswered, &mut pulls);
-        if exact && handed < most {
-            match self.plan_ahead(most - handed)? {
-                Some(order) => self.accounts.hand_out_listed(order, &mut pulls),
-                None => self.accounts.hand_out_surplus(most - handed, &mut pulls),
+        self.ledger.require_room(plan.pulls.len().min(most as usize))?;
+        let tickets = match self.dealer.as_mut().zip(self.data.history_mut()) {
+            Some((dealer, history)) => {
+                let (stream, has_pending) =
+                    (|| Stream::new(key, first_ticket, 1), self.ledger.unanswered > 0);
+                let tickets = dealer.deal(&self.problem, history, amount, has_pending, stream)?;
+                tickets.iter().for_each(|some| {
+                    self.accounts.arms[some.arm as usize].outstanding += some.count
+                });
+                tickets
             }
-        }
-        let pulls = Order::merged(pulls).pulls;
-        self.ledger.issue(&pulls);
-        Ok(Batch { first_ticket, pulls })
-    }
-
-    /// Once every arm has data, a method with tiny rounds plans a large batch itself.
-    fn plan_ahead(&mut self, size: u64) -> Result<Option<Order>> {
-        if !matches!(&self.state, State::Running(method) if method.plans_ahead()) {
-            return Ok(None);
-        }
-        (0..self.problem.arms as u32).for_each(|arm| self.copy_to_tally(arm));
-        match &self.state {
-            State::Running(method) if !self.data.tally.pulls.contains(&0) => {
-                let pending = |arm: usize| self.accounts.arms[arm].outstanding;
-                method.plan_ahead(&self.problem, &self.data.tally, &pending, size)
-            }
-            _ => Ok(None),
-        }
+            None => self.hand_out(amount),
+        };
+        self.ledger.issue(&tickets);
+        let with_items =
+            tickets.iter().filter(|_| self.problem.design.pairing != Pairing::Independent);
+        Ok(Batch {
+            first_ticket,
+            pulls: Order::merged(tickets.iter().map(|some| (some.arm, some.count)).collect()).pulls,
+            items: with_items
+                .flat_map(|&Tickets { count, place, .. }| place..place + count)
+                .collect(),
+        })
     }
 
     pub fn result(&mut self) -> Result<Identification> {
+        memory::require_room(self.problem.arms as u128 * 96, "the result for so many arms")?;
         self.advance()?;
         let verdict = self.verdict()?;
-        let tally = self.data.tally.copied()?;
-        let (total_pulls, rounds) = (self.accounts.total_pulls, self.rounds);
-        Ok(Identification { verdict, evidence: Evidence::Pooled(tally), total_pulls, rounds })
+        let (problem, data) = (&self.problem, &self.data);
+        let mut refutation = check_variances(problem, data, |arm| self.accounts.arms[arm].all);
+        if refutation.is_none()
+            && verdict.ending == Ending::Proved
+            && self.accounts.total_pulls > self.checked_at
+        {
+            refutation = check_answer(problem, data, &verdict.selected)?;
+        }
+        let rounds = match data.history.as_deref() {
+            Some(History::Periods(periods)) => periods.len().into(),
+            _ => self.rounds,
+        };
+        let evidence = Evidence::new(problem.clone(), data.copied()?);
+        Ok(Identification {
+            verdict,
+            evidence,
+            total_pulls: self.accounts.total_pulls,
+            rounds,
+            refutation,
+        })
     }
 
     /// The answer on all the data counted. If that is final, the experiment stops.
     fn verdict(&mut self) -> Result<Verdict> {
-        (0..self.problem.arms as u32).for_each(|arm| self.copy_to_tally(arm));
-        self.checked_at = self.accounts.total_pulls;
+        self.copy_all_to_tally();
         let verdict = match &mut self.state {
             State::Stopped(verdict) => return Ok(verdict.clone()),
             State::Running(method) => method.verdict(&self.problem, &self.data)?,
         };
+        self.checked_at = self.accounts.total_pulls;
         if verdict.ending != Ending::Unfinished {
             self.state = State::Stopped(verdict.clone());
         }
         Ok(verdict)
+    }
+
+    /// Shows a method that reads a history all that counts, and takes its next round.
+    fn review(&mut self) -> Result<()> {
+        memory::require_room(self.problem.arms as u128 * 96, "comparing so many arms")?;
+        self.copy_all_to_tally();
+        let State::Running(method) = &mut self.state else { return Ok(()) };
+        method.tell(&self.problem, &self.data, None)?;
+        if let Some(dealer) = self.dealer.as_mut().filter(|_| self.ledger.unanswered == 0) {
+            self.rounds += u64::from(dealer.has_dealt_round());
+            dealer.awaits_round = false;
+        }
+        self.open_round()
+    }
+
+    fn open_round(&mut self) -> Result<()> {
+        let method = match &mut self.state {
+            State::Running(method) => method,
+            State::Stopped(_) => return Ok(()),
+        };
+        let has_stopped = method.has_stopped();
+        if let Some(dealer) = &mut self.dealer {
+            let may_overlap = self.ledger.unanswered == 0
+                || !Counted::new(&self.problem, &self.data)?.is_waiting();
+            dealer.follow(Order::of(&method.ask(&self.problem), &self.problem), may_overlap);
+        } else if has_stopped {
+            self.accounts.open_round(Order::default(), 0);
+        } else {
+            // A ticket from an earlier round may have come back late because of its value.
+            let first_fresh_ticket =
+                if method.reads() == Reads::Batches { self.ledger.issued } else { 0 };
+            self.accounts.open_round(
+                Order::of(&method.ask(&self.problem), &self.problem),
+                first_fresh_ticket,
+            );
+        }
+        if has_stopped {
+            self.verdict()?;
+        }
+        Ok(())
     }
 
     fn copy_to_tally(&mut self, arm: u32) {
@@ -177,50 +331,7 @@ impl Experiment {
         self.data.tally.set(arm as usize, all, self.problem.noise.range());
     }
 
-    /// Tells the method each round that has all its data.
-    fn advance(&mut self) -> Result<()> {
-        while self.accounts.owed == 0 && matches!(self.state, State::Running(_)) {
-            (0..self.accounts.heard.len())
-                .for_each(|at| self.copy_to_tally(self.accounts.heard[at]));
-            let Experiment { problem, state: State::Running(method), accounts, data, .. } = self
-            else {
-                break;
-            };
-            for mut part in method.ask(problem).into_iter().filter(|part| part.scores.is_some()) {
-                for Request { arms, counts, .. } in part.blocks(problem) {
-                    let arms = arms.indices();
-                    let (accounts, sign) = (&*accounts, problem.sign());
-                    let scores = lanes!([arms, counts], |_| {
-                        let (all, fresh) =
-                            (accounts.arms[arms as usize].all, accounts.fresh[arms as usize]);
-                        sign * if counts > 0.0 { fresh } else { all }.mean()
-                    });
-                    part.scores.iter_mut().for_each(|buffer| buffer.extend(&scores));
-                }
-            }
-            let heard = by_tile(accounts.heard.iter().copied(), problem.arms);
-            method.tell(problem, data, Some(&Vec::from_iter(heard.iter().map(Vec::as_slice))))?;
-            self.rounds += u64::from(self.accounts.planned > 0);
-            self.checked_at = self.accounts.total_pulls;
-            self.open_round()?;
-        }
-        Ok(())
-    }
-
-    fn open_round(&mut self) -> Result<()> {
-        match &mut self.state {
-            State::Running(method) if !method.has_stopped() => {
-                // A ticket from an earlier round may have come back late because of its value.
-                let first_fresh_ticket =
-                    if method.reads() == Reads::Totals { 0 } else { self.ledger.issued };
-                let plan = Order::of(&method.ask(&self.problem), &self.problem);
-                self.accounts.open_round(plan, first_fresh_ticket);
-            }
-            _ => {
-                self.accounts.open_round(Order::default(), 0);
-                self.verdict()?;
-            }
-        }
-        Ok(())
+    fn copy_all_to_tally(&mut self) {
+        (0..self.problem.arms as u32).for_each(|arm| self.copy_to_tally(arm));
     }
 }

@@ -1,12 +1,17 @@
 //! Taking in rewards. Each call checks all that it is given before it changes anything.
 
 use super::Experiment;
-use super::ledger::RELEASED;
+use super::books::{OpenBooks, Rewards};
+use super::ledger::{Ledger, RELEASED};
 use crate::Result;
 use crate::bandits::MAX_PULLS;
 use crate::bandits::model::caps::MAX_MAGNITUDE;
+use crate::bandits::model::design::Pairing;
+use crate::bandits::model::history::History;
+use crate::bandits::model::noise::Noise;
 use crate::numeric::picks::prefetch;
 use crate::numeric::reduce::first_failure;
+use crate::runtime::memory;
 use crate::runtime::parallel::TILE;
 use std::collections::HashMap;
 
@@ -21,78 +26,198 @@ fn check_lengths(named: &[(&str, usize)]) -> Result<()> {
     Ok(())
 }
 
+/// The periods that a user names.
+#[derive(Clone, Copy)]
+pub struct Labels<'a> {
+    /// Equal texts mean one period. Those that are new begin in this order.
+    pub texts: &'a [String],
+    /// Each row's place among them, unless there is only one.
+    pub of_rows: &'a [i64],
+}
+
 impl Experiment {
     /// New rewards, complete and in arrival order. Each takes the place of its arm's oldest
     /// pending pull, if there is one.
-    pub fn tell(&mut self, arms: &[i64], rewards: &[f64]) -> Result<()> {
+    pub fn tell(&mut self, arms: &[i64], rewards: &[f64], labels: Option<Labels>) -> Result<()> {
         check_lengths(&[("arms", arms.len()), ("rewards", rewards.len())])?;
         self.check_arms(arms)?;
         self.check_rewards(rewards)?;
         self.check_room(arms, |_| 1)?;
-        let rewards = &*self.problem.noise.cut_to_range(rewards)?;
-        let entries = arms.iter().zip(rewards).map(|(&arm, &reward)| (arm as u32, reward));
-        if self.problem.arms <= TILE || arms.len() <= TILE {
-            entries.for_each(|(arm, reward)| self.take(arm, 1, reward));
-            return Ok(());
-        }
-        // A tile's accounts and tickets fit in cache, so it pays to deal the rewards out first.
-        let mut tiles = vec![Vec::new(); self.problem.arms.div_ceil(TILE)];
-        entries.for_each(|entry| tiles[entry.0 as usize / TILE].push(entry));
-        for entries in tiles {
-            for (place, &(arm, reward)) in entries.iter().enumerate() {
-                let (later, _) = entries[(place + 16).min(entries.len() - 1)];
-                prefetch(&self.accounts.arms[later as usize]);
-                self.take(arm, 1, reward);
-            }
-        }
-        Ok(())
+        let rewards = self.problem.noise.cut_to_range(rewards)?;
+        let row =
+            |at: usize| Rewards { arm: arms[at] as u32, count: 1, sum: rewards[at], squares: 0.0 };
+        self.take_rows(arms, row, labels)
     }
 
-    /// As [`Experiment::tell`], with each arm's rewards already added up.
-    pub fn tell_sums(&mut self, arms: &[i64], counts: &[i64], sums: &[f64]) -> Result<()> {
-        check_lengths(&[("arms", arms.len()), ("counts", counts.len()), ("sums", sums.len())])?;
+    /// As [`Experiment::tell`], with each arm's rewards already added up, and perhaps their squares.
+    pub fn tell_sums(
+        &mut self,
+        arms: &[i64],
+        counts: &[i64],
+        sums: &[f64],
+        squares: Option<&[f64]>,
+        labels: Option<Labels>,
+    ) -> Result<()> {
+        let lengths = [("arms", arms.len()), ("counts", counts.len()), ("sums", sums.len())];
+        check_lengths(&lengths)?;
+        check_lengths(&[lengths[0], ("squares", squares.map_or(arms.len(), <[f64]>::len))])?;
+        require!(
+            self.problem.design.pairing == Pairing::Independent,
+            "arms that share items are compared item by item, which sums do not allow; use \
+             tell_tickets or tell"
+        );
+        require!(
+            !self.problem.noise.clips(),
+            "with clip=True each reward is cut to the range, and a sum cannot be; use tell, or clip \
+             the rewards before adding them up and leave clip=True out"
+        );
         self.check_arms(arms)?;
         if let Some(at) = first_failure(counts, |count| count >= 0)? {
             return Err(invalid!("counts[{at}] is {}; counts must not be negative", counts[at]));
         }
-        let checked = |(at, (&count, &sum))| self.checked_sum(at, count, sum);
-        let sums: Vec<f64> =
-            counts.iter().zip(sums).enumerate().map(checked).collect::<Result<_>>()?;
+        memory::require_room(64 * arms.len() as u128, "so many sums")?;
+        let checked = |at: usize| {
+            let (arm, count, sum) =
+                (arms[at] as u32, counts[at] as u64, self.checked_sum(at, counts[at], sums[at])?);
+            let squares =
+                self.centred_squares(at, count as f64, sum, squares.map(|squares| squares[at]))?;
+            Ok(Rewards { arm, count, sum, squares })
+        };
+        let rows: Vec<Rewards> = (0..arms.len()).map(checked).collect::<Result<_>>()?;
         self.check_room(arms, |at| counts[at] as u64)?;
-        for ((&arm, &count), sum) in arms.iter().zip(counts).zip(sums) {
-            self.take(arm as u32, count as u64, sum);
-        }
-        Ok(())
+        self.take_rows(arms, |at| rows[at], labels)
     }
 
     pub fn tell_tickets(&mut self, tickets: &[i64], rewards: &[f64]) -> Result<()> {
         check_lengths(&[("tickets", tickets.len()), ("rewards", rewards.len())])?;
         self.check_rewards(rewards)?;
         let rewards = self.problem.noise.cut_to_range(rewards)?;
-        self.ledger.settle(tickets, |at| rewards[at], &mut self.accounts)
+        let (ledger, mut books) = self.open_books();
+        ledger.settle(tickets, |at| rewards[at], &mut books)
     }
 
     /// Gives up on these tickets, or on every pending one, so that their pulls are asked for again.
     pub fn release(&mut self, tickets: Option<&[i64]>) -> Result<()> {
+        let (ledger, mut books) = self.open_books();
         match tickets {
-            Some(tickets) => self.ledger.settle(tickets, |_| RELEASED, &mut self.accounts)?,
-            None => self.ledger.retire_all(&mut self.accounts),
+            Some(tickets) => ledger.settle(tickets, |_| RELEASED, &mut books)?,
+            None => ledger.release_all(&mut books),
         }
         Ok(())
     }
 
-    #[inline]
-    fn take(&mut self, arm: u32, count: u64, sum: f64) {
-        let noise = &self.problem.noise;
-        let squares =
-            if count > 1 { noise.unseen_squares(count as f64, sum / count as f64) } else { 0.0 };
-        self.accounts.add(arm, count, sum, squares, true);
-        if self.accounts.arms[arm as usize].outstanding > 0 {
-            self.ledger.retire(arm, count, &mut self.accounts);
-        }
+    fn open_books(&mut self) -> (&mut Ledger, OpenBooks<'_>) {
+        let by_place = self.data.history_mut().zip(self.dealer.as_mut());
+        (&mut self.ledger, OpenBooks { accounts: &mut self.accounts, by_place })
     }
 
-    fn check_arms(&self, arms: &[i64]) -> Result<()> {
+    /// Enters rows whose values have been checked.
+    fn take_rows(
+        &mut self,
+        arms: &[i64],
+        row: impl Fn(usize) -> Rewards,
+        labels: Option<Labels>,
+    ) -> Result<()> {
+        let has_periods = matches!(self.data.history.as_deref(), Some(History::Periods(_)));
+        if let Some(Labels { of_rows, .. }) = labels.filter(|labels| labels.texts.len() > 1) {
+            check_lengths(&[("arms", arms.len()), ("period", of_rows.len())])?;
+        }
+        self.check_items_were_asked(arms)?;
+        memory::require_room(64 * arms.len() as u128, "so many rewards")?;
+        let (labels, count) = (labels.filter(|_| has_periods), self.problem.arms);
+        if let Some(dealer) = self.dealer.as_mut().filter(|_| has_periods) {
+            dealer.intake.make_room(count)?;
+        }
+        let (ledger, mut books) = self.open_books();
+        match labels {
+            Some(Labels { texts, of_rows }) if texts.len() > 1 => {
+                let mut groups = vec![Vec::new(); texts.len()];
+                of_rows.iter().enumerate().for_each(|(at, &label)| groups[label as usize].push(at));
+                for (text, group) in texts.iter().zip(groups) {
+                    group.into_iter().for_each(|at| books.take(ledger, row(at), true));
+                    books.file(Some(text));
+                }
+                return Ok(());
+            }
+            _ if count <= TILE || arms.len() <= TILE => {
+                (0..arms.len()).for_each(|at| books.take(ledger, row(at), labels.is_some()))
+            }
+            _ => {
+                // A tile's accounts and tickets fit in cache, so it pays to deal the rewards out first.
+                let mut tiles = vec![Vec::new(); count.div_ceil(TILE)];
+                (0..arms.len())
+                    .map(&row)
+                    .for_each(|rewards| tiles[rewards.arm as usize / TILE].push(rewards));
+                for rows in tiles {
+                    for (place, &rewards) in rows.iter().enumerate() {
+                        prefetch(
+                            &books.accounts.arms
+                                [rows[(place + 16).min(rows.len() - 1)].arm as usize],
+                        );
+                        books.take(ledger, rewards, labels.is_some());
+                    }
+                }
+            }
+        }
+        books.file(labels.and_then(|labels| labels.texts.first()).map(String::as_str));
+        Ok(())
+    }
+
+    /// The items of a finite set come in an order that only `ask` tells.
+    fn check_items_were_asked(&self, arms: &[i64]) -> Result<()> {
+        if self.problem.design.set_size().is_none() {
+            return Ok(());
+        }
+        let mut told = HashMap::new();
+        for (at, &arm) in arms.iter().enumerate() {
+            let told = told.entry(arm).or_insert(0);
+            *told += 1;
+            require!(
+                *told <= self.accounts.arms[arm as usize].outstanding,
+                "arms[{at}] has no pending pull, so the item of its reward is unknown; with items=, \
+                 score what ask() hands out, or pass a finished table to certify"
+            );
+        }
+        Ok(())
+    }
+
+    /// From the sum of the rewards' squares, if that is `given`. Rounding is resolved to the safe
+    /// side: upward where a bound reads them, and downward where they can only refute the noise.
+    fn centred_squares(&self, at: usize, count: f64, sum: f64, given: Option<f64>) -> Result<f64> {
+        let (noise, mean) = (&self.problem.noise, sum / count.max(1.0));
+        let unseen = if count > 1.0 { noise.unseen_squares(count, mean) } else { 0.0 };
+        let Some(raw) = given else {
+            require!(
+                count <= 1.0 || !matches!(noise, Noise::UnknownVariance),
+                "UnknownVariance() needs the spread of the rewards; pass squares=, the sums of \
+                 their squares"
+            );
+            return Ok(unseen);
+        };
+        let centred = raw - sum * mean;
+        let most = if noise.has_range() || count <= 1.0 {
+            unseen
+        } else {
+            count * MAX_MAGNITUDE * MAX_MAGNITUDE
+        };
+        // Enough for single precision.
+        require!(
+            raw.is_finite() && centred >= -1e-5 * raw && centred <= most + 1e-5 * raw,
+            "squares[{at}] is {raw:?}, which the squares of {count} rewards with the sum {sum:?} \
+             cannot add up to; give the sum of the squared rewards, not a variance"
+        );
+        Ok(match noise {
+            Noise::Bernoulli => unseen,
+            Noise::Bounded { .. } | Noise::UnknownVariance => {
+                (centred.abs() + 1e-14 * raw).min(most)
+            }
+            Noise::SubGaussian(_) | Noise::Poisson | Noise::Exponential => {
+                (centred - 1e-6 * raw).clamp(0.0, most)
+            }
+        })
+    }
+
+    pub(super) fn check_arms(&self, arms: &[i64]) -> Result<()> {
         let last = self.problem.arms as i64 - 1;
         match first_failure(arms, move |arm| (arm >= 0) & (arm <= last))? {
             Some(at) => Err(invalid!("arms[{at}] is {}; arms are numbered 0 to {last}", arms[at])),

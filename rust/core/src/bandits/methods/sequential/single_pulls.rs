@@ -61,5 +61,5 @@ pub fn run(
     let (low, high) = problem.noise.range();
     tally.means.iter_mut().for_each(|mean| *mean = mean.clamp(low, high));
     tally.assume_unseen_squares(problem);
-    Ok(Spent { data: Data { tally }, total_pulls: limit - left, rounds })
+    Ok(Spent { data: Data::pooled(tally), total_pulls: limit - left, rounds })
 }

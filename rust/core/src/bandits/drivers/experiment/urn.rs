@@ -1,0 +1,74 @@
+//! Drawing a period's pulls one at a time, uniformly and without replacement.
+
+use crate::bandits::model::batch::Order;
+use crate::numeric::block::BLOCK;
+use crate::random::{Stream, below};
+
+#[derive(Default)]
+pub struct Urn {
+    /// Each arm, with its pulls that are left.
+    contents: Vec<(u32, u64)>,
+    /// A Fenwick tree of those counts: entry i covers as many as the lowest set bit of i + 1.
+    sums: Vec<u64>,
+    pub left: u64,
+}
+
+impl Urn {
+    pub fn new(contents: Vec<(u32, u64)>) -> Urn {
+        let mut sums = Vec::from_iter(contents.iter().map(|pulls| pulls.1));
+        let left = sums.iter().sum();
+        for place in 0..sums.len() {
+            let own = sums[place];
+            sums.get_mut(place | (place + 1)).into_iter().for_each(|parent| *parent += own);
+        }
+        Urn { contents, sums, left }
+    }
+
+    pub fn contents(&self) -> &[(u32, u64)] {
+        &self.contents
+    }
+
+    /// At most as many as are left.
+    pub fn draw(&mut self, count: u64, stream: &mut Stream) -> Order {
+        let mut drawn = Vec::with_capacity(count as usize);
+        while drawn.len() < count as usize {
+            for &bits in stream.bits(BLOCK.min(count as usize - drawn.len())).iter() {
+                drawn.push((self.remove(below(bits, self.left as usize) as u64), 1));
+            }
+        }
+        Order::merged(drawn)
+    }
+
+    /// Takes out the pull of this rank, and gives its arm.
+    fn remove(&mut self, mut rank: u64) -> u32 {
+        let mut place = 0;
+        for step in (0..=self.sums.len().ilog2()).rev().map(|bit| 1 << bit) {
+            match self.sums.get_mut(place + step - 1) {
+                Some(sum) if *sum <= rank => (rank, place) = (rank - *sum, place + step),
+                Some(sum) => *sum -= 1,
+                None => {}
+            }
+        }
+        self.left -= 1;
+        self.contents[place].1 -= 1;
+        self.contents[place].0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_pull_comes_out_once_and_in_any_place_alike() {
+        let contents = vec![(0, 1), (2, 0), (3, 4), (7, 2), (9, 3)];
+        let (mut stream, mut places) = (Stream::new(0, 0, 0), [0; 10]);
+        for _ in 0..10_000 {
+            let mut urn = Urn::new(contents.clone());
+            let order = Vec::from_iter((0..10).map(|_| urn.draw(1, &mut stream).pulls[0]));
+            places[order.iter().position(|pulls| pulls.0 == 0).unwrap()] += 1;
+            assert_eq!(Order::merged(order).pulls, [(0, 1), (3, 4), (7, 2), (9, 3)]);
+        }
+        assert!(places.iter().all(|count| (880..1120).contains(count)), "{places:?}");
+    }
+}

@@ -1,0 +1,133 @@
+//! Checks of the data against what an answer assumes. On true assumptions they fire in under one
+//! run in 10,000.
+
+use super::Side;
+use super::intervals::mean_ends;
+use super::pair::PairTest;
+use crate::Result;
+use crate::bandits::model::data::Data;
+use crate::bandits::model::history::{Counted, History, Terms};
+use crate::bandits::model::moments::Moments;
+use crate::bandits::model::noise::Noise;
+use crate::bandits::model::problem::Problem;
+use crate::numeric::block::BLOCK;
+
+/// Of each of the two checks.
+const RISK: f64 = 4e-5;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Refutation {
+    /// An arm's variance, and the most that the noise allows it.
+    Variance { arm: u32, seen: f64, allowed: f64 },
+    /// At least m arms, `rival` among them, are better than a selected one by more than epsilon.
+    Overtaken { arm: u32, rival: u32 },
+}
+
+/// Looks for an arm whose variance is far above what the noise allows. Where there are periods,
+/// only the variance within them counts, since means may move between them.
+pub fn check_variances(
+    problem: &Problem,
+    data: &Data,
+    pooled: impl Fn(usize) -> Moments,
+) -> Option<Refutation> {
+    if problem.noise.has_range() || matches!(problem.noise, Noise::UnknownVariance) {
+        return None;
+    }
+    let level = libm::log(problem.arms as f64 / RISK);
+    (0..problem.arms as u32).find_map(|arm| match data.history.as_deref() {
+        Some(History::Periods(periods)) => {
+            check_arm(&problem.noise, arm, periods.answers(arm).copied(), level)
+        }
+        _ => check_arm(&problem.noise, arm, [pooled(arm as usize)].into_iter(), level),
+    })
+}
+
+/// For a proxy v, `exp(Q / (10 v))` grows by at most `0.8^(-1/2)` a reward on average, where Q is the
+/// sum of squares. So Q / v stays below 1.12 a reward plus `10 level`. The squares of Poisson and
+/// exponential rewards have heavier tails, for which the margins are wider.
+fn check_arm(
+    noise: &Noise,
+    arm: u32,
+    groups: impl Iterator<Item = Moments>,
+    level: f64,
+) -> Option<Refutation> {
+    let (mut freedom, mut squares, mut expected, mut largest, mut rounding) =
+        (0.0, 0.0, 0.0, 0f64, 0.0);
+    for group in groups.filter(|group| group.count > 1) {
+        let (count, mean) = (group.count as f64 - 1.0, group.mean());
+        let variance = match noise {
+            Noise::SubGaussian(variances) => variances.get(arm),
+            Noise::Poisson => mean,
+            Noise::Exponential => mean * mean,
+            Noise::Bounded { .. } | Noise::Bernoulli | Noise::UnknownVariance => return None,
+        };
+        (freedom, squares, expected) =
+            (freedom + count, squares + group.squares, expected + count * variance);
+        // Enough for rewards that passed through single precision.
+        (largest, rounding) = (largest.max(variance), rounding + count * (1e-7 * mean).powi(2));
+    }
+    let most = match noise {
+        Noise::Poisson => 1.25 * expected + 15.0 * level * largest.max(1.0),
+        Noise::Exponential => 1.5 * expected + 3.0 * level * level * largest,
+        _ => 1.25 * expected + 10.0 * level * largest + rounding,
+    };
+    (squares > most).then(|| Refutation::Variance {
+        arm,
+        seen: squares / freedom,
+        allowed: expected / freedom,
+    })
+}
+
+/// Looks for a selected arm that all the data so far show to be wrong.
+pub fn check_answer(
+    problem: &Problem,
+    data: &Data,
+    selected: &[u32],
+) -> Result<Option<Refutation>> {
+    let (goal, sign) = (problem.goal, problem.sign());
+    let active =
+        Vec::from_iter((0..problem.arms as u32).filter(|&arm| !problem.design.is_retired(arm)));
+    let overtaken = |arm: u32, better: Vec<u32>| {
+        let rival = *better
+            .iter()
+            .find(|rival| !selected.contains(rival))
+            .filter(|_| better.len() >= goal.m)?;
+        Some(Refutation::Overtaken { arm, rival })
+    };
+    if data.history.is_none() {
+        let mut strict = problem.clone();
+        strict.goal.delta = RISK;
+        let [worst, best] =
+            if goal.minimize { [Side::Upper, Side::Lower] } else { [Side::Lower, Side::Upper] };
+        let (worst, best) = (mean_ends(&strict, data, worst)?, mean_ends(&strict, data, best)?);
+        let hope = |arm: &&u32| crate::numeric::elementary::ordered(sign * best[**arm as usize]);
+        let &arm = selected.iter().min_by_key(hope).expect("m is at least 1");
+        let is_better =
+            |&rival: &u32| sign * (worst[rival as usize] - best[arm as usize]) > goal.epsilon;
+        return Ok(overtaken(arm, active.into_iter().filter(is_better).collect()));
+    }
+    let (counted, test) = (Counted::new(problem, data)?, PairTest::new(problem, goal.epsilon)?);
+    let (terms, risk) =
+        (Terms::worst_case(&problem.noise, -sign), RISK / (problem.arms as f64).powi(2));
+    // An answer is wrong only if its weakest arm is, so a few suspects are enough.
+    let mut suspects =
+        Vec::from_iter(counted.estimates(selected[0], selected).into_iter().zip(selected));
+    suspects.sort_by(|a, b| a.0.total_cmp(&b.0));
+    Ok(suspects.iter().take(4).find_map(|&(_, &arm)| {
+        let mut better = Vec::new();
+        for rivals in active.chunks(BLOCK) {
+            let contrasts = counted.contrasts(terms, arm, rivals);
+            let flags =
+                test.rules_out(contrasts.iter().map(|contrast| (contrast, goal.epsilon)), risk);
+            let is_better = |lane: usize| {
+                let contrast = &contrasts[lane];
+                flags[lane] == 1
+                    && contrast.sum > goal.epsilon * contrast.count
+                    && counted.passes_skewness_guard(arm, rivals[lane])
+            };
+            better
+                .extend((0..rivals.len()).filter(|&lane| is_better(lane)).map(|lane| rivals[lane]));
+        }
+        overtaken(arm, better)
+    }))
+}
