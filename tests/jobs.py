@@ -27,7 +27,7 @@ def identify(method, m=3):
 def experiment(n):
     def first_round():
         live = bandits.Experiment(n, bandits.Bounded(0, 1), **GOAL, rng=0)
-        live.tell_tickets(live.ask().tickets()[0], uniform(n))
+        live.tell_tickets(live.ask(size=n).tickets()[0], uniform(n))
         return pickle.loads(pickle.dumps(live)).result().upper
 
     return first_round
