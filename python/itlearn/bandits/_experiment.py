@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -11,30 +10,32 @@ import numpy as np
 from itlearn import _core
 from itlearn._inputs import (
     aligned,
-    aligned_columns,
     as_flag,
     as_floats,
     as_integer,
-    as_integers,
     seed_key,
 )
+from itlearn._locks import new_lock
 from itlearn._progress import Progress, Reporting
 from itlearn.bandits._assumptions import hold_up
 from itlearn.bandits._batch import Batch
 from itlearn.bandits._choice import live_method
-from itlearn.bandits._design import ItemSet, core_periods, is_one_label
-from itlearn.bandits._goal import Goal, as_goal
-from itlearn.bandits._methods import Method, method_from_core
+from itlearn.bandits._design import ItemSet, is_one_label
+from itlearn.bandits._goal import as_goal
+from itlearn.bandits._methods import Method
 from itlearn.bandits._names import Names
-from itlearn.bandits._noise import Noise, SubGaussian, noise_for, noise_from_fields
+from itlearn.bandits._noise import Noise, SubGaussian, noise_for
 from itlearn.bandits._result import Identification, UncertifiedWarning, identification
+from itlearn.bandits._saving import Saving
+from itlearn.bandits._state import repeated
+from itlearn.bandits._telling import Telling, as_vector
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
     from numpy.typing import ArrayLike, NDArray
 
-    from itlearn._inputs import Floats, Integers, Seed
+    from itlearn._inputs import Integers, Seed
     from itlearn.bandits._assumptions import Collection
     from itlearn.bandits._result import Status
 
@@ -43,11 +44,9 @@ NO_LIMIT = 2**63 - 1
 RUN_BATCH = 2**20
 # At epsilon 0, where a tie would go on for ever, one call of `run` stops here by default.
 RUN_TIE_CAP = 10**8
-# Rewards of these types carry no labels to match.
-_UNLABELLED = frozenset({np.ndarray, list, float, int, bool, np.float64})
 
 
-class Experiment:
+class Experiment(Telling, Saving):
     """Find the best `m` arms in a real trial: an A/B/n test, or a choice of model on a test set.
 
     Call `ask` for pulls, make them, and `tell` the rewards, until `done`. By default arms are
@@ -126,6 +125,7 @@ class Experiment:
         }
         chosen = live_method(method, noise, goal)._to_core()
         handle = _core.Experiment(self._count, noise._to_core(), goal, design, chosen)
+        self._turn = self._look = new_lock()
         self._adopt(handle, names, item_set, key)
 
     def _index_of_control(self, control: Any) -> int:
@@ -133,21 +133,12 @@ class Experiment:
             return int(self._names.indices([control], "control")[0])
         return as_integer("control", control, least=0, most=self._count - 1)
 
-    def _adopt(
-        self, handle: _core.Experiment, names: Names | None, item_set: ItemSet | None, key: int
-    ) -> None:
-        problem, method = handle.settings()
-        self._handle, self._names, self._item_set, self._key = handle, names, item_set, key
-        self._count, self._noise = problem["arms"], noise_from_fields(problem["noise"])
-        self._goal = Goal(**{name: problem[name] for name in Goal._fields if name in problem})
-        self._design: dict[str, Any] = problem["design"]
-        self._method = method_from_core(method)
-
     def __repr__(self) -> str:
-        backlog = self._handle.backlog()
-        counts = f"{self._handle.total_pulls():,} rewards, {self.pending:,} pending"
-        held = f", {backlog[0]:,} held" if backlog[0] else ""
-        reason = None if self.done else hold_up(backlog, self._noise, self._name)
+        with self._turn:
+            backlog = self._handle.backlog()
+            counts = f"{self._handle.total_pulls():,} rewards, {self.pending:,} pending"
+            held = f", {backlog[0]:,} held" if backlog[0] else ""
+            reason = None if self.done else hold_up(backlog, self._noise, self._name)
         return (
             f"Experiment({self._count:,} arms, m={self._goal.m}, epsilon={self._goal.epsilon}, "
             f"{counts}{held}{f': {reason}' if reason else ''})"
@@ -165,7 +156,8 @@ class Experiment:
         >>> test.done
         True
         """
-        return self._handle.done()
+        with self._turn:
+            return self._handle.done()
 
     @property
     def pending(self) -> int:
@@ -179,7 +171,8 @@ class Experiment:
         >>> test.pending
         100
         """
-        return self._handle.pending()
+        with self._look:
+            return self._handle.pending()
 
     @property
     def held(self) -> int:
@@ -196,7 +189,8 @@ class Experiment:
         >>> test.held
         0
         """
-        return self._handle.backlog()[0]
+        with self._look:
+            return self._handle.backlog()[0]
 
     def pending_tickets(self) -> tuple[Integers, NDArray[Any]]:
         """The pulls that are handed out and neither answered nor released.
@@ -216,8 +210,9 @@ class Experiment:
         >>> set(test.pending_tickets()[1])
         {'b'}
         """
-        tickets, arms, _ = self._handle.pending_tickets()
-        return tickets, self._named(arms)
+        with self._look:
+            tickets, arms, _ = self._handle.pending_tickets()
+            return tickets, self._named(arms)
 
     def pending_items(self) -> NDArray[Any]:
         """The item of each pending pull, in the order of `pending_tickets`.
@@ -234,7 +229,9 @@ class Experiment:
         >>> test.pending_items()
         array([0, 1, 2])
         """
-        if (items := self._items(self._handle.pending_tickets()[2])) is None:
+        with self._look:
+            items = self._items(self._handle.pending_tickets()[2])
+        if items is None:
             raise ValueError("these arms share no items; give the experiment paired=True or items=")
         return items
 
@@ -267,133 +264,9 @@ class Experiment:
             most = as_integer("size", size, least=0, most=2**62)
         else:
             raise ValueError("max_pulls and size are both given; give one of them")
-        first_ticket, arms, counts, places = self._handle.ask(most, size is not None, self._key)
-        return Batch(self._named(arms), counts, first_ticket, self._key, self._items(places))
-
-    def tell(self, arms: Any, rewards: ArrayLike, *, period: Any = None) -> None:
-        """Add new rewards, complete and in arrival order.
-
-        Each takes the place of its arm's oldest pending pull, if there is one. If some rewards can
-        come back sooner than others because of their value, use `tell_tickets`.
-
-        Parameters
-        ----------
-        arms
-            The arm of each reward, or one arm for all of them.
-        rewards : array_like
-        period : optional
-            A label such as the date, or one for each reward. Within a period, visitors must have
-            gone to the arms at random in unchanging shares. Without a label, periods follow `ask`,
-            and rewards that were not asked for make one once every running arm has some.
-
-        Examples
-        --------
-        >>> from itlearn import bandits
-        >>> test = bandits.Experiment(["a", "b"], bandits.Bounded(1, 5), epsilon=0.1)
-        >>> test.tell(["a", "b", "a"], [4, 5, 3], period="Monday")
-        >>> test.result().means
-        array([3.5, 5. ])
-        """
-        if type(rewards) not in _UNLABELLED or period is not None:
-            arms, rewards, period = _in_one_order(period, arms=arms, rewards=rewards)
-        values = _vector("rewards", rewards)
-        periods = core_periods(period, len(values))
-        self._handle.tell(self._indices(arms, len(values)), values, periods)
-
-    def tell_sums(
-        self,
-        arms: Any,
-        counts: ArrayLike,
-        sums: ArrayLike,
-        *,
-        squares: ArrayLike | None = None,
-        period: Any = None,
-    ) -> None:
-        """As `tell`, for rewards that are already added up, such as daily totals.
-
-        Parameters
-        ----------
-        arms
-            The arm of each total.
-        counts : array_like of int
-            How many rewards each total holds. One number may serve all.
-        sums : array_like
-            The totals. Series and dicts that are labelled by arm are matched by label.
-        squares : array_like, optional
-            The sums of the squared rewards. `UnknownVariance` needs them. Without them `Bounded`
-            assumes the largest variance that the range allows, which costs pulls.
-        period : optional
-            As in `tell`.
-
-        Examples
-        --------
-        >>> from itlearn import bandits
-        >>> test = bandits.Experiment(["a", "b"], bandits.BernoulliNoise(), epsilon=0.01)
-        >>> test.tell_sums(["a", "b"], [900, 100], [45, 7], period="2026-03-02")
-        >>> test.result().means
-        array([0.05, 0.07])
-        """
-        arms, counts, sums, squares, period = _in_one_order(
-            period, arms=arms, counts=counts, sums=sums, squares=squares
-        )
-        totals = _vector("sums", sums)
-        self._handle.tell_sums(
-            self._indices(arms, len(totals)),
-            _repeated(as_integers("counts", counts, ndim=(0, 1)), len(totals)),
-            totals,
-            None if squares is None else _vector("squares", squares),
-            core_periods(period, len(totals)),
-        )
-
-    def tell_tickets(self, tickets: ArrayLike, rewards: ArrayLike) -> None:
-        """Answer tickets: late, in part and in any order, but once each.
-
-        Successes that come back sooner than failures cannot bias the result. An answer is `held`
-        until the tickets around it are answered too or, where the noise has a range, until so few
-        are open that they can be taken at their worst.
-
-        Parameters
-        ----------
-        tickets : array_like of int
-            From `Batch.tickets` or `pending_tickets`.
-        rewards : array_like
-            The reward of each.
-
-        Examples
-        --------
-        >>> from itlearn import bandits
-        >>> test = bandits.Experiment(2, bandits.BernoulliNoise(), epsilon=0.01)
-        >>> tickets, arms = test.ask(size=100).tickets()
-        >>> test.tell_tickets(tickets[:30], [1] * 30)
-        >>> test.pending, test.held
-        (70, 30)
-        """
-        if type(rewards) not in _UNLABELLED:
-            columns = {"tickets": tickets, "rewards": rewards}
-            tickets, rewards = aligned_columns(columns, key="tickets")
-        self._handle.tell_tickets(_tickets(tickets), _vector("rewards", rewards))
-
-    def release(self, tickets: ArrayLike | None = None) -> None:
-        """Give up on tickets that were lost by accident, so that other pulls make up for them.
-
-        Never release a ticket because of what its reward would be: a visitor who did not buy is a
-        reward of 0, not a lost ticket. If in doubt, leave it open.
-
-        Parameters
-        ----------
-        tickets : array_like of int, optional
-            By default, all that are pending.
-
-        Examples
-        --------
-        >>> from itlearn import bandits
-        >>> test = bandits.Experiment(2, bandits.BernoulliNoise(), epsilon=0.01)
-        >>> batch = test.ask()
-        >>> test.release()
-        >>> test.pending
-        0
-        """
-        self._handle.release(None if tickets is None else _tickets(tickets))
+        with self._turn:
+            first_ticket, arms, counts, places = self._handle.ask(most, size is not None, self._key)
+            return Batch(self._named(arms), counts, first_ticket, self._key, self._items(places))
 
     def add_arms(self, names: int | Iterable[Any], *, variances: ArrayLike | None = None) -> None:
         """Add arms in mid-run. Tickets, data and the guarantee all carry on.
@@ -416,19 +289,22 @@ class Experiment:
         >>> test.ask().arms
         array(['a', 'b', 'c'], dtype=object)
         """
-        if self._names:
-            added = Names([names] if is_one_label(names) else names, "names").labels  # type: ignore[arg-type]
-            all_names, count = Names(self._names.labels + added), len(added)
-        elif np.iterable(names):
-            added, count = list(names), len(list(names))
-            if added != list(range(self._count, self._count + count)):
-                raise ValueError(f"names is {names!r:.60}, but the arms are numbered; give a count")
-            all_names = None
-        else:
-            all_names, count, added = None, as_integer("names", names, least=0), []
-        noise = self._noise_with(aligned("variances", variances, added or count), count)
-        self._handle.add_arms(count, noise._to_core())
-        self._adopt(self._handle, all_names, self._item_set, self._key)
+        with self._turn:
+            if self._names:
+                added = Names([names] if is_one_label(names) else names, "names").labels  # type: ignore[arg-type]
+                all_names, count = Names(self._names.labels + added), len(added)
+            elif np.iterable(names):
+                added, count = list(names), len(list(names))
+                if added != list(range(self._count, self._count + count)):
+                    raise ValueError(
+                        f"names is {names!r:.60}, but the arms are numbered; give a count"
+                    )
+                all_names = None
+            else:
+                all_names, count, added = None, as_integer("names", names, least=0), []
+            noise = self._noise_with(aligned("variances", variances, added or count), count)
+            self._handle.add_arms(count, noise._to_core())
+            self._adopt(self._handle, all_names, self._item_set, self._key)
 
     def _noise_with(self, variances: Any, count: int) -> Noise:
         noise = self._noise
@@ -440,7 +316,7 @@ class Experiment:
             return noise
         if variances is None:
             raise ValueError("each arm has its own variance proxy; give the new ones as variances=")
-        added = _repeated(as_floats("variances", variances, ndim=(0, 1)), count)
+        added = repeated(as_floats("variances", variances, ndim=(0, 1)), count)
         return SubGaussian(np.concatenate([np.broadcast_to(noise.variances, self._count), added]))
 
     def retire(self, names: Any) -> None:
@@ -462,7 +338,8 @@ class Experiment:
         >>> test.ask().arms
         array(['a', 'c'], dtype=object)
         """
-        self._handle.retire(self._indices(names, 1))
+        with self._turn:
+            self._handle.retire(self._indices(names, 1))
 
     def run(
         self,
@@ -537,8 +414,9 @@ class Experiment:
             # Shared items need no shuffling, and a scorer is quickest with each arm's together.
             arms = batch.arms.repeat(batch.counts)
             rewards = pull(arms.copy(), batch._items.copy())
-        values = _vector("rewards", rewards)
-        self._handle.tell(self._indices(arms, len(values)), values, None)
+        values = as_vector("rewards", rewards)
+        with self._turn:
+            self._handle.tell(self._indices(arms, len(values)), values, None)
         return len(arms)
 
     def result(self) -> Identification:
@@ -561,100 +439,21 @@ class Experiment:
         """
         return self._identification("running")
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole state, pending pulls included, replacing `path` atomically."""
-        from itlearn._files import replace_atomically
-
-        replace_atomically(path, self.__getstate__())
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Experiment:
-        """Resume a saved experiment. The file holds only data: nothing in it is executed."""
-        with open(os.fspath(path), "rb") as file:
-            content = file.read()
-        experiment = cls.__new__(cls)
-        try:
-            experiment.__setstate__(content)
-        except ValueError as error:
-            raise ValueError(f"the file {os.fspath(path)!r} {error}") from None
-        return experiment
-
-    def __getstate__(self) -> bytes:
-        notes = {
-            "names": self._names and self._names.plain,
-            "items": self._item_set and self._item_set.to_notes(),
-            "key": self._key,
-        }
-        return self._handle.to_bytes(notes)
-
-    def __setstate__(self, content: bytes) -> None:
-        import json
-
-        handle, notes = _core.Experiment.from_bytes(content)
-        try:
-            if "format_1_header" in notes:
-                notes = dict(json.loads(notes["format_1_header"]))
-            names = None if notes.get("names") is None else Names(notes["names"])
-            key = as_integer("key", notes["key"], least=0, most=2**64 - 1)
-            self._adopt(handle, names, None, key)
-            if "items" in self._design:
-                self._item_set = ItemSet.from_notes(notes["items"], self._design["items"])
-        except (KeyError, TypeError, ValueError, RecursionError):
-            raise ValueError("is damaged: its names or settings cannot be read") from None
-        if names and len(names.labels) != self._count:
-            raise ValueError("is damaged: its names do not match its arms")
-
     def _identification(self, unfinished: Status) -> Identification:
-        outcome = self._handle.result()
-        is_running = outcome[2] == "unfinished"
+        with self._turn:
+            outcome, names, noise = self._handle.result(), self._names, self._noise
+            is_running = outcome[2] == "unfinished"
+            reason = hold_up(self._handle.backlog(), noise, self._name) if is_running else None
         collection: Collection = "items" if self._design["paired"] else "visitors"
         return identification(
             outcome,
             self._goal,
             self._method,
-            self._noise,
+            noise,
             unfinished=unfinished,
-            names=self._names.array if self._names else None,
+            names=names.array if names else None,
             collection="item set" if self._item_set else collection,
             control=self._design.get("control"),
-            reason=hold_up(self._handle.backlog(), self._noise, self._name) if is_running else None,
+            reason=reason,
             stacklevel=4,
         )
-
-    def _name(self, index: int) -> Any:
-        return self._names.labels[index] if self._names else index
-
-    def _named(self, indices: Integers) -> NDArray[Any]:
-        return self._names.array[indices] if self._names else indices
-
-    def _items(self, places: Integers | None) -> NDArray[Any] | None:
-        """The items at these places of the order in which arms take them."""
-        if not self._design["paired"]:
-            return None
-        places = np.zeros(0, np.int64) if places is None else places
-        return self._item_set.at(places) if self._item_set else places
-
-    def _indices(self, arms: Any, length: int) -> Integers:
-        if self._names:
-            return _repeated(self._names.indices(arms), length)
-        return _repeated(as_integers("arms", arms, ndim=(0, 1)), length)
-
-
-def _in_one_order(period: Any, **columns: Any) -> list[Any]:
-    """The columns and then `period`, with labelled ones matched to the arms."""
-    if is_one_label(period):
-        return [*aligned_columns(columns, key="arms"), period]
-    return aligned_columns({**columns, "period": period}, key="arms")
-
-
-def _vector(name: str, values: ArrayLike) -> Floats:
-    return as_floats(name, values, ndim=(0, 1)).reshape(-1)
-
-
-def _tickets(tickets: ArrayLike) -> Integers:
-    return as_integers("tickets", tickets, ndim=(0, 1)).reshape(-1)
-
-
-def _repeated(values: NDArray[Any], length: int) -> NDArray[Any]:
-    """A single number stands for `length` of itself."""
-    return values if values.ndim else values.repeat(length)
