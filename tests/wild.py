@@ -24,11 +24,20 @@ JUNK = [
 ]
 
 
+def readable(result, name):
+    """A policy that randomises has no actions, and says what to read instead."""
+    try:
+        return getattr(result, name)
+    except ValueError as refusal:
+        if "use ." not in str(refusal):
+            raise
+
+
 def numbers_in(result):
     if isinstance(result, Mapping):
         result = list(result.values())
     elif dataclasses.is_dataclass(result):
-        result = [getattr(result, name) for name in dir(result) if not name.startswith("_")]
+        result = [readable(result, name) for name in dir(result) if not name.startswith("_")]
     if isinstance(result, list | tuple):
         return [number for part in result for number in numbers_in(part)]
     return np.ravel(result).tolist() if isinstance(result, float | np.ndarray) else []

@@ -15,6 +15,7 @@ from itlearn.mdp._feasible import InfeasibleError
 from itlearn.mdp._methods import ARNPG, CRPO, NPGPD, ColumnGeneration, GradientMethod, Method
 from itlearn.mdp._model import MDP
 from itlearn.mdp._pareto import ParetoFront, pareto_front
+from itlearn.mdp._policy import Mixture
 from itlearn.mdp._rule import WeightRule
 from itlearn.mdp._solution import ConvergenceWarning, History, Solution
 from itlearn.mdp._solve import solve
@@ -38,6 +39,7 @@ __all__ = [
     "MaxMin",
     "Method",
     "Minimize",
+    "Mixture",
     "ParetoFront",
     "ProportionalFair",
     "Saddle",

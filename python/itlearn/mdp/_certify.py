@@ -50,8 +50,8 @@ def _typical(oracle: Oracle, collected: Floats) -> Floats:
     """Where nothing is collected, the smallest reward that could have been."""
     if collected.all():
         return collected
-    rewards = np.abs(oracle.model._stacked_rewards).reshape(len(collected), -1)
-    least = rewards.min(axis=1, where=rewards > 0, initial=np.inf) / (1 - oracle.model.discount)
+    rewards = np.abs(oracle.model._pair_rewards)
+    least = rewards.min(axis=1, where=rewards > 0, initial=np.inf) * (oracle.model._steps or 1)
     return np.where(collected > 0, collected, np.where(least < np.inf, least, 0.0))
 
 

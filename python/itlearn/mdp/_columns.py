@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from copy import copy
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from itlearn.mdp._certify import RESOLUTION, gap_size, limit_sizes, meets_tolerance
+from itlearn.mdp._certify import RESOLUTION, gap_size, limit_sizes
 from itlearn.mdp._feasible import enter_domain, meet_limits
 from itlearn.mdp._goal import Cut, Goal
 from itlearn.mdp._master import ConcaveMaster, LimitedMaster, Master, MaxMinMaster
@@ -24,15 +23,6 @@ if TYPE_CHECKING:
 
 # A policy with a smaller share is left out of the answer, unless it matters.
 NEGLIGIBLE_SHARE = 1e-8
-
-
-class Search(Pool):
-    def __init__(self, oracle: Oracle, goal: Goal, reporter: Reporter | None) -> None:
-        super().__init__(oracle, reporter)
-        self._goal = goal
-
-    def reach(self) -> None:
-        meet_limits(self, self._goal)
 
 
 def generate_columns(oracle: Oracle, goal: Goal, reporter: Reporter | None) -> Solution:
@@ -50,7 +40,7 @@ def generate_columns(oracle: Oracle, goal: Goal, reporter: Reporter | None) -> S
         solution = _certified(oracle, pool, goal, best)
         if solution.converged:
             break
-        errors = np.atleast_1d(solution.error_bound)
+        errors = solution._return_errors
     return solution
 
 
@@ -119,7 +109,4 @@ def _certified(oracle: Oracle, pool: Pool, goal: Goal, best: Bound) -> Solution:
     """The policy that has the mixture's returns, evaluated afresh and set against the bound."""
     rounds = pool.rounds or [(pool.table[0], pool.table[0], best.cut.multipliers)]
     history = history_of(goal, *map(np.array, zip(*rounds, strict=True)))
-    solution = pool.oracle.mixed_solution(goal, pool.columns, pool.shares, best, history)
-    returns, errors = np.atleast_1d(solution.returns, solution.error_bound)
-    met = meets_tolerance(oracle, goal, best, returns, errors, pool.collected(), solution.gap)
-    return replace(solution, converged=met)
+    return oracle.mixed_solution(goal, pool.columns, pool.shares, best, history, pool.oracle)

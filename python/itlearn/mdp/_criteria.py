@@ -36,7 +36,7 @@ class Criterion:
     True
     """
 
-    def _bind(self, objectives: Objectives, discount: float | None) -> Goal:
+    def _bind(self, objectives: Objectives, steps: float | None) -> Goal:
         raise TypeError("Criterion is only a base class; use Weighted, Constrained or another")
 
     def _keep(self, name: str, convert: Callable[[str, Any], Any]) -> Any:
@@ -83,7 +83,7 @@ class Weighted(Criterion):
     def __post_init__(self) -> None:
         object.__setattr__(self, "weights", per_objective("weights", self.weights))
 
-    def _bind(self, objectives: Objectives, discount: float | None) -> Goal:
+    def _bind(self, objectives: Objectives, steps: float | None) -> Goal:
         return linear_goal(objectives.vector("weights", self.weights))
 
 
@@ -112,7 +112,7 @@ class Minimize(Criterion):
     def __post_init__(self) -> None:
         object.__setattr__(self, "objective", as_objective("objective", self.objective))
 
-    def _bind(self, objectives: Objectives, discount: float | None) -> Goal:
+    def _bind(self, objectives: Objectives, steps: float | None) -> Goal:
         return linear_goal(objectives.vector("objective", {self.objective: -1.0}), sign=-1.0)
 
 
@@ -162,12 +162,12 @@ class Constrained(Criterion):
         self._keep("at_most", as_mapping)
         object.__setattr__(self, "per_step", as_flag("per_step", self.per_step))
 
-    def _bind(self, objectives: Objectives, discount: float | None) -> Goal:
+    def _bind(self, objectives: Objectives, steps: float | None) -> Goal:
         horizon = 1.0
         if self.per_step:
-            if discount is None:
+            if steps is None:
                 raise ValueError("per_step limits need a discount; give one, or limit the totals")
-            horizon = 1 / (1 - discount)
+            horizon = steps
         limits = tuple(
             (objective, factor, factor * level * horizon)
             for name, factor in (("at_least", 1.0), ("at_most", -1.0))
@@ -202,7 +202,7 @@ class MaxMin(Criterion):
     def __post_init__(self) -> None:
         self._keep_positive("scales")
 
-    def _bind(self, objectives: Objectives, discount: float | None) -> Goal:
+    def _bind(self, objectives: Objectives, steps: float | None) -> Goal:
         scales = objectives.indexed("scales", self.scales or (1.0,) * objectives.count)
         terms = tuple((objective, 1 / scale, 0.0) for objective, scale in scales.items())
         return Goal("max-min", _core.Goal.max_min(terms), objectives.count, terms)
@@ -236,7 +236,7 @@ class ProportionalFair(Criterion):
         self._keep_positive("weights", or_zero=True)
         object.__setattr__(self, "offset", float(finite("offset", self.offset, ndim=0)))
 
-    def _bind(self, objectives: Objectives, discount: float | None) -> Goal:
+    def _bind(self, objectives: Objectives, steps: float | None) -> Goal:
         weights = objectives.vector("weights", self.weights or (1.0,) * objectives.count)
         domain = tuple((int(index), 1.0, -self.offset) for index in np.flatnonzero(weights))
         return Goal("concave", _core.Goal.fair(weights.tolist(), self.offset), len(weights), domain)
@@ -295,7 +295,7 @@ class Concave(_Custom):
     array([20., 15.])
     """
 
-    def _bind(self, objectives: Objectives, discount: float | None) -> Goal:
+    def _bind(self, objectives: Objectives, steps: float | None) -> Goal:
         def gradient(returns: Floats, _: Floats) -> tuple[list[float], list[float]]:
             return self._slope(self.gradient(returns), returns).tolist(), []
 
@@ -359,12 +359,12 @@ class Saddle(_Custom):
         slope = self._slopes(returns, weights)[0]
         return Cut(slope, self._value(returns, weights) - float(slope @ returns), weights)
 
-    def _bind(self, objectives: Objectives, discount: float | None) -> Goal:
+    def _bind(self, objectives: Objectives, steps: float | None) -> Goal:
         handle = _core.Goal.custom(self._least, self._slopes, True)
         return Goal("saddle", handle, objectives.count, respond=self._respond)
 
 
-def bound(criterion: object, objectives: Objectives, discount: float | None) -> Goal:
+def bound(criterion: object, objectives: Objectives, steps: float | None) -> Goal:
     if criterion is None:
         if objectives.count > 1:
             raise ValueError(
@@ -374,4 +374,4 @@ def bound(criterion: object, objectives: Objectives, discount: float | None) -> 
         return linear_goal(np.ones(1))
     if not isinstance(criterion, Criterion):
         raise TypeError(f"criterion is {criterion!r:.60}; give an instance, such as MaxMin()")
-    return criterion._bind(objectives, discount)
+    return criterion._bind(objectives, steps)

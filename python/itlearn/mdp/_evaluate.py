@@ -10,17 +10,72 @@ import numpy as np
 
 from itlearn import _core
 from itlearn._frozen import frozen
-from itlearn._inputs import as_floats, as_integer, as_integers
+from itlearn._inputs import as_integer
 from itlearn._progress import Progress, Reporting
 from itlearn.mdp._checks import as_tolerance, positive
 from itlearn.mdp._layout import Labelled, Layout, brief
-from itlearn.mdp._model import MDP, checked_model
+from itlearn.mdp._model import MDP, checked_model, discounted_model
 from itlearn.mdp._objectives import per_objective
+from itlearn.mdp._policy import Strategy, as_strategy
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, NDArray
+    from collections.abc import Sequence
+
+    from numpy.typing import ArrayLike
 
     from itlearn._inputs import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Figures:
+    """Values of shape (m, S) and returns, each with the most that an objective's can be wrong."""
+
+    values: Floats
+    errors: Floats
+    returns: Floats
+    return_errors: Floats
+
+    @classmethod
+    def of(cls, values: Floats, errors: Floats, returns: Floats, return_errors: Floats) -> Figures:
+        return cls(values.reshape(len(returns), -1), errors, returns, return_errors)
+
+    @classmethod
+    def mixed(cls, parts: Sequence[Figures], weights: Floats) -> Figures:
+        """Of policies of which one is drawn at the start."""
+
+        def mean(figures: list[Floats]) -> Floats:
+            with np.errstate(invalid="ignore"):
+                total = sum(weight * each for weight, each in zip(weights, figures, strict=True))
+            # A run that may never end is worth minus infinity, whatever else it may gain.
+            return np.where(np.isnan(total), -np.inf, total)
+
+        grain = 2.0**-52 * (len(parts) + 2)
+        sizes = [
+            np.abs(part.values).max(1, initial=0, where=np.isfinite(part.values)) for part in parts
+        ]
+        return cls(
+            mean([part.values for part in parts]),
+            mean([part.errors + grain * size for part, size in zip(parts, sizes, strict=True)]),
+            mean([part.returns for part in parts]),
+            mean([part.return_errors + grain * np.abs(part.returns) for part in parts]),
+        )
+
+
+def require_finite_start(model: MDP, values: Floats, whose: str, *, partly: bool) -> None:
+    """Refuses infinite totals where runs start. With `partly`, only if no finite answer is left."""
+    starts = model.initial > 0
+    gains, losses = starts & (values == np.inf), starts & (values == -np.inf)
+    if partly and (starts & np.isfinite(values)).any() and not (gains.any() and losses.any()):
+        return
+    states = np.flatnonzero(gains | losses)
+    named = ", ".join(f"state {state}" for state in states[:5])
+    named += f" and {len(states) - 5} more" if len(states) > 5 else ""
+    end = "the goal" if model.goal is not None else "states where it can stay with no reward"
+    remedy = "Start elsewhere with initial=, or use" if len(states) < len(values) else "Use"
+    raise ValueError(
+        f"the total is unbounded from {named}: {whose} may go on for ever without reaching {end}. "
+        f"{remedy} a discount below 1, a horizon or average=True"
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,11 +85,20 @@ class Evaluation(Labelled):
     Attributes
     ----------
     values
-        The expected discounted total from each state.
+        From each state: the expected sum of the rewards, or with ``average=True`` the long-run
+        reward per step. With a horizon, they are for the first period. A total is infinite where
+        the policy may never end.
     returns
         Their mean under the initial law.
     error_bound
         The most by which a value, an action value or the return may be wrong.
+
+    Examples
+    --------
+    >>> from itlearn import mdp
+    >>> model = mdp.MDP([[[0, 1]], [[1, 0]]], [[1], [0]], discount=0.5)
+    >>> mdp.evaluate(model, [0, 0]).values.round(6)
+    array([1.333333, 0.666667])
     """
 
     values: Floats
@@ -42,24 +106,81 @@ class Evaluation(Labelled):
     error_bound: Any
     _layout: Layout
     _model: MDP
-    _policy: NDArray[Any]
+    _policy: Strategy
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        policy, model = state["_policy"], state["_model"]
+        if isinstance(policy, np.ndarray):
+            # Release 0.1.0 saved the actions, or the probabilities of all states and actions.
+            given = policy.reshape(model._layout.shape) if policy.dtype.kind == "f" else policy
+            state = state | {"_policy": as_strategy(model, "policy", given)}
+        super().__setstate__(state)
+
+    @cached_property
+    def values_by_period(self) -> Floats | None:
+        """With a horizon, shape (T + 1, S): the values from each period on, then the terminal ones.
+
+        Without a horizon it is None.
+
+        Examples
+        --------
+        >>> from itlearn import mdp
+        >>> model = mdp.MDP([[[1]]], [[2]], horizon=2, terminal=[5])
+        >>> mdp.evaluate(model, [0]).values_by_period.ravel()
+        array([9., 7., 5.])
+        """
+        return None if self._model.horizon is None else self._layout.present(self._by_period())
+
+    def _by_period(self) -> Floats:
+        values = self._model._handle.values_by_period(self._policy.core)
+        return values.reshape(self._layout.objectives.count, -1, self._layout.states)
 
     @cached_property
     def q(self) -> Floats:
-        """The value of taking each action and then following the policy; -inf if unavailable."""
-        model, values = self._model, np.atleast_2d(self.values)
-        later = np.reshape(
-            [model._handle.look_ahead(row) for row in values], (-1, *self._layout.shape)
-        )
-        q = np.where(model.allowed, model._stacked_rewards + later, -np.inf)
-        return self._layout.present(q)  # type: ignore[no-any-return]
+        """The value of taking each action and then following the policy; -inf if unavailable.
+
+        Its shape is (S, A), or (T, S, A) with a horizon. No single step changes a long-run average,
+        so there it is the mean of the next state's value.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from itlearn import mdp
+        >>> mdp.evaluate(mdp.MDP(np.ones((1, 2, 1)), [[1, 3]], discount=0.5), [0]).q
+        array([[2., 4.]])
+        """
+        model = self._model
+        if model.horizon is None:
+            q = _action_values(model, model, np.atleast_2d(self.values))
+        else:
+            _core.require_room(16 * model._pair_rewards.size * model.horizon, "Evaluation.q")
+            later = enumerate(self._by_period().swapaxes(0, 1)[1:])
+            q = np.stack([_action_values(model, model._period(at), x) for at, x in later], axis=1)
+        return self._layout.present(model._pairs.spread(q, -np.inf, "q"))  # type: ignore[no-any-return]
 
     @cached_property
     def occupancy(self) -> Floats:
-        """The discounted share of time spent on each state and action: (S, A), summing to 1."""
-        visits = self._model._handle.visits(self._policy, 1e-12)
-        shares = _as_shares(self._layout, self._policy).reshape(self._layout.shape)
-        return frozen(visits[:, None] * shares)
+        """The share of time spent on each state and action, with shape (S, A).
+
+        It is discounted or long-run, as the rewards are, and sums to 1. With a horizon its shape is
+        (T, S, A), and each period sums to 1. For a total it holds the expected number of times that
+        each is taken before the run ends.
+
+        Examples
+        --------
+        >>> from itlearn import mdp
+        >>> model = mdp.MDP([[[0, 1]], [[1, 0]]], [[1], [0]], discount=0.5, initial=[1, 0])
+        >>> mdp.evaluate(model, [0, 0]).occupancy.ravel().round(6)
+        array([0.666667, 0.333333])
+        """
+        model, policy = self._model, self._policy
+        if model._horizon.kind in ("total", "average"):
+            visits = model._handle.long_run(policy.core)[model.average]
+        else:
+            visits = model._handle.visits(policy.core, 1e-12)
+        shape = (-1, 1) if model.horizon is None else (model.horizon, -1, 1)
+        _core.require_room(8 * visits.size * model.num_actions, "Evaluation.occupancy")
+        return frozen(visits.reshape(shape) * policy.table(model.num_actions))
 
     def __repr__(self) -> str:
         return (
@@ -67,31 +188,18 @@ class Evaluation(Labelled):
         )
 
 
-def _as_policy(model: MDP, name: str, policy: ArrayLike) -> NDArray[Any]:
-    """A checked, flat copy: probabilities, or one action for each state."""
-    shares = as_floats(name, policy, ndim=(1, 2))
-    states, actions = model._layout.shape
-    if shares.shape == (states, actions):
-        return model._handle.checked_policy(name, shares.ravel())
-    if shares.shape != (states,):
-        raise ValueError(
-            f"{name} has shape {shares.shape}; give {states, actions} probabilities or "
-            f"{(states,)} actions"
-        )
-    chosen = as_integers(name, shares)
-    known = (chosen >= 0) & (chosen < actions)
-    fine = known & model.allowed[np.arange(states), np.where(known, chosen, 0)]
-    if not fine.all():
-        state = fine.argmin()
-        raise ValueError(
-            f"{name}[{state}] is {chosen[state]}; it must be one of the actions available there, "
-            f"{np.flatnonzero(model.allowed[state]).tolist()!r:.60}"
-        )
-    return chosen.astype(np.uint32)
-
-
-def _as_shares(layout: Layout, policy: NDArray[Any]) -> Floats:
-    return policy if policy.dtype == np.float64 else layout.one_hot(policy).ravel()
+def _action_values(model: MDP, period: MDP, values: Floats) -> Floats:
+    """Shape (m, L), from each objective's `values` after a step of `period`."""
+    q = np.zeros_like(period._pair_rewards) if model.average else period._pair_rewards.copy()
+    ahead = period._pairs.dynamics.look_ahead
+    for own, row in zip(q, values, strict=True):
+        own += ahead(model.discount, np.where(np.isfinite(row), row, 0.0))
+        for end in np.inf, -np.inf:
+            if (row == end).any():
+                own[ahead(1.0, 1.0 * (row == end)) > 0] = end
+    if model.goal is not None:
+        q[:, model.goal[model._pairs.states]] = 0
+    return q
 
 
 def evaluate(
@@ -112,21 +220,45 @@ def evaluate(
     model
         The `MDP`.
     policy
-        Probabilities of shape (S, A), or each state's action index.
+        Probabilities of shape (S, A), or each state's action index. With a horizon, either may
+        have a leading axis of periods.
     tol
-        The error allowed, as a share of the discounted absolute reward that the policy collects.
+        The error allowed, as a share of the absolute reward that the policy collects.
     atol
         An absolute error, in place of `tol`. Either is floored at what rounding allows.
     progress
         True or False for a bar, or a function of ``(passes, None)``. By default a bar appears after
         two seconds, on a terminal or in a notebook.
+
+    Returns
+    -------
+    Evaluation
+        The values, the returns and their error bound.
+
+    Raises
+    ------
+    ValueError
+        If a total is undefined, or infinite wherever a run starts. The message names the states.
+
+    Examples
+    --------
+    Two states take turns, and the first pays 1.
+
+    >>> from itlearn import mdp
+    >>> moves, rewards = [[[0, 1]], [[1, 0]]], [[1], [0]]
+    >>> mdp.evaluate(mdp.MDP(moves, rewards, horizon=3), [0, 0]).values
+    array([2., 1.])
+    >>> round(mdp.evaluate(mdp.MDP(moves, rewards, average=True), [0, 0]).returns, 9)
+    0.5
     """
     layout, tolerance = checked_model(model)._layout, as_tolerance(tol, atol)
-    checked = _as_policy(model, "policy", policy)
-    with Reporting(progress, "passes") as reporter:
-        values, returns, errors = model._handle.evaluate(checked, tolerance, reporter)
-    figures = map(layout.present, (values.reshape(-1, layout.states), returns, errors))
-    return Evaluation(*figures, _layout=layout, _model=model, _policy=checked)  # type: ignore[misc]
+    strategy = as_strategy(model, "policy", policy)
+    with Reporting(progress, "passes") as reporter, layout.naming_states():
+        found = Figures.of(*model._handle.evaluate(strategy.core, tolerance, reporter))
+        for values in found.values[~np.isfinite(found.returns)]:
+            require_finite_start(model, values, "the policy", partly=True)
+    values, returns, errors = map(layout.present, (found.values, found.returns, found.errors))
+    return Evaluation(values, returns, errors, layout, model, strategy)
 
 
 def pull_of(step_size: float, alpha: float, discount: float) -> float:
@@ -153,13 +285,12 @@ def npg_step(
 ) -> Floats:
     """Take natural policy gradient steps on a KL-regularised reward (Zhou 2023, Algorithm 3).
 
-    The reward is the weighted one, less ``alpha * log(policy / anchor)``. The result is the new
-    policy's probabilities, of shape (S, A).
+    The reward is the weighted one, less ``alpha * log(policy / anchor)``.
 
     Parameters
     ----------
     model
-        The `MDP`.
+        An `MDP` with a discount below 1.
     policy
         Where to start, as for `evaluate`.
     weights
@@ -175,8 +306,21 @@ def npg_step(
         How many to take.
     progress
         As for `evaluate`, with ``(steps done, steps)``.
+
+    Returns
+    -------
+    ndarray
+        The new policy's probabilities, with shape (S, A).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp
+    >>> model = mdp.MDP(np.ones((1, 2, 1)), [[0, 1]], discount=0.5)
+    >>> mdp.npg_step(model, [[0.5, 0.5]], step_size=0.5).round(3)
+    array([[0.269, 0.731]])
     """
-    layout = checked_model(model)._layout
+    layout, pairs = discounted_model(model, "npg_step")._layout, model._pairs
     if weights is None and layout.objectives.count > 1:
         raise ValueError(
             f"weights is None; give one for each of {layout.objectives.count} objectives"
@@ -184,8 +328,9 @@ def npg_step(
     vector = layout.objectives.vector(
         "weights", per_objective("weights", [1] if weights is None else weights)
     )
-    start = _as_shares(layout, _as_policy(model, "policy", policy))
-    fixed = start if anchor is None else _as_shares(layout, _as_policy(model, "anchor", anchor))
+    model._check_direction(vector)
+    start = as_strategy(model, "policy", policy).pair_shares(pairs)
+    fixed = start if anchor is None else as_strategy(model, "anchor", anchor).pair_shares(pairs)
     eta, strength = positive("step_size", step_size), positive("alpha", alpha, or_zero=True)
     sizes, count = (
         (eta, pull_of(eta, strength, model.discount)),
@@ -195,4 +340,4 @@ def npg_step(
         shares = _core.regularised_steps(
             model._handle, (start, fixed), vector.tolist(), sizes, count, reporter
         )
-    return shares.reshape(layout.shape)
+    return np.array(pairs.spread(shares, 0.0, "the policy"))

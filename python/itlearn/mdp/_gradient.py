@@ -8,12 +8,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from itlearn import _core
-from itlearn.mdp._columns import Search
+from itlearn.mdp._answers import certified
 from itlearn.mdp._evaluate import pull_of
+from itlearn.mdp._feasible import meet_limits
 from itlearn.mdp._goal import Cut, Goal
 from itlearn.mdp._master import ConcaveMaster, LimitedMaster, MaxMinMaster, Mixture
 from itlearn.mdp._methods import ARNPG, CRPO, GradientMethod
-from itlearn.mdp._oracle import Oracle, policy_of
+from itlearn.mdp._mixing import from_occupancy
+from itlearn.mdp._oracle import Oracle
+from itlearn.mdp._policy import Strategy
+from itlearn.mdp._pool import Pool
 from itlearn.mdp._rule import core_rule, default_dual_step
 from itlearn.mdp._solution import History, Solution, history_of
 
@@ -136,12 +140,12 @@ def follow_gradient(
             "widen its domain, or use smaller steps or the default method"
         )
 
-    rewards = model._stacked_rewards.reshape(goal.objectives, -1) / (1 - model.discount)
+    rewards = model._pair_rewards / (1 - model.discount)
     occupancies = run["occupancies"].reshape(-1, rewards.shape[1])
     occupancy, cuts, policy = occupancies[0].copy(), [], None
     if rule.name() == "IMD" and method.rollouts is None:
-        policy = run["policy"].reshape(model._layout.shape)
-        occupancy = (model._handle.visits(run["policy"], 1e-12)[:, None] * policy).ravel()
+        policy = Strategy.by_pair(model._pairs, run["policy"])
+        occupancy = model._handle.visits(policy.core, 1e-12)[model._pairs.states] * policy.core
     elif schedule.candidates:
         found = _best_mixture(oracle, goal, occupancies @ rewards.T, np.abs(rewards) @ occupancy)
         if found is not None:
@@ -156,10 +160,11 @@ def follow_gradient(
     bounds = [oracle.bound(cut, oracle.allowed(size @ collected) / 10) for cut in cuts]
     best = min(bounds, key=lambda bound: bound.value)
     if policy is None:
-        policy = policy_of(occupancy.reshape(model._layout.shape), best.optimum.actions)
-    solution = oracle.solution(goal, policy, best, collected, method, history)
+        policy = from_occupancy(model, occupancy, best.optimum.actions)
+    figures = oracle.evaluate(policy)
+    solution = certified(oracle, goal, policy, figures, best, collected, history, method)
     if solution.violation > 0 and history.violation.min() > 0:
-        search = Search(oracle, goal, None)
-        search.seed(best.cut)
-        search.reach()
+        pool = Pool(oracle)
+        pool.seed(best.cut)
+        meet_limits(pool, goal)
     return solution

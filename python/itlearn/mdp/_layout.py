@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +12,7 @@ import numpy as np
 from itlearn._frozen import FrozenArrays, frozen
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterator, Sequence
 
     from itlearn._inputs import Floats
     from itlearn.mdp._objectives import Objective, Objectives
@@ -39,6 +41,18 @@ class Layout:
 
     def labelled(self, states: Sequence[Any], actions: Sequence[Any]) -> Layout:
         return replace(self, labels=(tuple(states), tuple(actions)))
+
+    @contextmanager
+    def naming_states(self) -> Iterator[None]:
+        """Puts the states' labels in place of their indices in the core's refusals."""
+        try:
+            yield
+        except ValueError as error:
+            if self.labels is None or type(error) is not ValueError:
+                raise
+            labels = self.labels[0]
+            text = re.sub(r"state (\d+)", lambda at: f"state {labels[int(at[1])]!r}", str(error))
+            raise ValueError(text) from None
 
     def present(self, figures: Floats) -> Any:
         """Drops the leading axis of objectives, unless the rewards had one."""

@@ -8,31 +8,36 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from itlearn import _core
-from itlearn._frozen import frozen
-from itlearn.mdp._goal import Cut, Goal
-from itlearn.mdp._methods import ColumnGeneration, Method
-from itlearn.mdp._solution import History, Solution, history_of
+from itlearn.mdp import _answers
+from itlearn.mdp._evaluate import Figures, require_finite_start
+from itlearn.mdp._pairs import UNAVAILABLE
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from itlearn._inputs import Floats
+    from itlearn._inputs import Floats, Integers
     from itlearn._progress import Reporter
+    from itlearn.mdp._goal import Cut, Goal
     from itlearn.mdp._model import MDP
+    from itlearn.mdp._policy import Strategy
+    from itlearn.mdp._solution import History, Solution
 
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
-    """`values` and their mean `value` are within half the gap of the optimal and the policy's.
+    """Each of `values` is within its radius of both the optimal value and the policy's.
 
-    `floor` is the part of the gap that is due to rounding.
+    So their mean `value` is within half of `gap`, of which `floor` is due to rounding.
+    `gap_anywhere` holds from every state, but for 1e-12 of that state's own value.
     """
 
     actions: NDArray[np.uint32]
     values: Floats
+    radii: Floats
     value: float
     gap: float
     floor: float
+    gap_anywhere: float
 
     @property
     def upper(self) -> float:
@@ -40,14 +45,14 @@ class Optimum:
 
     @property
     def upper_values(self) -> Floats:
-        return self.values + self.gap / 2
+        return self.values + self.radii
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
     """A deterministic policy. `collected` is the return of each reward's magnitude.
 
-    The returns may be wrong by `error` times that.
+    The returns may be wrong by `error` times that. `visits` is as in the core's `Summary`.
     """
 
     actions: NDArray[np.uint32]
@@ -81,10 +86,15 @@ class Oracle:
         self.model, (self.tol, self.atol) = model, tolerance
         self._planner = _core.Planner(model._handle)
         self._latest: Column | None = None
-        self._starts_anywhere = model.initial.all()
+
+    def start_from(self, actions: Integers) -> None:
+        """Starts from this action in each state, where it is available."""
+        pairs = self.model._pairs
+        chosen = pairs.index(actions)
+        self._planner.start_from(np.where(chosen == UNAVAILABLE, pairs.starts[:-1], chosen))
 
     def allowed(self, size: Any) -> Any:
-        """The error allowed in a figure whose discounted absolute reward is `size`."""
+        """The error allowed in a figure whose absolute reward is `size`."""
         return self.tol * size if self.atol is None else self.atol
 
     def optimize(
@@ -92,8 +102,18 @@ class Oracle:
         weights: Floats,
         tolerance: tuple[float, float | None],
         reporter: Reporter | None = None,
+        *,
+        dead_ends: bool = False,
     ) -> Optimum:
-        return Optimum(*self._planner.optimize(weights.tolist(), tolerance, reporter))
+        """With `dead_ends`, some of the runs may start where every total is minus infinity."""
+        model = self.model
+        with model._layout.naming_states():
+            actions, *figures = self._planner.optimize(weights.tolist(), tolerance, reporter)
+            shape = (-1,) if model.horizon is None else (model.horizon, -1)
+            best = Optimum(actions.reshape(shape), *figures)  # type: ignore[arg-type]
+            if not np.isfinite(best.value):
+                require_finite_start(model, best.values, "every policy", partly=dead_ends)
+        return best
 
     def bound(self, cut: Cut, accuracy: float) -> Bound:
         return Bound(cut, self.optimize(cut.slope, (0.0, accuracy)))
@@ -104,28 +124,28 @@ class Oracle:
             return min(1e-9, self.tol / 1000)
         return min(1e-9, self.atol / 20 / max(column.collected.max(), 1e-200))
 
+    def _summary(self, actions: NDArray[np.uint32], start: Floats, error: float) -> Column:
+        chosen = self.model._pairs.index(actions).ravel()
+        return Column(actions, *self._planner.summarise(chosen, start, error))
+
     def column(self, actions: NDArray[np.uint32], error: float = 0.0) -> Column:
         """Describes a policy, to within the relative `error` or else to the usual precision."""
         start = self.model.initial
         # From other visits, a trace could linger in states that this policy never reaches.
-        if self._latest is not None and self._starts_anywhere:
+        if self._latest is not None and start.all():
             start = self._latest.visits
         if error == 0:
             error = 1e-9 if self._latest is None else self.precision(self._latest)
-            self._latest = self.refined(
-                Column(actions, *self._planner.summarise(actions, start, error))
-            )
+            self._latest = self.refined(self._summary(actions, start, error))
         else:
-            self._latest = Column(actions, *self._planner.summarise(actions, start, error))
+            self._latest = self._summary(actions, start, error)
         return self._latest
 
     def refined(self, column: Column, error: float = 0.0) -> Column:
         error = error or self.precision(column)
         if column.error <= error:
             return column
-        return Column(
-            column.actions, *self._planner.summarise(column.actions, column.visits, error / 2)
-        )
+        return self._summary(column.actions, column.visits, error / 2)
 
     def ranges(self) -> Floats:
         """How far each objective's return varies between policies; if not at all, its size."""
@@ -137,42 +157,22 @@ class Oracle:
             ranges.append(spread if varies else abs(top.value) if abs(top.value) > 1e-200 else 1.0)
         return np.array(ranges)
 
-    def evaluate(self, policy: NDArray[Any]) -> tuple[Floats, Floats, Floats]:
-        """The values (m, S), the returns and their errors."""
+    def evaluate(self, strategy: Strategy) -> Figures:
         tolerance = min(1e-9, self.tol / 100), None if self.atol is None else self.atol / 20
-        values, returns, errors = self._planner.evaluate(policy.ravel(), tolerance)
-        return values.reshape(len(returns), -1), returns, errors
+        with self.model._layout.naming_states():
+            return Figures.of(*self._planner.evaluate(strategy.core, tolerance))
 
     def control(self, goal: Goal, reporter: Reporter | None) -> Solution:
         """Solves a linear goal without limits."""
-        cut, layout = Cut(goal.gradient(np.zeros(goal.objectives)), 0.0), self.model._layout
-        if goal.objectives > 1 or not cut.slope.any():
-            tolerance = self.tol / 2, None if self.atol is None else self.atol / 2
-            best = self.optimize(cut.slope, tolerance, reporter)
-            column, policy = self.column(best.actions), layout.one_hot(best.actions)
-            history = history_of(goal, column.returns[None], column.returns[None], np.zeros((1, 0)))
-            return self.solution(
-                goal, policy, Bound(cut, best), column.collected, ColumnGeneration(), history
-            )
-        weight = float(cut.slope[0])
-        atol = None if self.atol is None else self.atol / abs(weight)
-        best = self.optimize(np.array([np.sign(weight)]), (self.tol, atol), reporter)
-        returns = np.array([[np.sign(weight) * best.value]])
-        return Solution(
-            policy=frozen(layout.one_hot(best.actions)),
-            values=layout.present(np.sign(weight) * best.values[None]),
-            returns=layout.present(returns[0]),
-            error_bound=layout.present(np.array([best.gap / 2])),
-            objective=goal.sign * abs(weight) * best.value + 0.0,
-            gap=abs(weight) * best.gap,
-            bound=goal.sign * abs(weight) * (best.value + best.gap) + 0.0,
-            violation=0.0,
-            multipliers=frozen(np.zeros(0)),
-            converged=True,
-            method=ColumnGeneration(),
-            history=history_of(goal, returns, returns, np.zeros((1, 0))),
-            _layout=layout,
-        )
+        slope = goal.gradient(np.zeros(goal.objectives))
+        if goal.objectives == 1 and slope.any():
+            weight = abs(slope[0])
+            tolerance = self.tol, None if self.atol is None else self.atol / weight
+            best = self.optimize(slope / weight, tolerance, reporter, dead_ends=True)
+            return _answers.of_one_objective(self, goal, best)
+        tolerance = self.tol / 2, None if self.atol is None else self.atol / 2
+        bound = Bound(goal.cut(0 * slope), self.optimize(slope, tolerance, reporter))
+        return _answers.of_weighted_sum(self, goal, bound)
 
     def mixed_solution(
         self,
@@ -181,69 +181,13 @@ class Oracle:
         shares: Floats,
         bound: Bound,
         history: History,
-        floor: float = 0.0,
+        evaluator: Oracle,
     ) -> Solution:
-        """The solution that has the returns of a mixture of the first columns."""
-        occupancy, states = np.zeros(self.model._layout.shape), np.arange(self.model.num_states)
-        for share, column in zip(shares, columns, strict=False):
-            if share > 0:
-                occupancy[states, column.actions] += share * column.visits
-        collected = shares @ np.array([column.collected for column in columns[: len(shares)]])
-        policy = policy_of(occupancy, bound.optimum.actions)
-        return self.solution(goal, policy, bound, collected, ColumnGeneration(), history, floor)
+        """The solution that has the returns of a mixture of the first columns.
 
-    def solution(
-        self,
-        goal: Goal,
-        policy: Floats,
-        bound: Bound,
-        collected: Floats,
-        method: Method,
-        history: History,
-        floor: float = 0.0,
-    ) -> Solution:
-        """Evaluates `policy` afresh and sets it against the bound. A gap of `floor` is rounding."""
-        values, returns, errors = self.evaluate(policy)
-        value = goal.value(returns)
-        slope = np.abs(goal.gradient(returns) if goal.kind == "linear" else bound.cut.slope)
-        doubt, size = float(slope @ errors), float(slope @ collected)
-        if goal.kind == "max-min":
-            matrix = goal.rows()[0]
-            doubt = value - goal.value(returns - errors)
-            size = max(size, float(matrix[(matrix @ returns).argmin()] @ collected))
-        gap = bound.value - value
-        if goal.kind == "linear" and not goal.terms:
-            shortfall = bound.optimum.values - bound.cut.slope @ values
-            gap = shortfall.max() + bound.optimum.gap / 2
-        gap = max(float(gap + doubt), 0.0)
-        converged = gap <= max(self.allowed(size), 2 * bound.floor + 4 * doubt, floor)
-        if goal.constrained:
-            limited, levels = np.abs(goal.rows()[0]), np.abs(goal.rows()[1])
-            allowed = self.allowed(np.maximum(limited @ collected, levels))
-            converged &= (-goal.slack(returns) <= np.maximum(allowed, 4 * limited @ errors)).all()
-        layout = self.model._layout
-        return Solution(
-            policy=frozen(policy),
-            values=layout.present(values),
-            returns=layout.present(returns),
-            error_bound=layout.present(errors),
-            objective=goal.sign * value + 0.0,
-            gap=gap,
-            bound=goal.sign * (value + gap) + 0.0,
-            violation=float(goal.violation(returns)),
-            multipliers=frozen(bound.cut.multipliers),
-            converged=bool(converged),
-            method=method,
-            history=history,
-            _layout=layout,
-        )
-
-
-def policy_of(occupancy: Floats, otherwise: NDArray[np.uint32]) -> Floats:
-    """Turns an occupancy into its stationary policy, in place. Unvisited states get `otherwise`."""
-    visits = occupancy @ np.ones(occupancy.shape[1])
-    unvisited = np.flatnonzero(visits < 1e-300)
-    occupancy[unvisited] = 0
-    occupancy[unvisited, otherwise[unvisited]] = visits[unvisited] = 1
-    occupancy /= visits[:, None]
-    return occupancy
+        It is held to this oracle's tolerance, and evaluated to that of `evaluator`.
+        """
+        used = np.flatnonzero(shares > 0)
+        weights = shares[used] / shares[used].sum()
+        mixture = [columns[place] for place in used], weights
+        return _answers.of_mixture(self, evaluator.evaluate, goal, *mixture, bound, history)

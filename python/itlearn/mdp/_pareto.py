@@ -294,6 +294,7 @@ def pareto_front(
     )
     if max_points is None:
         most = max(len(chosen) + 1, min(most, 2**28 // layout.states))
+    model._check_direction(signs[chosen].sum(axis=0))
     with Reporting(progress, "solves") as reporter:
         explorer = _Explorer(Oracle(model, tolerance), signs[chosen], most, reporter)
         explorer.explore()

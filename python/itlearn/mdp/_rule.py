@@ -75,7 +75,9 @@ class WeightRule:
         if not isinstance(method, GradientMethod):
             raise TypeError(f"method is {method!r:.60}; give an instance of ARNPG, NPGPD or CRPO")
         known = _as_objectives(objectives)
-        self._goal = bound(criterion, known, None if discount is None else as_discount(discount))
+        self._goal = bound(
+            criterion, known, None if discount is None else 1 / (1 - as_discount(discount))
+        )
         units = None
         if ranges is not None:
             units = self._vector("ranges", ranges)

@@ -1,14 +1,16 @@
-"""What `solve` returns, or raises."""
+"""What `solve` returns."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from itlearn._frozen import FrozenArrays, frozen
 from itlearn.mdp._layout import Labelled, Layout, brief
+from itlearn.mdp._policy import Mixture, Strategy
 
 if TYPE_CHECKING:
     from itlearn._inputs import Floats, Integers
@@ -18,39 +20,6 @@ if TYPE_CHECKING:
 
 class ConvergenceWarning(RuntimeWarning):
     """A run ended short of its tolerance, at a limit that the caller did not set."""
-
-
-class InfeasibleError(ValueError):
-    """No policy meets the limits. The attributes are the proof.
-
-    Any policy that met them would have ``weights @ returns >= required``, and none exceeds `bound`.
-
-    Attributes
-    ----------
-    multipliers
-        The combination of the limits, one for each and none negative.
-    weights
-        The weights on the objectives that it amounts to.
-    required, bound
-        `bound` is the smaller.
-    values
-        Shape (S,). No action's weighted reward plus discounted mean of these at the next state
-        exceeds the entry of its own state, and `bound` is their mean under the initial law.
-    """
-
-    def __init__(
-        self, multipliers: Floats, weights: Floats, required: float, bound: float, values: Floats
-    ) -> None:
-        super().__init__(multipliers, weights, required, bound, values)
-        self.multipliers, self.weights, self.values = multipliers, weights, values
-        self.required, self.bound = required, bound
-
-    def __str__(self) -> str:
-        return (
-            f"no policy meets the limits: they need {brief(self.weights)} @ returns to be at least "
-            f"{self.required:.9g}, and it is at most {self.bound:.9g}. Relax those with a positive "
-            f"multiplier in {brief(self.multipliers)}"
-        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,19 +88,17 @@ def history_of(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution(Labelled):
-    """One stationary policy, evaluated afresh, and how far from optimal it can be.
+    """A policy, evaluated afresh, and how far from optimal it can be.
 
     Attributes
     ----------
-    policy
-        Probabilities of shape (S, A).
     values, returns, error_bound
         As in `Evaluation`.
     objective
         The criterion at `returns`. For a cost that is minimised, the cost.
     gap
         Certified: no policy that meets the limits has an objective better by more than this. For a
-        weighted sum without limits, that holds from every state.
+        weighted sum without limits, that holds from every state, but for 1e-12 of its own value.
     bound
         That limit on the optimum: `objective` plus the gap, or for a cost, minus it.
     violation
@@ -140,14 +107,23 @@ class Solution(Labelled):
         For `Constrained`, what the objective gains as each limit on a total is relaxed by one unit.
         For `MaxMin` and `Saddle`, the opponent's weights. Otherwise empty.
     converged
-        Whether the gap and the violation are within the tolerance, or within rounding.
+        Whether the gap and the violation are within the tolerance that was asked for.
     method
         The method that ran.
     history
         Its `History`.
+    mixture
+        A `Mixture` of deterministic policies that has these returns. None for a gradient method.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp
+    >>> best = mdp.solve(mdp.MDP(np.ones((1, 2, 1)), [[1, 3]], discount=0.9))
+    >>> round(best.objective, 6), best.actions, best.converged
+    (30.0, array([1]), True)
     """
 
-    policy: Floats
     values: Floats
     returns: Any
     error_bound: Any
@@ -159,20 +135,102 @@ class Solution(Labelled):
     converged: bool
     method: Method
     history: History
+    mixture: Mixture | None
+    # None where only the mixture has these returns.
+    _strategy: Strategy | None
+    # The most by which each return may be wrong, which may be far less than `error_bound`.
+    _return_errors: Floats
     _layout: Layout
 
-    @property
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_strategy" not in state:
+            # Release 0.1.0 saved only the probabilities.
+            policy = state["policy"]
+            actions = np.broadcast_to(np.arange(policy.shape[1], dtype=np.uint32), policy.shape)
+            strategy = Strategy(policy.shape[:1], None, actions, policy)
+            errors = np.atleast_1d(state["error_bound"])
+            state = state | {"mixture": None, "_strategy": strategy, "_return_errors": errors}
+        super().__setstate__(state)
+
+    def _stationary(self) -> Strategy:
+        if self._strategy is None:
+            raise ValueError(
+                "no stationary policy was found with these returns; use .mixture, and draw one of "
+                "its policies at the start of each run"
+            )
+        return self._strategy
+
+    @cached_property
+    def policy(self) -> Floats:
+        """The probability of each action, with shape (S, A), or (T, S, A) with a horizon.
+
+        Raises
+        ------
+        ValueError
+            If only `mixture` has these returns, as can happen for a total or an average.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from itlearn import mdp
+        >>> model = mdp.MDP(np.ones((1, 2, 1)), [[[0, 4]], [[4, 0]]], discount=0.5)
+        >>> mdp.solve(model, mdp.MaxMin()).policy.round(6)
+        array([[0.5, 0.5]])
+        """
+        return frozen(self._stationary().table(self._layout.actions))
+
+    @cached_property
     def actions(self) -> Integers:
-        """The index of the likeliest action in each state."""
-        return self.policy.argmax(axis=1)  # type: ignore[no-any-return]
+        """The index of the action in each state, with shape (S,), or (T, S) with a horizon.
+
+        A gradient method always randomises. Without limits or an opponent, this is then its
+        likeliest action.
+
+        Raises
+        ------
+        ValueError
+            If the policy randomises, since its likeliest actions could break a limit.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from itlearn import mdp
+        >>> mdp.solve(mdp.MDP(np.ones((1, 2, 1)), [[1, 3]], horizon=2)).actions
+        array([[1],
+               [1]])
+        """
+        actions, least = self._stationary().likeliest()
+        exact = self.mixture is not None
+        if least < 1 - 1e-9 and (exact or self.multipliers.size or self.history.slack.size):
+            raise ValueError(
+                "this policy randomises, and its likeliest actions alone would not have its "
+                f"returns; use .policy{' or .mixture' if exact else ''}. For those actions all the "
+                "same, use .policy.argmax(axis=-1)"
+            )
+        return frozen(actions)
 
     @property
-    def named_policy(self) -> dict[Any, dict[Any, float]]:
-        """By each state's label, a dict from the actions taken there to their probabilities."""
-        return {
-            state: {action: p for action, p in zip(self.action_labels, row, strict=True) if p > 0}
-            for state, row in zip(self.state_labels, self.policy.tolist(), strict=True)
-        }
+    def named_policy(self) -> Any:
+        """By each state's label, a dict from the actions taken there to their probabilities.
+
+        With a horizon, it is a list with one such dict for each period.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from itlearn import mdp
+        >>> mdp.solve(mdp.MDP(np.ones((1, 2, 1)), [[1, 3]], discount=0.9)).named_policy
+        {0: {1: 1.0}}
+        """
+        strategy, states, labels = self._stationary(), self.state_labels, self.action_labels
+        rows: list[dict[Any, float]] = [{} for _ in range(int(np.prod(strategy.shape)))]
+        for row, action, share in zip(*(each.tolist() for each in strategy.entries()), strict=True):
+            rows[row][labels[action]] = share
+        periods = [
+            dict(zip(states, rows[first : first + len(states)], strict=True))
+            for first in range(0, len(rows), len(states))
+        ]
+        return periods if len(strategy.shape) > 1 else periods[0]
 
     def __repr__(self) -> str:
         return (

@@ -5,6 +5,8 @@ from __future__ import annotations
 import warnings
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from itlearn._inputs import seed_key
 from itlearn._progress import Progress, Reporting
 from itlearn.mdp._checks import as_tolerance
@@ -12,12 +14,13 @@ from itlearn.mdp._columns import generate_columns
 from itlearn.mdp._criteria import Criterion, bound
 from itlearn.mdp._gradient import follow_gradient
 from itlearn.mdp._methods import ARNPG, CRPO, NPGPD, ColumnGeneration, Method
-from itlearn.mdp._model import MDP, checked_model
+from itlearn.mdp._model import MDP, checked_model, discounted_model
 from itlearn.mdp._oracle import Oracle
 from itlearn.mdp._solution import ConvergenceWarning, Solution
 
 if TYPE_CHECKING:
-    from itlearn._inputs import Seed
+    from itlearn._inputs import Floats, Integers, Seed
+    from itlearn.mdp._goal import Goal
 
 
 def solve(
@@ -25,12 +28,13 @@ def solve(
     criterion: Criterion | None = None,
     *,
     method: Method | None = None,
+    start: Solution | None = None,
     tol: float = 1e-6,
     atol: float | None = None,
     rng: Seed = None,
     progress: Progress = None,
 ) -> Solution:
-    """Find the best stationary policy under a criterion, with a certified gap.
+    """Find the best policy under a criterion, with a certified gap.
 
     Parameters
     ----------
@@ -41,12 +45,16 @@ def solve(
         None maximises the return of a model with one objective.
     method
         By default `ColumnGeneration`, which runs until it meets the tolerance. `ARNPG`, `NPGPD` and
-        `CRPO` run for their number of steps, and the result says whether that was enough.
+        `CRPO` run for their number of steps, and the result says whether that was enough. They need
+        a discount below 1.
+    start
+        An earlier solution for the same states, such as one from before `MDP.replace`. The search
+        for the optimum begins at its policy, which changes the time taken and not the guarantee.
     tol
-        The gap and violation allowed, as a share of the discounted absolute reward that the policy
+        The gap and violation allowed, as a share of the absolute reward that the policy
         collects, objective by objective.
     atol
-        An absolute figure, in place of `tol`. Either is floored at what rounding allows.
+        An absolute figure, in place of `tol`. Zero, for either, asks for all that rounding allows.
     rng
         For rollouts: anything that ``numpy.random.default_rng`` takes. One seed gives one answer on
         any number of threads.
@@ -54,18 +62,48 @@ def solve(
         True or False for a bar, or a function of ``(done, total)``. By default a bar appears after
         two seconds, on a terminal or in a notebook.
 
+    Returns
+    -------
+    Solution
+        The policy, its returns and its gap.
+
     Raises
     ------
     InfeasibleError
         If no policy comes within the tolerance of the limits. It carries the proof.
+    ValueError
+        If a total is unbounded or undefined. The message names the states.
+
+    Examples
+    --------
+    A machine earns 10 while it works, and fails one time in five. Repairing it costs 15.
+
+    >>> from itlearn import mdp
+    >>> moves = [[[0.8, 0.2], [1, 0]], [[0, 1], [1, 0]]]  # by state, action and next state
+    >>> model = mdp.MDP(moves, [[10, -15], [0, -15]], average=True)
+    >>> best = mdp.solve(model)
+    >>> round(best.objective, 4), best.actions
+    (5.8333, array([0, 1]))
+
+    Near the end of a season, a repair no longer pays.
+
+    >>> mdp.solve(model.replace(horizon=4)).actions[:, 1]
+    array([1, 1, 0, 0])
     """
-    goal = bound(criterion, checked_model(model)._layout.objectives, model.discount)
+    goal = bound(criterion, checked_model(model)._layout.objectives, model._steps)
     if not (method is None or isinstance(method, ColumnGeneration | ARNPG | NPGPD | CRPO)):
         raise TypeError(f"method is {method!r:.60}; give None or an instance, such as ARNPG(1000)")
+    if isinstance(method, ARNPG | NPGPD | CRPO):
+        discounted_model(model, type(method).__name__)
+    if model._costs:
+        model._check_direction(_directions(goal))
+    first = None if start is None else _first_actions(model, start)
     tolerance, sampled = as_tolerance(tol, atol), getattr(method, "rollouts", None) is not None
     key = seed_key(rng) if sampled or rng is not None else 0
     with Reporting(progress, "steps") as reporter:
         oracle = Oracle(model, tolerance)
+        if first is not None:
+            oracle.start_from(first)
         if isinstance(method, ARNPG | NPGPD | CRPO):
             return follow_gradient(oracle, goal, method, key, reporter)
         solution = generate_columns(oracle, goal, reporter)
@@ -77,3 +115,24 @@ def solve(
             stacklevel=2,
         )
     return solution
+
+
+def _directions(goal: Goal) -> Floats:
+    """Positive for each objective of which the criterion is known to want more."""
+    wanted = goal.rows()[0].max(axis=0, initial=0)
+    if goal.kind == "linear":
+        return np.maximum(wanted, goal.gradient(np.zeros(goal.objectives)))
+    return wanted
+
+
+def _first_actions(model: MDP, start: object) -> Integers:
+    if not isinstance(start, Solution):
+        raise TypeError(f"start is {start!r:.60}; give an earlier Solution")
+    if start._layout.states != model.num_states:
+        raise ValueError(
+            f"start has {start._layout.states} states and the model {model.num_states}; give a "
+            "solution for the same states"
+        )
+    if (mixture := start.mixture) is None:
+        return start._stationary().likeliest()[0]
+    return mixture.actions[mixture.weights.argmax()].reshape(-1, model.num_states)[0]  # type: ignore[no-any-return]

@@ -12,7 +12,7 @@ from itlearn.mdp._checks import positive
 from itlearn.mdp._criteria import Criterion, ProportionalFair, bound
 from itlearn.mdp._goal import Goal
 from itlearn.mdp._methods import ARNPG
-from itlearn.mdp._model import MDP, checked_model
+from itlearn.mdp._model import MDP, discounted_model
 from itlearn.mdp._solve import solve
 
 
@@ -81,9 +81,9 @@ def guarantee(
         The theorems' beta and L. They are known for `MaxMin` and `ProportionalFair`, and
         `Constrained` needs neither.
     """
-    goal = bound(criterion, checked_model(model)._layout.objectives, model.discount)
+    goal = bound(criterion, discounted_model(model, "guarantee")._layout.objectives, model._steps)
     count, horizon = as_integer("steps", steps, least=1), 1 / (1 - model.discount)
-    low, high = model.rewards.min(), model.rewards.max()
+    low, high = model._pair_rewards.min(), model._pair_rewards.max()
     if low < 0 or high > 1:
         raise ValueError(
             f"the rewards run from {low} to {high}; the theorems need them within [0, 1]"

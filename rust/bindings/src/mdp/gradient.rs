@@ -1,7 +1,8 @@
 //! The natural policy gradient methods.
 
 use super::goal::Rule;
-use super::model::{Array, Model, Reals};
+use super::model::Model;
+use super::{Array, Reals};
 use crate::arrays::{counts, read_only};
 use crate::runtime::job::{self, Reporter};
 use itlearn_core::mdp::gradient;

@@ -1,17 +1,25 @@
+mod dynamics;
 mod goal;
 mod gradient;
 mod model;
 mod planner;
 
+use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
+type Reals<'py> = PyReadonlyArray1<'py, f64>;
+type Numbers<'py> = PyReadonlyArray1<'py, u32>;
+type Array<'py, T = f64> = Bound<'py, PyArray1<T>>;
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<dynamics::Dynamics>()?;
+    module.add_class::<dynamics::Rewards>()?;
     module.add_class::<goal::Goal>()?;
     module.add_class::<goal::Rule>()?;
     module.add_class::<model::Model>()?;
     module.add_class::<planner::Planner>()?;
     module.add_function(wrap_pyfunction!(gradient::regularised_steps, module)?)?;
     module.add_function(wrap_pyfunction!(gradient::train, module)?)?;
-    module.add_function(wrap_pyfunction!(model::initial_law, module)?)?;
+    module.add_function(wrap_pyfunction!(dynamics::initial_law, module)?)?;
     Ok(())
 }

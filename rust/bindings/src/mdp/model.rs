@@ -1,130 +1,84 @@
-//! Models, and the evaluation of policies. Python has checked every shape.
+//! Models with their horizons, and the evaluation of policies. Python has checked every shape.
 
-use crate::arrays::{read_only, view};
+use super::dynamics::{Dynamics, Rewards};
+use super::{Array, Numbers, Reals};
+use crate::arrays::read_only;
 use crate::runtime::job::{self, Reporter};
-use itlearn_core::mdp::evaluate::{self, Evaluation};
-use itlearn_core::mdp::model::{self, Outline, Transitions};
-use itlearn_core::mdp::{Policy, Tolerance};
-use itlearn_core::runtime::memory;
-use numpy::{PyArray1, PyReadonlyArray1};
+use itlearn_core::mdp::horizon::{self, Evaluation, Finite, Horizon, Total};
+use itlearn_core::mdp::{Policy, Tolerance, model};
+use itlearn_core::runtime::{memory, monitor};
+use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use std::sync::Arc;
-
-pub type Reals<'py> = PyReadonlyArray1<'py, f64>;
-pub type Array<'py, T = f64> = Bound<'py, PyArray1<T>>;
-
-/// `(actions, discount, rewards, initial, allowed)`.
-type OutlineTuple<'py> = (usize, f64, Reals<'py>, Reals<'py>, Option<PyReadonlyArray1<'py, bool>>);
-
-fn to_outline<'a>(tuple: &'a OutlineTuple) -> PyResult<Outline<'a>> {
-    let (rewards, initial) = (tuple.2.as_slice()?, tuple.3.as_slice()?);
-    let allowed = tuple.4.as_ref().map(|allowed| allowed.as_slice()).transpose()?;
-    Ok(Outline {
-        states: initial.len(),
-        actions: tuple.0,
-        discount: tuple.1,
-        rewards,
-        initial,
-        allowed,
-    })
-}
 
 /// From `(tol, atol)`.
 pub fn to_tolerance((relative, absolute): (f64, Option<f64>)) -> Tolerance {
     absolute.map_or(Tolerance::Relative(relative), Tolerance::Absolute)
 }
 
+/// See [`Policy`].
 #[derive(FromPyObject)]
 pub enum PolicyArray<'py> {
-    Probabilities(Reals<'py>),
-    Actions(PyReadonlyArray1<'py, u32>),
+    Pairs(Numbers<'py>),
+    Shares(Reals<'py>),
+    Blend(Numbers<'py>, Reals<'py>, usize),
 }
 
 impl PolicyArray<'_> {
     pub fn borrow(&self) -> PyResult<Policy<'_>> {
         Ok(match self {
-            PolicyArray::Probabilities(shares) => Policy::Probabilities(shares.as_slice()?),
-            PolicyArray::Actions(actions) => Policy::Actions(actions.as_slice()?),
+            PolicyArray::Pairs(pairs) => Policy::Pairs(pairs.as_slice()?),
+            PolicyArray::Shares(shares) => Policy::Shares(shares.as_slice()?),
+            PolicyArray::Blend(pairs, shares, width) => Policy::Blend {
+                pairs: pairs.as_slice()?,
+                shares: shares.as_slice()?,
+                width: *width,
+            },
         })
     }
 }
 
-/// Row starts and columns, as SciPy holds them.
-#[derive(FromPyObject)]
-enum Pattern<'py> {
-    Narrow(PyReadonlyArray1<'py, i32>, PyReadonlyArray1<'py, i32>),
-    Wide(PyReadonlyArray1<'py, i64>, PyReadonlyArray1<'py, i64>),
-}
+/// The values, their errors, the returns and their errors.
+pub type Figures<'py> = (Array<'py>, Array<'py>, Array<'py>, Array<'py>);
 
-/// Values, returns and errors.
-pub fn evaluation(py: Python<'_>, found: Evaluation) -> (Array<'_>, Array<'_>, Array<'_>) {
-    (read_only(py, found.values), read_only(py, found.returns), read_only(py, found.errors))
-}
-
-#[pyfunction]
-pub fn initial_law<'py>(initial: Reals<'py>) -> PyResult<Array<'py>> {
-    Ok(read_only(initial.py(), model::initial_law(initial.as_slice()?).map_err(job::raise)?))
+pub fn figures(py: Python<'_>, found: Evaluation) -> Figures<'_> {
+    let Evaluation { values, errors, returns, return_errors } = found;
+    [values, errors, returns, return_errors].map(|each| read_only(py, each)).into()
 }
 
 #[pyclass(frozen, module = "itlearn._core")]
-pub struct Model(pub Arc<model::Model>);
+pub struct Model(pub Arc<model::Model>, pub Horizon);
 
 #[pymethods]
 impl Model {
-    #[staticmethod]
-    fn dense(outline: OutlineTuple, transitions: Reals) -> PyResult<Model> {
-        let (outline, values) = (to_outline(&outline)?, transitions.as_slice()?);
-        Ok(Model(Arc::new(job::run(transitions.py(), None, || {
-            model::Model::dense(outline, values)
-        })?)))
+    /// A discounted model, or what the other horizons are made from.
+    #[new]
+    fn new(
+        dynamics: &Dynamics,
+        rewards: &Rewards,
+        initial: Reals,
+        discount: f64,
+    ) -> PyResult<Model> {
+        let model =
+            model::Model::new(dynamics.0.clone(), rewards.0.clone(), initial.as_slice()?, discount);
+        Ok(Model(Arc::new(model.map_err(job::raise)?), Horizon::Discounted))
     }
 
-    #[staticmethod]
-    fn sparse(outline: OutlineTuple, pattern: Pattern, values: Reals) -> PyResult<Model> {
-        let (py, outline, values) = (values.py(), to_outline(&outline)?, values.as_slice()?);
-        let built = match &pattern {
-            Pattern::Narrow(starts, columns) => {
-                let (starts, columns) = (starts.as_slice()?, columns.as_slice()?);
-                job::run(py, None, || model::Model::sparse(outline, starts, columns, values))
-            }
-            Pattern::Wide(starts, columns) => {
-                let (starts, columns) = (starts.as_slice()?, columns.as_slice()?);
-                job::run(py, None, || model::Model::sparse(outline, starts, columns, values))
-            }
-        };
-        Ok(Model(Arc::new(built?)))
+    /// `periods` has a model for each step, or none if this one serves for all.
+    fn finite(&self, steps: usize, periods: Vec<PyRef<Model>>, terminal: Reals) -> PyResult<Model> {
+        let mut periods: Vec<_> = periods.iter().map(|period| period.0.clone()).collect();
+        periods.extend(periods.is_empty().then(|| self.0.clone()));
+        let terminal = memory::copied(terminal.as_slice()?).map_err(job::raise)?;
+        Ok(Model(self.0.clone(), Horizon::Finite(Arc::new(Finite { steps, periods, terminal }))))
     }
 
-    fn rewards<'py>(this: &Bound<'py, Self>) -> Array<'py> {
-        view(this, |model| &model.0.rewards)
+    fn total(&self, goal: Option<PyReadonlyArray1<bool>>) -> PyResult<Model> {
+        let goal = goal.map(|goal| goal.as_slice().map(<[bool]>::to_vec)).transpose()?;
+        Ok(Model(self.0.clone(), Horizon::Total(Arc::new(Total::new(goal)))))
     }
 
-    fn allowed<'py>(this: &Bound<'py, Self>) -> Array<'py, bool> {
-        view(this, |model| &model.0.allowed)
-    }
-
-    fn probabilities<'py>(this: &Bound<'py, Self>) -> Array<'py> {
-        view(this, |model| match &model.0.transitions {
-            Transitions::Dense(values) => values,
-            Transitions::Sparse(rows) => rows.parts().2,
-        })
-    }
-
-    /// The row starts and the columns, unless the model is held dense.
-    fn pattern<'py>(this: &Bound<'py, Self>) -> Option<(Array<'py, usize>, Array<'py, u32>)> {
-        fn parts(model: &Model) -> (&[usize], &[u32]) {
-            match &model.0.transitions {
-                Transitions::Dense(_) => (&[], &[]),
-                Transitions::Sparse(rows) => (rows.parts().0, rows.parts().1),
-            }
-        }
-        let sparse = matches!(this.get().0.transitions, Transitions::Sparse(_));
-        sparse.then(|| (view(this, |model| parts(model).0), view(this, |model| parts(model).1)))
-    }
-
-    fn checked_policy<'py>(&self, name: &str, policy: Reals<'py>) -> PyResult<Array<'py>> {
-        let (py, shares) = (policy.py(), policy.as_slice()?);
-        Ok(read_only(py, job::run(py, None, || evaluate::checked_policy(&self.0, name, shares))?))
+    fn average(&self) -> Model {
+        Model(self.0.clone(), Horizon::Average)
     }
 
     fn evaluate<'py>(
@@ -133,14 +87,16 @@ impl Model {
         policy: PolicyArray,
         tolerance: (f64, Option<f64>),
         reporter: Reporter,
-    ) -> PyResult<(Array<'py>, Array<'py>, Array<'py>)> {
+    ) -> PyResult<Figures<'py>> {
         let (policy, tolerance) = (policy.borrow()?, to_tolerance(tolerance));
-        Ok(evaluation(
-            py,
-            job::run(py, reporter, || evaluate::evaluate(&self.0, policy, tolerance))?,
-        ))
+        let job = || {
+            monitor::report(1, None);
+            self.1.evaluate(&self.0, policy, tolerance)
+        };
+        Ok(figures(py, job::run(py, reporter, job)?))
     }
 
+    /// Discounted: each state's share of the time. Finite: the law of each period.
     fn visits<'py>(
         &self,
         py: Python<'py>,
@@ -148,16 +104,32 @@ impl Model {
         tolerance: f64,
     ) -> PyResult<Array<'py>> {
         let policy = policy.borrow()?;
-        Ok(read_only(py, job::run(py, None, || evaluate::visits(&self.0, policy, tolerance))?))
+        let job = || match &self.1 {
+            Horizon::Finite(finite) => Ok(finite.summarise(&self.0, policy)?.visits),
+            _ => horizon::visits(&self.0, policy, tolerance),
+        };
+        Ok(read_only(py, job::run(py, None, job)?))
     }
 
-    fn look_ahead<'py>(&self, values: Reals<'py>) -> PyResult<Array<'py>> {
-        let (py, values, mut out) = (
-            values.py(),
-            values.as_slice()?,
-            memory::filled(self.0.pairs(), 0.0).map_err(job::raise)?,
-        );
-        job::run(py, None, || self.0.look_ahead(values, &mut out))?;
-        Ok(read_only(py, out))
+    /// Each state's visits before a closed class is entered, and its long-run share of the time.
+    fn long_run<'py>(
+        &self,
+        py: Python<'py>,
+        policy: PolicyArray,
+    ) -> PyResult<(Array<'py>, Array<'py>)> {
+        let policy = policy.borrow()?;
+        let mut visits = job::run(py, None, || self.1.long_run(&self.0, policy))?;
+        let shares = visits.split_off(self.0.states);
+        Ok((read_only(py, visits), read_only(py, shares)))
+    }
+
+    /// Empty unless the horizon is finite.
+    fn values_by_period<'py>(&self, py: Python<'py>, policy: PolicyArray) -> PyResult<Array<'py>> {
+        let policy = policy.borrow()?;
+        let job = || match &self.1 {
+            Horizon::Finite(finite) => finite.values_by_period(&self.0, policy),
+            _ => Ok(Vec::new()),
+        };
+        Ok(read_only(py, job::run(py, None, job)?))
     }
 }

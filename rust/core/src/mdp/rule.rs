@@ -192,7 +192,13 @@ impl Rule {
     /// What the step from `self` to `next` must be paid in divergence between policies, over the
     /// policy's step size, for the method's proof to go through. `from` and `to` are the returns
     /// before and after it; for OMDA, those of the new leader and the new anchor.
-    pub fn strain(&self, next: &Rule, dual_step: f64, from: &[f64], to: &[f64]) -> Result<f64> {
+    pub fn required_divergence(
+        &self,
+        next: &Rule,
+        dual_step: f64,
+        from: &[f64],
+        to: &[f64],
+    ) -> Result<f64> {
         let change: Vec<f64> = to.iter().zip(from).map(|(to, from)| to - from).collect();
         Ok(match self.kind {
             Kind::Imd => {

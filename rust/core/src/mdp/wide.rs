@@ -15,24 +15,24 @@ pub const AHEAD: usize = 256;
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
-pub struct Wide(pub [f64; WIDTH]);
+pub struct F64x8(pub [f64; WIDTH]);
 
 // SAFETY: eight floats fill the 64 bytes, so there is no padding and every bit pattern is valid.
-unsafe impl Zeroable for Wide {}
+unsafe impl Zeroable for F64x8 {}
 // SAFETY: as above.
-unsafe impl Pod for Wide {}
+unsafe impl Pod for F64x8 {}
 
-impl Wide {
-    pub const ZERO: Wide = Wide([0.0; WIDTH]);
+impl F64x8 {
+    pub const ZERO: F64x8 = F64x8([0.0; WIDTH]);
 
     #[inline(always)]
-    pub fn splat(value: f64) -> Wide {
-        Wide([value; WIDTH])
+    pub fn splat(value: f64) -> F64x8 {
+        F64x8([value; WIDTH])
     }
 
     /// `self * factor + addend`. Left to itself, the compiler vectorises across loops of these.
     #[inline(always)]
-    pub fn mul_add(self, isa: Isa, factor: Wide, addend: Wide) -> Wide {
+    pub fn mul_add(self, isa: Isa, factor: F64x8, addend: F64x8) -> F64x8 {
         match isa {
             #[cfg(target_arch = "x86_64")]
             Isa::Avx512(simd) => cast(simd.mul_add_f64x8(cast(self), cast(factor), cast(addend))),
@@ -52,7 +52,7 @@ impl Wide {
     }
 
     #[inline(always)]
-    pub fn zip(mut self, other: Wide, combine: impl Fn(f64, f64) -> f64) -> Wide {
+    pub fn zip(mut self, other: F64x8, combine: impl Fn(f64, f64) -> f64) -> F64x8 {
         for lane in 0..WIDTH {
             self.0[lane] = combine(self.0[lane], other.0[lane]);
         }
@@ -67,12 +67,12 @@ impl Wide {
 }
 
 #[inline(always)]
-pub fn flat(values: &[Wide]) -> &[f64] {
+pub fn flat(values: &[F64x8]) -> &[f64] {
     bytemuck::cast_slice(values)
 }
 
 #[inline(always)]
-pub fn flat_mut(values: &mut [Wide]) -> &mut [f64] {
+pub fn flat_mut(values: &mut [F64x8]) -> &mut [f64] {
     bytemuck::cast_slice_mut(values)
 }
 
@@ -85,18 +85,18 @@ pub fn dot(isa: Isa, left: &[f64], right: &[f64]) -> f64 {
         return rest;
     }
     let ((left, left_rest), (right, right_rest)) = (left.as_chunks::<4>(), right.as_chunks::<4>());
-    let mut sums = [Wide::ZERO; 4];
+    let mut sums = [F64x8::ZERO; 4];
     for (x, y) in left.iter().zip(right) {
         for way in 0..4 {
             prefetch(x[way].as_ptr().wrapping_add(AHEAD));
-            sums[way] = Wide(x[way]).mul_add(isa, Wide(y[way]), sums[way]);
+            sums[way] = F64x8(x[way]).mul_add(isa, F64x8(y[way]), sums[way]);
         }
     }
-    let one = Wide::splat(1.0);
+    let one = F64x8::splat(1.0);
     let mut sum =
         sums[0].mul_add(isa, one, sums[1]).mul_add(isa, one, sums[2].mul_add(isa, one, sums[3]));
     for (&x, &y) in left_rest.iter().zip(right_rest) {
-        sum = Wide(x).mul_add(isa, Wide(y), sum);
+        sum = F64x8(x).mul_add(isa, F64x8(y), sum);
     }
     sum.sum() + rest
 }
@@ -126,7 +126,7 @@ fn combine_at<const N: usize>(isa: Isa, all: &[f64], rows: &[(usize, f64)]) -> [
     let mut sums = [[0.0; WIDTH]; N];
     for &(start, factor) in rows {
         for (sum, &entries) in sums.iter_mut().zip(all[start..start + N * WIDTH].as_chunks().0) {
-            *sum = Wide(entries).mul_add(isa, Wide::splat(factor), Wide(*sum)).0;
+            *sum = F64x8(entries).mul_add(isa, F64x8::splat(factor), F64x8(*sum)).0;
         }
     }
     sums
@@ -139,7 +139,7 @@ pub fn add_scaled(isa: Isa, sum: &mut [f64], factor: f64, values: &[f64]) {
     let (sum, sum_rest) = sum.as_chunks_mut::<WIDTH>();
     for (sum, values) in sum.iter_mut().zip(values) {
         prefetch(values.as_ptr().wrapping_add(AHEAD));
-        *sum = Wide(*values).mul_add(isa, Wide::splat(factor), Wide(*sum)).0;
+        *sum = F64x8(*values).mul_add(isa, F64x8::splat(factor), F64x8(*sum)).0;
     }
     for (sum, &value) in sum_rest.iter_mut().zip(values_rest) {
         *sum = isa.fma(value, factor, *sum);
@@ -168,6 +168,39 @@ pub fn extremes(values: &[f64]) -> (f64, f64) {
         let least = low.iter().chain(rest).fold(f64::INFINITY, |low, &x| at_most(x, low));
         (least, high.iter().chain(rest).fold(f64::NEG_INFINITY, |high, &x| at_least(x, high)))
     })
+}
+
+/// The largest `left[i] + right[i]`, for slices of at least eight. Call it inside `vectorized!`.
+#[inline(always)]
+pub fn largest_sum(left: &[f64], right: &[f64]) -> f64 {
+    let sum = |x: &[f64; WIDTH], y: &[f64; WIDTH]| F64x8(*x).zip(F64x8(*y), |x, y| x + y);
+    let right = &right[..left.len()];
+    // The last eight overlap the others, which does a maximum no harm.
+    let ends = left.last_chunk().zip(right.last_chunk()).expect("at least eight");
+    let mut tops = [sum(ends.0, ends.1); 2];
+    let ((left, left_rest), (right, right_rest)) = (
+        left.as_chunks::<WIDTH>().0.as_chunks::<2>(),
+        right.as_chunks::<WIDTH>().0.as_chunks::<2>(),
+    );
+    for (x, y) in left.iter().zip(right) {
+        tops = [sum(&x[0], &y[0]).zip(tops[0], at_least), sum(&x[1], &y[1]).zip(tops[1], at_least)];
+    }
+    for (x, y) in left_rest.iter().zip(right_rest) {
+        tops[0] = sum(x, y).zip(tops[0], at_least);
+    }
+    let [a, b, c, d, e, f, g, h] = tops[0].zip(tops[1], at_least).0;
+    at_least(at_least(at_least(a, e), at_least(c, g)), at_least(at_least(b, f), at_least(d, h)))
+}
+
+/// The first place at which `left[i] + right[i]` is at least `level`. There must be one.
+#[inline(always)]
+pub fn first_sum_reaching(left: &[f64], right: &[f64], level: f64) -> usize {
+    let chunks = left.as_chunks::<16>().0.iter().zip(right.as_chunks::<16>().0);
+    let misses = |(x, y): &(&[f64; 16], &[f64; 16])| {
+        !(0..16).fold(false, |any, lane| any | (x[lane] + y[lane] >= level))
+    };
+    let first = 16 * chunks.take_while(misses).count();
+    (first..left.len()).find(|&place| left[place] + right[place] >= level).unwrap_or(0)
 }
 
 pub fn largest_magnitude(values: &[f64]) -> f64 {

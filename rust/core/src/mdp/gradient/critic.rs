@@ -4,8 +4,9 @@
 use super::tables::Tables;
 use crate::Result;
 use crate::mdp::linear::front::invert;
-use crate::mdp::linear::{Policy, System, Tolerance};
-use crate::mdp::wide::{Wide, flat, flat_mut};
+use crate::mdp::linear::{System, Tolerance};
+use crate::mdp::model::Policy;
+use crate::mdp::wide::{F64x8, flat, flat_mut};
 use crate::runtime::memory;
 
 /// Far below what any number of gradient steps resolves.
@@ -13,7 +14,7 @@ const ACCURACY: f64 = 1e-11;
 
 pub enum Critic {
     /// The inverse of the transpose of `I - discount * P`, a row for each state; and the values.
-    Small(Vec<Wide>, Vec<Wide>),
+    Small(Vec<F64x8>, Vec<F64x8>),
     Large(Box<Large>),
 }
 
@@ -29,7 +30,7 @@ impl Critic {
     pub fn new(tables: &Tables) -> Result<Critic> {
         let model = &tables.model;
         if tables.moves.is_some() {
-            let zeros = |len| vec![Wide::ZERO; len];
+            let zeros = |len| vec![F64x8::ZERO; len];
             return Ok(Critic::Small(zeros(model.states * tables.blocks), zeros(tables.blocks)));
         }
         Ok(Critic::Large(Box::new(Large {
@@ -40,7 +41,7 @@ impl Critic {
         })))
     }
 
-    pub fn follow(&mut self, tables: &Tables, shares: &[Wide]) -> Result<()> {
+    pub fn follow(&mut self, tables: &Tables, shares: &[F64x8]) -> Result<()> {
         let (blocks, actions) = (tables.blocks, tables.model.actions);
         match self {
             Critic::Small(matrix, _) => {
@@ -49,13 +50,13 @@ impl Critic {
                     for (next, row) in matrix.chunks_exact_mut(blocks).enumerate() {
                         for (block, entries) in row.iter_mut().enumerate() {
                             let moves = &moves[(next * blocks + block) * actions..][..actions];
-                            let mut sum = Wide::ZERO;
+                            let mut sum = F64x8::ZERO;
                             for (p, &share) in
                                 moves.iter().zip(&shares[block * actions..][..actions])
                             {
                                 sum = p.mul_add(isa, share, sum);
                             }
-                            *entries = sum.mul_add(isa, Wide::splat(-1.0), Wide::ZERO);
+                            *entries = sum.mul_add(isa, F64x8::splat(-1.0), F64x8::ZERO);
                         }
                         flat_mut(row)[next] += 1.0;
                     }
@@ -73,19 +74,19 @@ impl Critic {
             Critic::Large(large) => {
                 large.scratch.clear();
                 tables.unpack_onto(shares, &mut large.scratch);
-                large.system.follow(Policy::Probabilities(&large.scratch))
+                large.system.follow(Policy::Shares(&large.scratch))
             }
         }
     }
 
     /// The discounted share of time in each state.
-    pub fn visits(&mut self, tables: &Tables, out: &mut [Wide]) -> Result<()> {
+    pub fn visits(&mut self, tables: &Tables, out: &mut [F64x8]) -> Result<()> {
         let (out, states) = (flat_mut(out), tables.model.states);
         match self {
             Critic::Small(inverse, _) => vectorized!(|isa| {
                 let mut total = 0.0;
                 for (out, row) in out.iter_mut().zip(inverse.chunks_exact(tables.blocks)) {
-                    let mut sum = Wide::ZERO;
+                    let mut sum = F64x8::ZERO;
                     for (entries, &initial) in row.iter().zip(&tables.initial) {
                         sum = entries.mul_add(isa, initial, sum);
                     }
@@ -105,7 +106,12 @@ impl Critic {
 
     /// For each pair, the discounted value of the next state under each state's `reward`, up to a
     /// constant.
-    pub fn look_ahead(&mut self, tables: &Tables, reward: &[Wide], out: &mut [Wide]) -> Result<()> {
+    pub fn look_ahead(
+        &mut self,
+        tables: &Tables,
+        reward: &[F64x8],
+        out: &mut [F64x8],
+    ) -> Result<()> {
         let (model, blocks) = (&*tables.model, tables.blocks);
         let reward = &flat(reward)[..model.states];
         match self {
@@ -113,17 +119,17 @@ impl Critic {
                 let moves = tables.moves.as_deref().expect("a small model has them");
                 vectorized!(|isa| {
                     for (block, values) in values.iter_mut().enumerate() {
-                        let mut sum = Wide::ZERO;
+                        let mut sum = F64x8::ZERO;
                         for (state, &reward) in reward.iter().enumerate() {
                             sum = inverse[state * blocks + block].mul_add(
                                 isa,
-                                Wide::splat(reward),
+                                F64x8::splat(reward),
                                 sum,
                             );
                         }
                         *values = sum;
                     }
-                    out.fill(Wide::ZERO);
+                    out.fill(F64x8::ZERO);
                     // Four next states at a time, so that each sum is loaded and stored less often.
                     let (len, (fours, rest)) =
                         (out.len(), flat(values)[..model.states].as_chunks::<4>());
@@ -137,13 +143,13 @@ impl Critic {
                         ];
                         for (cell, sum) in out.iter_mut().enumerate() {
                             for (table, &value) in tables.iter().zip(values) {
-                                *sum = table[cell].mul_add(isa, Wide::splat(value), *sum);
+                                *sum = table[cell].mul_add(isa, F64x8::splat(value), *sum);
                             }
                         }
                     }
                     for (next, &value) in (4 * fours.len()..).zip(rest) {
                         for (sum, p) in out.iter_mut().zip(table(next)) {
-                            *sum = p.mul_add(isa, Wide::splat(value), *sum);
+                            *sum = p.mul_add(isa, F64x8::splat(value), *sum);
                         }
                     }
                 });
@@ -158,7 +164,7 @@ impl Critic {
                     Tolerance::Relative(ACCURACY),
                     collected,
                 )?;
-                model.look_ahead(&large.values, &mut large.scratch)?;
+                model.look_ahead(model.discount, &large.values, &mut large.scratch)?;
                 tables.pack_into(out, |pair| large.scratch[pair]);
             }
         }

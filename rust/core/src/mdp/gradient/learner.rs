@@ -4,12 +4,9 @@ use super::critic::Critic;
 use super::rollouts::Sampler;
 use super::tables::{Table, Tables};
 use crate::Result;
-use crate::mdp::wide::{Wide, accumulate, flat, flat_mut, inner};
+use crate::mdp::wide::{F64x8, accumulate, flat, flat_mut, inner};
 use crate::numeric::elementary::at_least;
 use crate::runtime::{memory, monitor};
-
-/// The logarithm of an impossible action. Unlike minus infinity, it can be subtracted from itself.
-pub const IMPOSSIBLE: f64 = -1e200;
 
 /// Smaller probabilities count as zero, which keeps slow subnormal numbers out of the solves. Their
 /// logarithms are kept, so such an action can still come back.
@@ -41,7 +38,7 @@ pub struct Iterate {
 
 impl Iterate {
     /// The mean divergence of this policy from `other` over its own visits.
-    pub fn divergence(&self, other: &Iterate, scratch: &mut [Wide]) -> f64 {
+    pub fn divergence(&self, other: &Iterate, scratch: &mut [F64x8]) -> f64 {
         let (ratios, new, old) = (flat_mut(scratch), flat(&self.logits), flat(&other.logits));
         for_lanes!([ratios], [new, old], |_| *ratios = new - old);
         inner(flat(&self.occupancy), ratios).max(0.0)
@@ -57,12 +54,12 @@ pub struct Learner {
     regularised: Table,
     pub scratch: Table,
     /// Two numbers for each state.
-    by_state: [Vec<Wide>; 2],
+    by_state: [Vec<F64x8>; 2],
 }
 
 impl Learner {
     pub fn new(tables: Tables) -> Result<Learner> {
-        let by_state = [(); 2].map(|()| vec![Wide::ZERO; tables.blocks]);
+        let by_state = [(); 2].map(|()| vec![F64x8::ZERO; tables.blocks]);
         let (reward, regularised, scratch) = (tables.zeros()?, tables.zeros()?, tables.zeros()?);
         Ok(Learner {
             tables,
@@ -91,8 +88,7 @@ impl Learner {
     }
 
     pub fn uniform(&self) -> Result<Iterate> {
-        let allowed = &self.tables.model.allowed;
-        self.iterate(self.tables.pack(|pair| if allowed[pair] { 0.0 } else { IMPOSSIBLE })?)
+        self.iterate(self.tables.pack_logits(|_| 0.0)?)
     }
 
     /// Makes each state's logits those of probabilities, and works those out.
@@ -102,7 +98,7 @@ impl Learner {
         let [totals, logs] = &mut self.by_state;
         let (totals, logs) = (&mut totals[..], &mut logs[..]);
         vectorized!(|isa| {
-            let (one, minus_one) = (Wide::splat(1.0), Wide::splat(-1.0));
+            let (one, minus_one) = (F64x8::splat(1.0), F64x8::splat(-1.0));
             for block in logits.chunks_exact_mut(actions) {
                 let mut top = block[0];
                 for &logit in &block[1..] {
@@ -117,7 +113,7 @@ impl Learner {
                 *share = if logit > LEAST_LOGIT { power } else { 0.0 };
             }
             for (total, block) in totals.iter_mut().zip(shares.chunks_exact(actions)) {
-                *total = Wide::ZERO;
+                *total = F64x8::ZERO;
                 for share in block {
                     *total = share.mul_add(isa, one, *total);
                 }
@@ -129,7 +125,7 @@ impl Learner {
             for ((logits, shares), (log, &inverse)) in blocks.zip(logs.iter().zip(&*totals)) {
                 for (logit, share) in logits.iter_mut().zip(shares) {
                     *logit = log.mul_add(isa, minus_one, *logit);
-                    *share = share.mul_add(isa, inverse, Wide::ZERO);
+                    *share = share.mul_add(isa, inverse, F64x8::ZERO);
                 }
             }
         });
@@ -145,7 +141,7 @@ impl Learner {
     pub fn measure(&mut self, policy: &mut Iterate) -> Result<()> {
         let (tables, model, [visits, means]) =
             (&self.tables, &*self.tables.model, &mut self.by_state);
-        visits.fill(Wide::ZERO);
+        visits.fill(F64x8::ZERO);
         policy.critic.visits(tables, visits)?;
         tables.scale(visits, &policy.shares, &mut policy.occupancy);
         for (total, rewards) in policy.returns.iter_mut().zip(&tables.rewards) {
@@ -186,7 +182,7 @@ impl Learner {
             tau.max(1.0) * size / (1.0 - tables.model.discount) < 1e180,
             "a step is too large for floating point; use smaller step sizes or rewards"
         );
-        self.reward.fill(Wide::ZERO);
+        self.reward.fill(F64x8::ZERO);
         for (&weight, rewards) in weights.iter().zip(&tables.rewards) {
             accumulate(flat_mut(&mut self.reward), weight, flat(rewards));
         }
@@ -198,7 +194,7 @@ impl Learner {
     pub fn ascend(
         &mut self,
         policy: &mut Iterate,
-        anchor: Option<&[Wide]>,
+        anchor: Option<&[F64x8]>,
         weights: &[f64],
         stride: Stride,
     ) -> Result<()> {

@@ -12,7 +12,7 @@ use super::model::Model;
 use super::rule::{Kind, Rule};
 use crate::Result;
 use crate::runtime::monitor;
-use learner::{IMPOSSIBLE, Iterate, Learner, Stride};
+use learner::{Iterate, Learner, Stride};
 use record::Recorder;
 use rollouts::Sampler;
 use std::mem::swap;
@@ -99,8 +99,12 @@ impl Trainer<'_> {
                 let scratch = &mut learner.scratch;
                 let divergence =
                     leader.divergence(anchor, scratch) + candidate.divergence(leader, scratch);
-                if !(before.strain(rule, dual_step, &leader.returns, &candidate.returns)?
-                    <= allowance(divergence))
+                if !(before.required_divergence(
+                    rule,
+                    dual_step,
+                    &leader.returns,
+                    &candidate.returns,
+                )? <= allowance(divergence))
                 {
                     *rule = before;
                     return rule.restart(&anchor.observed).map(|()| None);
@@ -116,7 +120,8 @@ impl Trainer<'_> {
             rule.observe(&candidate.observed, dual_step)?;
         }
         if let Some(before) = before {
-            let strain = before.strain(rule, dual_step, &anchor.returns, &candidate.returns)?;
+            let required_divergence =
+                before.required_divergence(rule, dual_step, &anchor.returns, &candidate.returns)?;
             let mut allowed = allowance(candidate.divergence(anchor, &mut learner.scratch));
             if tested_first {
                 // The criterion must also not fall, by more than the returns' own error.
@@ -126,7 +131,7 @@ impl Trainer<'_> {
                     weights.iter().zip(changes).map(|(weight, change)| weight * change).sum();
                 allowed = allowed.min(gain.max(0.0) + 1e-12);
             }
-            if !(strain <= allowed) {
+            if !(required_divergence <= allowed) {
                 *rule = before;
                 return Ok(None);
             }
@@ -193,14 +198,14 @@ pub fn regularised_steps(
 ) -> Result<Vec<f64>> {
     let escapes = |&pair: &usize| pull > 0.0 && policy[pair] > 0.0 && anchor[pair] == 0.0;
     if let Some(pair) = (0..model.pairs()).find(escapes) {
-        let (state, action) = (pair / model.actions, pair % model.actions);
+        let (state, action) = (model.owner(pair), model.action(model.owner(pair), pair));
         return Err(invalid!(
             "anchor[{state}, {action}] is 0 where policy is not, so their divergence is infinite; \
              give that action some probability"
         ));
     }
     let mut learner = Learner::new(Tables::new(model.clone())?)?;
-    let logits = |shares: &[f64]| learner.tables.pack(|pair| shares[pair].ln().max(IMPOSSIBLE));
+    let logits = |shares: &[f64]| learner.tables.pack_logits(|pair| shares[pair].ln());
     let (anchor, mut policy) = (logits(anchor)?, learner.iterate(logits(policy)?)?);
     let stride = Stride { tau: step_size / (1.0 - model.discount), pull, count: steps };
     learner.weigh(weights, stride.tau)?;

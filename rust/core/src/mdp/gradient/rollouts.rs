@@ -93,8 +93,8 @@ pub struct Sampler {
 impl Sampler {
     pub fn new(model: &Model, rollouts: usize, key: u64) -> Result<Sampler> {
         memory::require_room(16 * model.entries() as u128, "sampling this model")?;
-        let mut moves = Laws::with_room(model.pairs(), model.entries())?;
-        moves.rebuild(model.pairs(), |pair, add| model.for_each_next(pair, add))?;
+        let mut moves = Laws::with_room(model.row_count(), model.entries())?;
+        moves.rebuild(model.row_count(), |row, add| model.for_each_in_row(row, add))?;
         Ok(Sampler {
             moves,
             choices: Laws::with_room(model.states, model.pairs())?,
@@ -108,9 +108,9 @@ impl Sampler {
     /// For each pair, the mean over its paths of the sum of `signals` after the first step. There
     /// are equally many signals for each pair, side by side, as there are in the result.
     pub fn futures(&mut self, model: &Model, policy: &[f64], signals: &[f64]) -> Result<Vec<f64>> {
-        let (actions, width) = (model.actions, signals.len() / model.pairs());
+        let width = signals.len() / model.pairs();
         self.choices.rebuild(model.states, |state, add| {
-            (state * actions..(state + 1) * actions).for_each(|pair| add(pair, policy[pair]));
+            model.pairs_of(state).for_each(|pair| add(pair, policy[pair]));
         })?;
         self.round += 1;
         let mut sums = memory::filled(signals.len(), 0.0)?;
@@ -148,9 +148,7 @@ impl Sampler {
         sums: &mut [f64],
     ) -> Result<u64> {
         let survival = (model.discount * 2f64.powi(64)) as u64;
-        let owners: Vec<u32> = (0..(sums.len() / width) as u32)
-            .filter(|&own| model.allowed[first + own as usize])
-            .collect();
+        let owners: Vec<u32> = (0..(sums.len() / width) as u32).collect();
         let mut starts = owners.iter().cycle();
         let (mut transitions, mut rounds) = (0, 0u64);
         // Each path's present pair, and the one that it started from, counted from `first`.
@@ -169,7 +167,7 @@ impl Sampler {
                 alive += usize::from(coin < survival);
             }
             for (path, &bits) in paths.iter_mut().zip(stream.bits(alive).iter()) {
-                path[0] = self.moves.draw(path[0] as usize, bits) as u32;
+                path[0] = self.moves.draw(model.row(path[0] as usize), bits) as u32;
             }
             for (path, &bits) in paths.iter_mut().zip(stream.bits(alive).iter()) {
                 let pair = self.choices.draw(path[0] as usize, bits);

@@ -1,46 +1,13 @@
 //! The Markov chain that a policy makes of a model, and its products with vectors.
 
+use super::factors::Entries;
 use crate::Result;
-use crate::mdp::model::{Model, Transitions};
-use crate::mdp::rows::{Rows, piece_rows, product_work};
+use crate::mdp::model::rows::{Rows, piece_rows, product_work};
+use crate::mdp::model::{Model, Policy, Transitions};
 use crate::mdp::wide::{accumulate, add_scaled, combine, dot};
 use crate::numeric::reduce;
 use crate::runtime::{memory, monitor, parallel};
 use std::sync::Arc;
-
-#[derive(Clone, Copy)]
-pub enum Policy<'a> {
-    /// One available action for each state.
-    Actions(&'a [u32]),
-    /// A row of probabilities for each state, zero for the unavailable actions.
-    Probabilities(&'a [f64]),
-}
-
-impl Policy<'_> {
-    /// Calls `visit(pair, probability)` for each action that the policy may take in `state`.
-    #[inline(always)]
-    pub fn for_each(self, state: usize, actions: usize, mut visit: impl FnMut(usize, f64)) {
-        match self {
-            Policy::Actions(chosen) => visit(state * actions + chosen[state] as usize, 1.0),
-            Policy::Probabilities(all) => {
-                for (pair, &share) in (state * actions..).zip(&all[state * actions..][..actions]) {
-                    if share > 0.0 {
-                        visit(pair, share);
-                    }
-                }
-            }
-        }
-    }
-
-    /// Each state's mean of `figure(pair)`.
-    pub fn average(self, model: &Model, figure: impl Fn(usize) -> f64 + Sync) -> Result<Vec<f64>> {
-        memory::tabulate(model.states, |state| {
-            let mut mean = 0.0;
-            self.for_each(state, model.actions, |pair, share| mean += share * figure(pair));
-            mean
-        })
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Side {
@@ -54,7 +21,7 @@ enum Form {
     Dense(Vec<f64>),
     /// A copy of the rows in use, side by side.
     Compact(Rows),
-    /// Probabilities over the model's own rows, when most of those are in use.
+    /// Probabilities over the model's own rows, when each pair has its own and most are in use.
     Mixed(Vec<f64>),
 }
 
@@ -63,6 +30,8 @@ pub struct Chain {
     form: Form,
     /// The policy, if it is deterministic; else empty.
     chosen: Vec<u32>,
+    /// The roundings in a mean over the policy's pairs.
+    mixing: usize,
     /// Partial sums of a transposed product.
     partial: Vec<f64>,
 }
@@ -70,18 +39,20 @@ pub struct Chain {
 impl Chain {
     /// It must be given a policy before use.
     pub fn new(model: Arc<Model>) -> Chain {
-        Chain { model, form: Form::Dense(Vec::new()), chosen: Vec::new(), partial: Vec::new() }
+        let form = Form::Dense(Vec::new());
+        Chain { model, form, chosen: Vec::new(), mixing: 0, partial: Vec::new() }
     }
 
     /// Returns whether anything changed.
     pub fn follow(&mut self, policy: Policy) -> Result<bool> {
         let model = &*self.model;
-        let (states, actions) = (model.states, model.actions);
+        let states = model.states;
+        self.mixing = policy.depth(model);
         let (old, new) = (
             std::mem::take(&mut self.chosen),
             match policy {
-                Policy::Actions(chosen) => chosen,
-                Policy::Probabilities(_) => &[],
+                Policy::Pairs(chosen) => chosen,
+                _ => &[],
             },
         );
         let comparable = !old.is_empty() && !new.is_empty();
@@ -90,7 +61,7 @@ impl Chain {
             self.chosen = old;
             return Ok(false);
         }
-        match (&model.transitions, &mut self.form) {
+        match (&*model.transitions, &mut self.form) {
             (Transitions::Dense(all), Form::Dense(matrix)) => {
                 if matrix.is_empty() {
                     *matrix = memory::filled(states * states, 0.0)?;
@@ -102,8 +73,8 @@ impl Chain {
                     for (state, row) in (index * piece..).zip(rows.chunks_mut(states)) {
                         if differs(state) {
                             parts.clear();
-                            policy.for_each(state, actions, |pair, share| {
-                                parts.push((pair * states, share))
+                            policy.for_each(model, state, |pair, share| {
+                                parts.push((model.row(pair) * states, share))
                             });
                             combine(row, all, &parts);
                         }
@@ -113,9 +84,7 @@ impl Chain {
             }
             (Transitions::Sparse(rows), form) => {
                 let patched = match form {
-                    Form::Compact(compact) if comparable => {
-                        patch(compact, rows, actions, &old, new)
-                    }
+                    Form::Compact(compact) if comparable => patch(compact, model, rows, &old, new),
                     _ => false,
                 };
                 if !patched {
@@ -145,7 +114,7 @@ impl Chain {
     /// Calls `visit(next state, probability)`, perhaps several times for one next state.
     #[inline(always)]
     pub fn for_each_next(&self, state: usize, mut visit: impl FnMut(usize, f64)) {
-        let (states, actions) = (self.model.states, self.model.actions);
+        let states = self.model.states;
         match &self.form {
             Form::Dense(matrix) => {
                 let row = &matrix[state * states..][..states];
@@ -153,7 +122,7 @@ impl Chain {
             }
             Form::Compact(rows) => rows.row(state).for_each(|(next, p)| visit(next as usize, p)),
             Form::Mixed(shares) => {
-                Policy::Probabilities(shares).for_each(state, actions, |pair, share| {
+                Policy::Shares(shares).for_each(&self.model, state, |pair, share| {
                     self.model.for_each_next(pair, |next, p| visit(next, share * p));
                 })
             }
@@ -164,8 +133,8 @@ impl Chain {
     pub fn depth(&self) -> usize {
         match &self.form {
             _ if !self.chosen.is_empty() => self.model.depth,
-            Form::Compact(rows) => rows.longest() / 2 + self.model.depth + self.model.actions,
-            _ => self.model.depth + 2 * self.model.actions,
+            Form::Compact(rows) => rows.longest() / 2 + self.model.depth + self.mixing,
+            _ => self.model.depth + 2 * self.mixing,
         }
     }
 
@@ -183,12 +152,12 @@ impl Chain {
 
     /// The mean of `values` over the next state, for the states from `first` on.
     pub fn average(&self, first: usize, values: &[f64], out: &mut [f64]) -> Result<()> {
-        let (states, actions) = (self.model.states, self.model.actions);
+        let states = self.model.states;
         let piece = piece_rows(states, self.entries());
         let work = product_work(self.entries() / states * out.len());
         parallel::map(out.chunks_mut(piece).enumerate(), work, |(index, out)| {
             let slots = (first + index * piece..).zip(out);
-            match (&self.form, &self.model.transitions) {
+            match (&self.form, &*self.model.transitions) {
                 (Form::Dense(matrix), _) => vectorized!(|isa| for (state, out) in slots {
                     *out = dot(isa, &matrix[state * states..][..states], values);
                 }),
@@ -201,7 +170,7 @@ impl Chain {
                 (Form::Mixed(shares), Transitions::Sparse(rows)) => {
                     slots.for_each(|(state, out)| {
                         let mut mean = 0.0;
-                        Policy::Probabilities(shares).for_each(state, actions, |pair, share| {
+                        Policy::Shares(shares).for_each(&self.model, state, |pair, share| {
                             rows.prefetch_after(pair..pair + 1);
                             mean += share * rows.dot(pair, values);
                         });
@@ -216,7 +185,7 @@ impl Chain {
     }
 
     fn spread(&mut self, mass: &[f64], out: &mut [f64]) -> Result<()> {
-        let (states, actions, entries) = (self.model.states, self.model.actions, self.entries());
+        let (states, entries) = (self.model.states, self.entries());
         // Each part sums into a vector of its own. Their number does not depend on the threads.
         let parts = 1 << (entries >> 16).min(entries / (4 * states)).clamp(1, 16).ilog2();
         if self.partial.len() != (parts - 1) * states {
@@ -231,7 +200,7 @@ impl Chain {
                 let from = (share.start + stretch.start..share.start + stretch.end)
                     .map(|state| (state, mass[state]));
                 let sum = &mut *sum;
-                match (form, &model.transitions) {
+                match (form, &*model.transitions) {
                     (Form::Dense(matrix), _) => vectorized!(|isa| for (state, mass) in from {
                         add_scaled(isa, sum, mass, &matrix[state * states..]);
                     }),
@@ -241,14 +210,10 @@ impl Chain {
                     }),
                     (Form::Mixed(shares), Transitions::Sparse(rows)) => {
                         from.for_each(|(state, mass)| {
-                            Policy::Probabilities(shares).for_each(
-                                state,
-                                actions,
-                                |pair, share| {
-                                    rows.prefetch_after(pair..pair + 1);
-                                    rows.scatter(pair, share * mass, sum);
-                                },
-                            );
+                            Policy::Shares(shares).for_each(model, state, |pair, share| {
+                                rows.prefetch_after(pair..pair + 1);
+                                rows.scatter(pair, share * mass, sum);
+                            });
                         })
                     }
                     _ => unreachable!("a dense model has a dense chain"),
@@ -262,39 +227,51 @@ impl Chain {
     }
 }
 
+/// `I - discount * P`.
+impl Entries for Chain {
+    #[inline(always)]
+    fn for_each_entry(&self, row: usize, mut add: impl FnMut(usize, f64)) {
+        add(row, 1.0);
+        self.for_each_next(row, |next, p| add(next, -self.model.discount * p));
+    }
+}
+
 /// Swaps in the rows that changed, if they are few and fit where the old ones lie.
-fn patch(compact: &mut Rows, rows: &Rows, actions: usize, old: &[u32], new: &[u32]) -> bool {
+fn patch(compact: &mut Rows, model: &Model, rows: &Rows, old: &[u32], new: &[u32]) -> bool {
     let changed: Vec<usize> = (0..new.len()).filter(|&state| old[state] != new[state]).collect();
-    let pair = |state: usize| state * actions + new[state] as usize;
-    let fits = |&state: &usize| compact.length(state) == rows.length(pair(state));
+    let row = |state: usize| model.row(new[state] as usize);
+    let fits = |&state: &usize| compact.length(state) == rows.length(row(state));
     if changed.len() > new.len() / 3 || !changed.iter().all(fits) {
         return false;
     }
     for (index, &state) in changed.iter().enumerate() {
-        changed.get(index + 8).into_iter().for_each(|&later| rows.prefetch(pair(later)));
-        compact.replace(state, rows, pair(state));
+        changed.get(index + 8).into_iter().for_each(|&later| rows.prefetch(row(later)));
+        compact.replace(state, rows, row(state));
     }
     true
 }
 
 fn sparse_form(model: &Model, rows: &Rows, policy: Policy) -> Result<Form> {
-    let (states, actions) = (model.states, model.actions);
-    if let Policy::Probabilities(shares) = policy
+    let states = model.states;
+    if let Policy::Shares(shares) = policy
+        && !model.shares_rows()
         && reduce::count(shares, |share| share > 0.0) > (states + model.pairs()) / 2
     {
         return Ok(Form::Mixed(memory::copied(shares)?));
     }
     let length = |state| {
         let mut length = 0;
-        policy.for_each(state, actions, |pair, _| length += rows.length(pair));
+        policy.for_each(model, state, |pair, _| length += rows.length(model.row(pair)));
         length
     };
     let compact = Rows::build(states, states, length, |range, writer| {
         for state in range {
-            rows.prefetch_start((state + 32) * actions);
-            policy.for_each((state + 16).min(states - 1), actions, |pair, _| rows.prefetch(pair));
-            policy.for_each(state, actions, |pair, share| {
-                writer.extend(rows.row(pair).map(|(next, p)| (next, share * p)));
+            if !model.shares_rows() {
+                rows.prefetch_start(model.starts[(state + 32).min(states)] as usize);
+                policy.for_each(model, (state + 16).min(states - 1), |pair, _| rows.prefetch(pair));
+            }
+            policy.for_each(model, state, |pair, share| {
+                writer.extend(rows.row(model.row(pair)).map(|(next, p)| (next, share * p)));
             });
         }
         Ok(())

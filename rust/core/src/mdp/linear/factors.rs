@@ -1,17 +1,23 @@
-//! The numeric half of the factorisation of `I - discount * P`, and solving with it.
+//! The numeric half of the multifrontal factorisation, and solving with it.
 
-use super::chain::{Chain, Side};
+use super::chain::Side;
 use super::front::{PANEL, eliminate, panel_size};
-use super::graph::poll_sometimes;
-use super::plan::{Front, Plan};
+use super::symbolic::{Front, SymbolicLu};
 use crate::Result;
-use crate::mdp::wide::{WIDTH, Wide, add_scaled, dot, flat, flat_mut};
+use crate::mdp::graph::poll_sometimes;
+use crate::mdp::wide::{F64x8, WIDTH, add_scaled, dot, flat, flat_mut};
 use crate::runtime::simd::Isa;
 use crate::runtime::{memory, monitor, parallel};
 use std::ops::Range;
 
+/// A diagonally dominant M-matrix.
+pub trait Entries {
+    /// Calls `add(column, entry)` for a row. Entries in one column add up.
+    fn for_each_entry(&self, row: usize, add: impl FnMut(usize, f64));
+}
+
 pub struct Factors {
-    plan: Plan,
+    plan: SymbolicLu,
     values: Vec<f64>,
     /// Whether `values` belong to the chain's present policy.
     pub current: bool,
@@ -25,14 +31,14 @@ struct Updates {
 }
 
 impl Factors {
-    pub fn new(plan: Plan) -> Result<Factors> {
+    pub fn new(plan: SymbolicLu) -> Result<Factors> {
         let count = plan.fronts.last().map_or(0, |front| front.factors.end);
         Ok(Factors { values: memory::filled(count, 0.0)?, plan, current: false })
     }
 
-    /// The plan must cover the chain's pattern.
-    pub fn refresh(&mut self, chain: &Chain) -> Result<()> {
-        let (plan, states, discount) = (&self.plan, chain.model.states, chain.model.discount);
+    /// The plan must cover the matrix's pattern.
+    pub fn refresh(&mut self, matrix: &impl Entries) -> Result<()> {
+        let (plan, states) = (&self.plan, self.plan.order.len());
         let largest = plan.fronts.iter().map(Front::size).max().unwrap_or(0);
         let working = plan.cells.len()
             + 4 * states
@@ -40,13 +46,12 @@ impl Factors {
         memory::require_room(8 * working as u128, "factorising this model")?;
         let Some((graph, slots)) = &plan.pattern else {
             let stride = states.div_ceil(WIDTH);
-            let mut front = memory::filled(states * stride, Wide::ZERO)?;
+            let mut front = memory::filled(states * stride, F64x8::ZERO)?;
             for (state, row) in front.chunks_mut(stride).map(flat_mut).enumerate() {
                 if state % 256 == 255 {
                     monitor::poll()?;
                 }
-                row[state] = 1.0;
-                chain.for_each_next(state, |next, p| row[next] -= discount * p);
+                matrix.for_each_entry(state, |column, entry| row[column] += entry);
             }
             eliminate(&mut front, states, states, &mut self.values)?;
             self.current = true;
@@ -57,8 +62,7 @@ impl Factors {
             let (neighbours, slots) = (graph.of(state), &slots[graph.starts[state]..]);
             let slot = |next: usize| slots[neighbours.partition_point(|&x| (x as usize) < next)];
             poll_sometimes(state)?;
-            entries[slot(state)] = 1.0;
-            chain.for_each_next(state, |next, p| entries[slot(next)] -= discount * p);
+            matrix.for_each_entry(state, |column, entry| entries[slot(column)] += entry);
         }
         let (mut spare, mut passed) = (&mut self.values[..], 0);
         let runs = plan.runs.iter().map(|run| {
@@ -174,7 +178,7 @@ fn parts(stored: &[f64], pivots: usize, rest: usize) -> (&[f64], &[f64], &[f64])
     (stored, &stored[pivots * pivots..], &stored[pivots * (pivots + rest)..])
 }
 
-impl Plan {
+impl SymbolicLu {
     fn stored(&self, fronts: Range<usize>) -> Range<usize> {
         self.fronts[fronts.start].factors.start..self.fronts[fronts.end - 1].factors.end
     }
@@ -193,7 +197,7 @@ impl Plan {
             let (size, pivots) = (front.size(), front.pivots.len());
             let stride = size.next_multiple_of(WIDTH);
             matrix.clear();
-            matrix.resize(size * stride / WIDTH, Wide::ZERO);
+            matrix.resize(size * stride / WIDTH, F64x8::ZERO);
             let cells = flat_mut(&mut matrix);
             for place in front.cells.clone() {
                 cells[self.cells[place]] = entries[place];

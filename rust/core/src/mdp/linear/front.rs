@@ -2,7 +2,7 @@
 //! elimination leaves of it. It needs no pivoting, and blocks of pivots can be inverted outright.
 
 use crate::Result;
-use crate::mdp::wide::{WIDTH, Wide, flat, flat_mut};
+use crate::mdp::wide::{F64x8, WIDTH, flat, flat_mut};
 use crate::runtime::parallel;
 use crate::runtime::simd::Isa;
 
@@ -12,7 +12,7 @@ pub const PANEL: usize = 32;
 /// Gauss-Jordan elimination of `rows`, each `stride` long, whose pivots start in column `first`.
 /// It turns `[D U]` into `[inverse(D), inverse(D) U]`, and spoils the columns before `first`.
 #[inline(always)]
-pub fn invert(isa: Isa, rows: &mut [Wide], stride: usize, first: usize) {
+pub fn invert(isa: Isa, rows: &mut [F64x8], stride: usize, first: usize) {
     let (count, skip) = (rows.len() / stride, first / WIDTH);
     for index in 0..count {
         let (before, rest) = rows.split_at_mut(index * stride);
@@ -20,13 +20,13 @@ pub fn invert(isa: Isa, rows: &mut [Wide], stride: usize, first: usize) {
         let column = first + index;
         let inverse = 1.0 / flat(pivot)[column];
         for entries in &mut pivot[skip..] {
-            *entries = entries.mul_add(isa, Wide::splat(inverse), Wide::ZERO);
+            *entries = entries.mul_add(isa, F64x8::splat(inverse), F64x8::ZERO);
         }
         // With this entry, the same update that clears a column also stores the inverse there.
         flat_mut(pivot)[column] = 1.0 + inverse;
         for rows in [after, before] {
             for row in rows.chunks_exact_mut(stride) {
-                let factor = Wide::splat(-flat(row)[column]);
+                let factor = F64x8::splat(-flat(row)[column]);
                 for (entries, &pivot) in row[skip..].iter_mut().zip(&pivot[skip..]) {
                     *entries = pivot.mul_add(isa, factor, *entries);
                 }
@@ -45,7 +45,7 @@ pub fn panel_size(pivots: usize, rest: usize) -> usize {
 /// zeros to whole vectors. For each panel `[D U; L _]`, `factors` gets three matrices with a row for
 /// each pivot: the inverse of D, that inverse times U, and the transpose of L.
 pub fn eliminate(
-    front: &mut [Wide],
+    front: &mut [F64x8],
     size: usize,
     pivots: usize,
     mut factors: &mut [f64],
@@ -87,7 +87,7 @@ pub fn eliminate(
 /// Subtracts `transpose(lower) * top` from the rows below a panel.
 #[derive(Clone, Copy)]
 struct Update<'a> {
-    top: &'a [Wide],
+    top: &'a [F64x8],
     lower: &'a [f64],
     rest: usize,
     stride: usize,
@@ -95,7 +95,7 @@ struct Update<'a> {
 }
 
 impl Update<'_> {
-    fn apply(self, rows: &mut [Wide], first: usize) {
+    fn apply(self, rows: &mut [F64x8], first: usize) {
         vectorized!(|isa| {
             let count = rows.len() / self.stride;
             for row in (0..count - count % 4).step_by(4) {
@@ -108,7 +108,7 @@ impl Update<'_> {
     }
 
     #[inline(always)]
-    fn strip<const ROWS: usize>(self, isa: Isa, rows: &mut [Wide], first: usize) {
+    fn strip<const ROWS: usize>(self, isa: Isa, rows: &mut [F64x8], first: usize) {
         let mut column = self.skip;
         // Narrower instruction sets have too few registers for the large tile.
         #[cfg(target_arch = "x86_64")]
@@ -126,17 +126,17 @@ impl Update<'_> {
     fn tile<const ROWS: usize, const COLUMNS: usize>(
         self,
         isa: Isa,
-        rows: &mut [Wide],
+        rows: &mut [F64x8],
         first: usize,
         column: usize,
     ) {
-        let mut sums = [[Wide::ZERO; COLUMNS]; ROWS];
+        let mut sums = [[F64x8::ZERO; COLUMNS]; ROWS];
         let (mut top, mut lower) = (column, first);
         while top < self.top.len() {
             let (entries, factors) = (&self.top[top..][..COLUMNS], &self.lower[lower..][..ROWS]);
             for (sums, &factor) in sums.iter_mut().zip(factors) {
                 for (sum, entries) in sums.iter_mut().zip(entries) {
-                    *sum = entries.mul_add(isa, Wide::splat(factor), *sum);
+                    *sum = entries.mul_add(isa, F64x8::splat(factor), *sum);
                 }
             }
             (top, lower) = (top + self.stride, lower + self.rest);
@@ -144,7 +144,7 @@ impl Update<'_> {
         for (row, sums) in sums.iter().enumerate() {
             for (entries, sum) in rows[row * self.stride + column..][..COLUMNS].iter_mut().zip(sums)
             {
-                *entries = sum.mul_add(isa, Wide::splat(-1.0), *entries);
+                *entries = sum.mul_add(isa, F64x8::splat(-1.0), *entries);
             }
         }
     }

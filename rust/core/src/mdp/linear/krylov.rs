@@ -1,33 +1,16 @@
 //! BiCGStab, for slow chains whose factors would be dense.
 
-use super::chain::{Chain, Side};
 use crate::Result;
 use crate::mdp::wide::{accumulate, inner, largest_magnitude};
-use crate::numeric::reduce;
-
-fn remove_mean(vector: &mut [f64]) {
-    let mean = reduce::sum(vector) / vector.len() as f64;
-    for_lanes!([vector], [], |_| *vector -= mean);
-}
 
 /// Replaces a residual by a correction that aims to shrink it by `factor`, within `budget` products
-/// or until the method breaks down. Returns the products used. Constants, the slowest direction,
-/// are left to the caller.
+/// or until the method breaks down. `apply(x, out)` is the product. Returns how many were used.
 pub fn correct(
-    chain: &mut Chain,
-    side: Side,
+    mut apply: impl FnMut(&[f64], &mut [f64]) -> Result<()>,
     vector: &mut [f64],
     factor: f64,
     budget: usize,
 ) -> Result<usize> {
-    let discount = chain.model.discount;
-    let mut apply = |x: &[f64], out: &mut [f64]| {
-        chain.multiply(side, x, out)?;
-        for_lanes!([out], [x], |isa| *out = isa.fma(-discount, *out, x));
-        remove_mean(out);
-        Ok::<(), crate::Error>(())
-    };
-    remove_mean(vector);
     // Squares of very large or small residuals would leave the range of floats.
     let unit = largest_magnitude(vector).max(f64::MIN_POSITIVE);
     let mut residual: Vec<f64> = vector.iter().map(|x| x / unit).collect();

@@ -2,9 +2,8 @@
 //! pass. They only propose values: the greedy step that follows certifies or rejects them.
 
 use crate::Result;
-use crate::mdp::linear::graph::Graph;
-use crate::mdp::model::Model;
-use crate::mdp::rows::Rows;
+use crate::mdp::graph::Graph;
+use crate::mdp::model::{Model, Rows};
 use crate::numeric::elementary::at_least;
 use crate::runtime::{memory, monitor, parallel};
 use std::hint::select_unpredictable;
@@ -19,9 +18,11 @@ const STRETCH: usize = 128;
 const FULL_SWEEP_EVERY: usize = 8;
 
 pub struct Sweeper {
-    actions: usize,
     /// The states, in the order of a sweep. All else here is numbered by that order.
     order: Vec<u32>,
+    /// Each state's first pair, and each pair's number in the model.
+    starts: Vec<u32>,
+    origin: Vec<u32>,
     /// Each pair's discounted transitions to other states, given that it is repeated until it leaves.
     rows: Rows,
     /// The discounted number of those repeats.
@@ -33,10 +34,9 @@ pub struct Sweeper {
 
 /// The states by their distance from the best one; then likewise for those that cannot reach it.
 fn outward_order(model: &Model, rows: &Rows, values: &[f64]) -> Result<Vec<u32>> {
-    let (states, actions) = (model.states, model.actions);
-    let successors = |state: usize| {
-        rows.columns(state * actions..(state + 1) * actions).iter().map(|&next| next as usize)
-    };
+    let states = model.states;
+    let successors =
+        |state: usize| rows.columns(model.pairs_of(state)).iter().map(|&to| to as usize);
     let predecessors =
         Graph::reversed(states, rows.entries(), |state, visit| successors(state).for_each(visit))?;
     model.require_scratch()?;
@@ -52,17 +52,26 @@ fn outward_order(model: &Model, rows: &Rows, values: &[f64]) -> Result<Vec<u32>>
 }
 
 impl Sweeper {
-    pub fn new(model: &Model, rows: &Rows, values: &[f64]) -> Result<Sweeper> {
-        let (states, actions, discount) = (model.states, model.actions, model.discount);
+    /// The model must be sparse, with a row of its own for each pair.
+    pub fn new(model: &Model, values: &[f64]) -> Result<Sweeper> {
+        let (states, discount) = (model.states, model.discount);
+        let rows = model.sparse_rows().expect("a sparse model");
         let order = outward_order(model, rows, values)?;
         let mut places = vec![0; states];
         order.iter().enumerate().for_each(|(place, &state)| places[state as usize] = place as u32);
-        // Pairs are counted in 32 bits, whose division is quicker.
-        let place_of = |pair: usize| pair as u32 / actions as u32;
-        let row = |pair: usize| {
-            let (place, state) = (place_of(pair) as usize, order[place_of(pair) as usize]);
-            (state, rows.row(state as usize * actions + pair - place * actions))
-        };
+        let (mut starts, mut origin, mut owners) = (
+            memory::reserved(states + 1)?,
+            memory::reserved(model.pairs())?,
+            memory::reserved(model.pairs())?,
+        );
+        for (place, &state) in order.iter().enumerate() {
+            starts.push(origin.len() as u32);
+            origin.extend(model.pairs_of(state as usize).map(|pair| pair as u32));
+            owners.resize(origin.len(), place as u32);
+        }
+        starts.push(origin.len() as u32);
+        let place_of = |pair: usize| owners[pair];
+        let row = |pair: usize| (order[owners[pair] as usize], rows.row(origin[pair] as usize));
         let stays = memory::tabulate(model.pairs(), |pair| {
             let (state, entries) = row(pair);
             let own: f64 = entries.map(|(next, p)| if next == state { p } else { 0.0 }).sum();
@@ -89,8 +98,9 @@ impl Sweeper {
             if later <= 1.0 / 3.0 { (1.0 / (1.0 - BOLDNESS * later)) as f32 } else { 1.0 }
         })?;
         Ok(Sweeper {
-            actions,
             order,
+            starts,
+            origin,
             rows,
             stays,
             boosts,
@@ -108,14 +118,9 @@ impl Sweeper {
         bold: bool,
         budget: usize,
     ) -> Result<()> {
-        let (actions, states) = (self.actions, self.order.len());
-        let own = self.reward.chunks_exact_mut(actions).zip(self.stays.chunks_exact(actions));
-        for ((own, stays), &state) in own.zip(&self.order) {
-            for ((own, stays), reward) in
-                own.iter_mut().zip(stays).zip(&reward[state as usize * actions..])
-            {
-                *own = (reward - shift) * stays;
-            }
+        let states = self.order.len();
+        for ((own, stays), &pair) in self.reward.iter_mut().zip(&self.stays).zip(&self.origin) {
+            *own = (reward[pair as usize] - shift) * stays;
         }
         let mut ordered: Vec<f64> =
             self.order.iter().map(|&state| values[state as usize]).collect();
@@ -152,9 +157,10 @@ impl Sweeper {
     /// Returns the size of the change.
     #[inline(always)]
     fn update(&self, state: usize, values: &mut [f64], bold: bool) -> f64 {
-        let (first, mut best, mut chosen) = (state * self.actions, f64::NEG_INFINITY, 0);
-        self.rows.prefetch_after(first..first + self.actions);
-        for (action, reward) in self.reward[first..][..self.actions].iter().enumerate() {
+        let (first, end) = (self.starts[state] as usize, self.starts[state + 1] as usize);
+        let (mut best, mut chosen) = (f64::NEG_INFINITY, 0);
+        self.rows.prefetch_after(first..end);
+        for (action, reward) in self.reward[first..end].iter().enumerate() {
             let value = reward + self.rows.dot(first + action, values);
             chosen = select_unpredictable(value > best, action, chosen);
             best = at_least(value, best);

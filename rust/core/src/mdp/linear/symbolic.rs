@@ -2,10 +2,10 @@
 //! sparse, and the tree of dense fronts that it leads to.
 
 use super::front::{PANEL, panel_size};
-use super::graph::{Graph, poll_sometimes};
-use crate::Result;
+use crate::mdp::graph::{Graph, poll_sometimes};
 use crate::mdp::wide::WIDTH;
 use crate::runtime::{memory, monitor, parallel};
+use crate::{Error, Result};
 use std::ops::Range;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -15,9 +15,9 @@ const NONE: u32 = u32::MAX;
 /// Consecutive steps of the elimination, and the later ones that they touch.
 pub struct Front {
     pub pivots: Range<usize>,
-    /// Where its later steps lie in [`Plan::later`].
+    /// Where its later steps lie in [`SymbolicLu::later`].
     pub later: Range<usize>,
-    /// Where its entries of the matrix lie in [`Plan::cells`].
+    /// Where its entries of the matrix lie in [`SymbolicLu::cells`].
     pub cells: Range<usize>,
     /// Where its factors lie.
     pub factors: Range<usize>,
@@ -31,7 +31,7 @@ impl Front {
 }
 
 #[derive(Default)]
-pub struct Plan {
+pub struct SymbolicLu {
     /// The state eliminated at each step.
     pub order: Vec<u32>,
     /// Children come before their parent.
@@ -51,35 +51,45 @@ fn factor_count(pivots: usize, size: usize) -> usize {
     parallel::spans(pivots, PANEL).map(|panel| panel_size(panel.len(), size - panel.end)).sum()
 }
 
-/// Whether that many factors, and the working fronts, leave half of the memory free.
-fn fits(factors: usize, largest_front: usize) -> bool {
-    memory::require_room(16 * (factors as u128 + 2 * (largest_front as u128).pow(2)), "").is_ok()
+/// A factorisation that was not planned, since it would take too long or too much memory.
+pub struct Declined {
+    pub multiplications: f64,
+    /// The refusal, if memory was the reason.
+    pub shortage: Option<Error>,
 }
 
-impl Plan {
-    pub fn dense(states: usize) -> Option<Plan> {
+/// Declines unless so many numbers fit, with a quarter to spare.
+fn require_numbers(numbers: usize, multiplications: f64) -> std::result::Result<(), Declined> {
+    memory::require_room(10 * numbers as u128, "factorising this slowly mixing model")
+        .map_err(|error| Declined { multiplications, shortage: Some(error) })
+}
+
+impl SymbolicLu {
+    pub fn dense(states: usize) -> std::result::Result<SymbolicLu, Declined> {
+        require_numbers(2 * states * states, (states as f64).powi(3) / 3.0)?;
         let factors = 0..factor_count(states, states);
         let front = Front { pivots: 0..states, later: 0..0, cells: 0..0, factors, children: 0 };
-        let plan =
-            Plan { order: (0..states as u32).collect(), fronts: vec![front], ..Plan::default() };
-        fits(states * states, states).then_some(plan)
+        let order = (0..states as u32).collect();
+        Ok(SymbolicLu { order, fronts: vec![front], ..SymbolicLu::default() })
     }
 
-    /// For an undirected `graph`. If factorising would take more than `budget` multiplications,
-    /// returns how many instead: infinity if the factors would not fit in memory.
-    pub fn sparse(graph: Graph, budget: f64) -> Result<std::result::Result<Plan, f64>> {
+    /// For an undirected `graph`, if factorising takes at most `budget` multiplications.
+    pub fn sparse(graph: Graph, budget: f64) -> Result<std::result::Result<SymbolicLu, Declined>> {
         let (order, steps, figures) = minimum_degree(&graph)?;
-        if !fits(3 * figures.lnz + 2 * graph.neighbours.len() + 16 * graph.states(), figures.d_max)
-        {
-            return Ok(Err(f64::INFINITY));
+        let multiplications = figures.n_mult_subs_lu as f64;
+        let factors = 3 * figures.lnz + 2 * graph.neighbours.len() + 16 * graph.states();
+        // The working fronts, and the graphs beside the factors, take about as much again.
+        let numbers = 8 * (factors + 2 * figures.d_max.pow(2)) / 5;
+        if let Err(declined) = require_numbers(numbers, multiplications) {
+            return Ok(Err(declined));
         }
-        if figures.n_mult_subs_lu as f64 > budget {
-            return Ok(Err(figures.n_mult_subs_lu as f64));
+        if multiplications > budget {
+            return Ok(Err(Declined { multiplications, shortage: None }));
         }
         let (order, parents) = postorder(&order, &elimination_tree(&graph, &order, &steps));
         let mut steps = vec![0; order.len()];
         order.iter().enumerate().for_each(|(step, &state)| steps[state as usize] = step as u32);
-        let mut plan = Plan { order, ..Plan::default() };
+        let mut plan = SymbolicLu { order, ..SymbolicLu::default() };
         plan.gather_fronts(&graph, &steps, &parents)?;
         plan.place_entries(graph, &steps)?;
         Ok(Ok(plan))

@@ -1,57 +1,15 @@
 //! A policy's values and visits, with a certified error.
 
-use super::linear::{Policy, System, Tolerance};
-use super::model::{Model, normaliser, survey};
-use super::wide::{extremes, inner, largest_magnitude};
+use super::{block_solver, if_room, is_loose};
 use crate::Result;
-use crate::runtime::{memory, parallel};
+use crate::mdp::horizon::answers::{Bounds, Evaluation, Summary};
+use crate::mdp::horizon::blocks::BlockSolver;
+use crate::mdp::horizon::reward::Reward;
+use crate::mdp::linear::{System, Tolerance};
+use crate::mdp::model::{Model, Policy};
+use crate::mdp::wide::{extremes, inner, largest_magnitude};
+use crate::runtime::memory;
 use std::sync::Arc;
-
-/// Each objective's figures, one after another.
-#[derive(Default)]
-pub struct Evaluation {
-    pub values: Vec<f64>,
-    pub returns: Vec<f64>,
-    /// The most by which a value, or the return, may be wrong.
-    pub errors: Vec<f64>,
-}
-
-/// A checked copy of a policy's probabilities, whose rows sum to 1. `name` is for messages.
-pub fn checked_policy(model: &Model, name: &str, probabilities: &[f64]) -> Result<Vec<f64>> {
-    assert_eq!(probabilities.len(), model.pairs());
-    let (mut copy, actions) = (memory::copied(probabilities)?, model.actions);
-    let piece = parallel::TILE.div_ceil(actions);
-    parallel::map(
-        copy.chunks_mut(piece * actions).enumerate(),
-        model.pairs() / 8,
-        |(index, rows)| {
-            for (state, row) in (index * piece..).zip(rows.chunks_mut(actions)) {
-                let (sum, nonzeros) = survey(row).map_err(|action| {
-                    invalid!(
-                        "{name}[{state}, {action}] is {}; a probability must be from 0 to 1",
-                        row[action]
-                    )
-                })?;
-                let factor = normaliser(sum, nonzeros).ok_or_else(|| {
-                    invalid!(
-                        "{name}[{state}] sums to {sum}; each state's probabilities must sum to 1"
-                    )
-                })?;
-                for (action, (share, &allowed)) in
-                    row.iter_mut().zip(&model.allowed[state * actions..]).enumerate()
-                {
-                    require!(
-                        allowed || *share == 0.0,
-                        "{name}[{state}, {action}] is {share}, and that action is unavailable; make it 0"
-                    );
-                    *share *= factor;
-                }
-            }
-            Ok(())
-        },
-    )?;
-    Ok(copy)
-}
 
 /// A lower bound on the discounted sum of `magnitudes`, which holds one for each state.
 pub(super) fn least_collected(model: &Model, magnitudes: &[f64]) -> f64 {
@@ -72,22 +30,42 @@ pub(super) fn evaluate_with(
 ) -> Result<Evaluation> {
     system.follow(policy)?;
     let model = system.chain.model.clone();
-    let values = memory::filled(model.objectives * model.states, 0.0)?;
-    let mut result = Evaluation { values, ..Evaluation::default() };
-    for (objective, values) in result.values.chunks_mut(model.states).enumerate() {
-        let rewards = model.reward(objective);
+    let (mut evaluation, mut blocks) = (Evaluation::default(), None);
+    for rewards in model.rewards.chunks(model.pairs()) {
         let reward = policy.average(&model, |pair| rewards[pair])?;
         let magnitudes = policy.average(&model, |pair| rewards[pair].abs())?;
-        let solved =
-            system.values(&reward, values, tolerance, least_collected(&model, &magnitudes))?;
+        let (mut values, collected) =
+            (memory::filled(model.states, 0.0)?, least_collected(&model, &magnitudes));
+        let solved = system.values(&reward, &mut values, tolerance, collected)?;
+        for_lanes!([values], [], |_| *values += solved.offset);
         // Rewards that cancel within a state round at the size of their parts.
         let cancelled = (largest_magnitude(&magnitudes) - largest_magnitude(&reward)).max(0.0);
-        let averaging = model.actions as f64 * f64::EPSILON * cancelled / (1.0 - model.discount);
-        result.returns.push(inner(&model.initial, values) + solved.offset);
-        result.errors.push(solved.error + averaging);
-        for_lanes!([values], [], |_| *values += solved.offset);
+        let averaging = model.widest as f64 * f64::EPSILON * cancelled / (1.0 - model.discount);
+        let error = solved.error + averaging;
+        let collected = collected.max(inner(&model.initial, &values).abs() - error);
+        let mut sharper = None;
+        if is_loose(error, tolerance, collected) {
+            sharper = if_room(by_blocks(&model, policy, rewards, &mut blocks))?;
+        }
+        let sharper = sharper.filter(|sharper| sharper.mean(&model.initial).1 < error);
+        evaluation
+            .push(sharper.map_or_else(|| Bounds::uniform(values, error), Ok)?, &model.initial)?;
     }
-    Ok(result)
+    Ok(evaluation)
+}
+
+fn by_blocks(
+    model: &Model,
+    policy: Policy,
+    rewards: &[f64],
+    solver: &mut Option<BlockSolver>,
+) -> Result<Bounds> {
+    if solver.is_none() {
+        *solver = Some(block_solver(&policy.chain(model)?, model.discount, policy.depth(model))?);
+    }
+    let solver = solver.as_mut().expect("just made");
+    solver.solve(Some(&Reward::under(model, policy, rewards)?))?;
+    solver.bounds()
 }
 
 /// The discounted share of time that the policy spends in each state, within `tolerance` in total.
@@ -97,16 +75,6 @@ pub fn visits(model: &Arc<Model>, policy: Policy, tolerance: f64) -> Result<Vec<
     let mut visits = memory::copied(&model.initial)?;
     system.visits(&mut visits, tolerance)?;
     Ok(visits)
-}
-
-/// What a policy does from the initial law.
-pub struct Summary {
-    pub visits: Vec<f64>,
-    pub returns: Vec<f64>,
-    /// The returns of the rewards' magnitudes.
-    pub collected: Vec<f64>,
-    /// The returns' error as a share of those, rounding aside. It is at most the tolerance.
-    pub error: f64,
 }
 
 /// Every objective's return from one solve, which begins at the visits `start`.

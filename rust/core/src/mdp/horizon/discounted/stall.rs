@@ -3,16 +3,16 @@
 /// Exact evaluations in a row without any gain, after which only rounding can be the obstacle.
 const PATIENCE: usize = 4;
 
-pub struct Headway {
+pub struct StallDetector {
     /// Each state's best value so far.
     record: Vec<f64>,
     least_radius: f64,
     idle: usize,
 }
 
-impl Headway {
-    pub fn new() -> Headway {
-        Headway { record: Vec::new(), least_radius: f64::INFINITY, idle: 0 }
+impl StallDetector {
+    pub fn new() -> StallDetector {
+        StallDetector { record: Vec::new(), least_radius: f64::INFINITY, idle: 0 }
     }
 
     pub fn is_faltering(&self) -> bool {
@@ -31,11 +31,16 @@ impl Headway {
     }
 
     /// Takes in a policy's values, and how far each may be wrong. Returns whether any has fallen.
-    pub fn note_values(&mut self, values: &[f64], offset: f64, doubt: impl Fn(f64) -> f64) -> bool {
+    pub fn note_values(
+        &mut self,
+        values: &[f64],
+        offset: f64,
+        error_margin: impl Fn(f64) -> f64,
+    ) -> bool {
         self.record.resize(values.len(), f64::NEG_INFINITY);
         let (mut fell, mut rose) = (false, false);
         for (best, &value) in self.record.iter_mut().zip(values) {
-            let (change, margin) = (value + offset - *best, 2.0 * doubt(value));
+            let (change, margin) = (value + offset - *best, 2.0 * error_margin(value));
             (fell, rose) = (fell || change < -margin, rose || change > margin);
             *best = best.max(value + offset);
         }

@@ -1,7 +1,7 @@
 //! Sparse rows of probabilities.
 
-use super::wide::AHEAD;
 use crate::Result;
+use crate::mdp::wide::AHEAD;
 use crate::numeric::picks::prefetch;
 use crate::runtime::{memory, parallel};
 use std::mem::MaybeUninit;
@@ -99,6 +99,10 @@ impl Rows {
 
     pub fn parts(&self) -> (&[usize], &[u32], &[f64]) {
         (&self.starts, &self.columns, &self.values)
+    }
+
+    pub fn count(&self) -> usize {
+        self.starts.len() - 1
     }
 
     pub fn entries(&self) -> usize {

@@ -13,9 +13,80 @@ pub fn poll_sometimes(step: usize) -> Result<()> {
 }
 
 /// Lists of neighbours, side by side.
+#[derive(Default)]
 pub struct Graph {
     pub starts: Vec<usize>,
     pub neighbours: Vec<u32>,
+}
+
+/// Counts the entries of [`Graph::grouped`], and then stores them.
+pub struct Grouper(Graph);
+
+impl Grouper {
+    #[inline(always)]
+    pub fn add(&mut self, key: usize, item: usize) {
+        let Graph { starts, neighbours } = &mut self.0;
+        if neighbours.is_empty() {
+            starts[key + 2] += 1;
+        } else {
+            neighbours[starts[key + 1]] = item as u32;
+            starts[key + 1] += 1;
+        }
+    }
+}
+
+/// The strongly connected components of a graph, each after those that it leads to. Within one, the
+/// nodes are in the order in which a depth-first search finished them.
+pub fn strong_components(starts: &[usize], neighbours: &[u32]) -> Result<Graph> {
+    struct Visit {
+        node: u32,
+        rank: u32,
+        lowest: u32,
+        /// How many nodes were waiting when this one was reached.
+        waiting: u32,
+        edge: usize,
+    }
+    const FINISHED: u32 = u32::MAX;
+    let count = starts.len() - 1;
+    memory::require_room(64 * count as u128, "finding the components of this model")?;
+    let mut found = Graph { starts: vec![0], neighbours: memory::reserved(count)? };
+    let (mut ranks, mut reached) = (memory::filled(count, 0u32)?, 0);
+    let (mut path, mut waiting) = (Vec::<Visit>::new(), Vec::<u32>::new());
+    for root in 0..count {
+        if ranks[root] != 0 {
+            continue;
+        }
+        let mut enter = |node: usize, ranks: &mut [u32], waiting: usize| {
+            reached += 1;
+            ranks[node] = reached;
+            let (node, edge, waiting) = (node as u32, starts[node], waiting as u32);
+            poll_sometimes(reached as usize)?;
+            Ok(Visit { node, rank: reached, lowest: reached, waiting, edge })
+        };
+        let mut visit = enter(root, &mut ranks, 0)?;
+        'search: loop {
+            for &next in &neighbours[visit.edge..starts[visit.node as usize + 1]] {
+                visit.edge += 1;
+                if ranks[next as usize] == 0 {
+                    let inner = enter(next as usize, &mut ranks, waiting.len())?;
+                    path.push(std::mem::replace(&mut visit, inner));
+                    continue 'search;
+                }
+                visit.lowest = visit.lowest.min(ranks[next as usize]);
+            }
+            waiting.push(visit.node);
+            if visit.lowest == visit.rank {
+                for node in waiting.drain(visit.waiting as usize..) {
+                    ranks[node as usize] = FINISHED;
+                    found.neighbours.push(node);
+                }
+                found.starts.push(found.neighbours.len());
+            }
+            let Some(parent) = path.pop() else { break };
+            visit = Visit { lowest: parent.lowest.min(visit.lowest), ..parent };
+        }
+    }
+    Ok(found)
 }
 
 impl Graph {
@@ -53,24 +124,37 @@ impl Graph {
         Ok(graph)
     }
 
-    fn transposed(&self) -> Result<Graph> {
+    /// For each of `count` keys, the items that have it, in order. `list` adds every entry, and is
+    /// called twice.
+    pub fn grouped(count: usize, list: impl Fn(&mut Grouper) -> Result<()>) -> Result<Graph> {
         // Shifted by one, so that filling the lists leaves each entry at the start of the next.
-        let mut starts = memory::filled(self.states() + 2, 0)?;
-        for state in 0..self.states() {
-            self.of(state).iter().for_each(|&next| starts[next as usize + 2] += 1);
-            poll_sometimes(state)?;
-        }
+        let starts = memory::filled(count + 2, 0)?;
+        let mut grouper = Grouper(Graph { starts, neighbours: Vec::new() });
+        list(&mut grouper)?;
+        let starts = &mut grouper.0.starts;
         (1..starts.len()).for_each(|place| starts[place] += starts[place - 1]);
-        let mut neighbours = memory::filled(self.neighbours.len(), 0)?;
-        for state in 0..self.states() {
-            for &next in self.of(state) {
-                neighbours[starts[next as usize + 1]] = state as u32;
-                starts[next as usize + 1] += 1;
-            }
-            poll_sometimes(state)?;
+        grouper.0.neighbours = memory::filled(starts[count + 1], 0)?;
+        list(&mut grouper)?;
+        grouper.0.starts.pop();
+        Ok(grouper.0)
+    }
+
+    fn transposed(&self) -> Result<Graph> {
+        Graph::grouped(self.states(), |lists| {
+            (0..self.states()).try_for_each(|state| {
+                self.of(state).iter().for_each(|&next| lists.add(next as usize, state));
+                poll_sometimes(state)
+            })
+        })
+    }
+
+    /// For lists that partition some nodes: the list that each node is in.
+    pub fn labels(&self) -> Result<Vec<u32>> {
+        let mut labels = memory::filled(self.neighbours.len(), 0)?;
+        for list in 0..self.states() {
+            self.of(list).iter().for_each(|&node| labels[node as usize] = list as u32);
         }
-        starts.pop();
-        Ok(Graph { starts, neighbours })
+        Ok(labels)
     }
 
     pub fn states(&self) -> usize {

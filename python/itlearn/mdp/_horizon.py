@@ -1,0 +1,160 @@
+"""What a run's rewards add up to."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from itlearn._frozen import frozen
+from itlearn._inputs import (
+    aligned,
+    as_array,
+    as_flag,
+    as_integer,
+    as_integers,
+    as_number,
+    label_places,
+    require,
+)
+from itlearn.mdp._checks import as_discount, finite
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from itlearn._inputs import Floats
+    from itlearn.mdp._layout import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Horizon:
+    kind: Literal["discounted", "finite", "total", "average"]
+    discount: float
+    periods: int | None = None
+    # Shape (m, S), if the horizon is finite.
+    terminal: Floats | None = None
+    # Whether each state ends the run.
+    goal: NDArray[np.bool_] | None = None
+
+    @property
+    def steps(self) -> float | None:
+        """The return of a reward of 1 at each step, if that is the same for all policies."""
+        if self.periods is None:
+            return {"total": None, "average": 1.0}.get(
+                self.kind, 1 / max(1 - self.discount, 1e-300)
+            )
+        if self.discount in (0, 1):
+            return float(self.periods if self.discount else 1)
+        return float(-np.expm1(self.periods * np.log(self.discount)) / (1 - self.discount))
+
+    def __str__(self) -> str:
+        discount = f"discount={self.discount}"
+        if self.periods is not None:
+            return f"horizon={self.periods}" + (f", {discount}" if self.discount < 1 else "")
+        return "average=True" if self.kind == "average" else discount
+
+
+def check_horizon(discount: Any, horizon: Any, terminal: Any, average: Any, goal: Any) -> Horizon:
+    """All but `terminal` and `goal`, which need the model's states."""
+    average = as_flag("average", average)
+    rate = None if discount is None else as_number("discount", discount)
+    if rate is not None and not 0 <= rate <= 1:
+        raise ValueError(f"discount is {rate}; it must be from 0 to 1")
+    if terminal is not None and horizon is None:
+        raise ValueError("terminal rewards are paid after the last period; give horizon too")
+    if goal is not None and (average or horizon is not None or rate not in (None, 1)):
+        raise ValueError(
+            "goal ends a total, so it needs discount=1 and neither horizon nor average. Otherwise "
+            "leave it out, and let those states absorb with no reward"
+        )
+    if average:
+        if horizon is not None or rate not in (None, 1):
+            other = "discount" if horizon is None else "horizon"
+            raise ValueError(f"average=True has no {other}; leave one of them out")
+        return Horizon("average", 1.0)
+    if horizon is not None:
+        periods = as_integer("horizon", horizon, least=1, most=2**32)
+        return Horizon("finite", 1.0 if rate is None else rate, periods)
+    if rate is None and goal is None:
+        raise TypeError(
+            "say how the rewards add up: a discount below 1, discount=1 for their total, "
+            "horizon=T for T steps, or average=True for the long-run reward per step"
+        )
+    if rate is None or rate == 1:
+        return Horizon("total", 1.0)
+    return Horizon("discounted", as_discount(rate))
+
+
+def as_horizon(
+    layout: Layout, discount: Any, horizon: Any, terminal: Any, average: Any, goal: Any
+) -> Horizon:
+    found = check_horizon(discount, horizon, terminal, average, goal)
+    ends = None if found.periods is None else _as_terminal(layout, terminal)
+    mask = None if goal is None else _as_goal(layout, goal)
+    return Horizon(found.kind, found.discount, found.periods, ends, mask)
+
+
+def by_state(layout: Layout, name: str, value: Any, fill: Any) -> Any:
+    """A dict or a series in the order of the states; anything else as it is."""
+    states = layout.states if layout.labels is None else layout.state_labels
+    return aligned(name, value, states, what="state", fill=fill)
+
+
+def _as_terminal(layout: Layout, terminal: Any) -> Floats:
+    objectives, table = layout.objectives, np.zeros((layout.objectives.count, layout.states))
+    names = objectives.names or ()
+    if isinstance(terminal, Mapping) and (objectives.count > 1 or set(terminal) <= set(names)):
+        for key, row in terminal.items():
+            name = f"terminal[{key!r}]"
+            table[objectives.index("terminal", key)] = _one_for_each_state(layout, name, row)
+    elif terminal is not None and (objectives.count > 1 or np.ndim(terminal) == 2):
+        given = finite("terminal", terminal, ndim=(1, 2))
+        if given.shape != table.shape:
+            raise ValueError(
+                f"terminal has shape {given.shape}; it must be {table.shape}, as (m, S), or a dict "
+                "by objective"
+            )
+        table[:] = given
+    elif terminal is not None:
+        table[0] = _one_for_each_state(layout, "terminal", terminal)
+    return frozen(table)
+
+
+def _one_for_each_state(layout: Layout, name: str, value: Any) -> Floats:
+    row = finite(name, by_state(layout, name, value, 0.0))
+    if len(row) != layout.states:
+        raise ValueError(
+            f"{name} has {len(row)} entries; give one for each of {layout.states} states"
+        )
+    return row
+
+
+def _as_goal(layout: Layout, goal: Any) -> NDArray[np.bool_]:
+    is_label = isinstance(goal, tuple) and layout.labels is not None and goal in layout.labels[0]
+    if is_label or isinstance(goal, str) or not np.iterable(goal):
+        goal = [goal]
+    elif isinstance(goal, set | frozenset | range):
+        goal = list(goal)
+    flags = list(goal.values()) if isinstance(goal, Mapping) else goal
+    has_tuples = isinstance(flags, list | tuple) and any(isinstance(x, tuple) for x in flags)
+    mask = np.zeros(layout.states, dtype=bool)
+    if not has_tuples and as_array("goal", flags).dtype == bool:
+        given = as_array("goal", by_state(layout, "goal", goal, False))
+        if given.shape != mask.shape:
+            raise ValueError(f"goal is a mask of shape {given.shape}; it must be {mask.shape}")
+        mask[:] = given
+    elif layout.labels is None:
+        states = as_integers("goal", goal)
+        known = (states >= 0) & (states < layout.states)
+        require("goal", states, known, f"a state from 0 to {layout.states - 1}")
+        mask[states] = True
+    else:
+        labels = list(goal)
+        if (places := label_places(labels, layout.state_labels)).min(initial=0) < 0:
+            raise ValueError(f"goal has {labels[places.argmin()]!r:.60}, which is not a state")
+        mask[places] = True
+    if not mask.any():
+        raise ValueError("goal has no state; name at least one, or leave it out")
+    return frozen(mask)

@@ -1,0 +1,114 @@
+//! What the solvers of every horizon return.
+
+use crate::Result;
+use crate::mdp::wide::{extremes, inner};
+use crate::numeric::elementary::at_least;
+use crate::runtime::memory;
+
+/// A value for each state, and the most by which each may be wrong. An infinite value is exact.
+#[derive(Default)]
+pub struct Bounds {
+    pub values: Vec<f64>,
+    pub radii: Vec<f64>,
+}
+
+impl Bounds {
+    pub fn uniform(values: Vec<f64>, radius: f64) -> Result<Bounds> {
+        Ok(Bounds { radii: memory::filled(values.len(), radius)?, values })
+    }
+
+    /// The mean value under a law, and the most by which that may be wrong.
+    pub fn mean(&self, law: &[f64]) -> (f64, f64) {
+        let (quick, radius) = (inner(law, &self.values), inner(law, &self.radii));
+        let mean = |figure: &dyn Fn(usize) -> f64| -> f64 {
+            (0..law.len()).filter(|&at| law[at] > 0.0).map(|at| law[at] * figure(at)).sum()
+        };
+        if !(quick + radius).is_finite() {
+            let rounding =
+                |value: f64| if value.is_finite() { f64::EPSILON * value.abs() } else { 0.0 };
+            let radius = |at: usize| self.radii[at] + law.len() as f64 * rounding(self.values[at]);
+            return (mean(&|state| self.values[state]), mean(&radius));
+        }
+        // The law's own sum is rounded too.
+        let grain = (law.len().min(law.len() / 32 + 12) + 2) as f64 * f64::EPSILON;
+        let (values, mut size) = (&self.values[..], 0.0);
+        for (law, values) in law.chunks(512).zip(values.chunks(512)) {
+            size += inner(law, &lanes!([values], |_| values.abs()));
+        }
+        (quick, radius + grain * size)
+    }
+
+    pub fn widest(&self) -> f64 {
+        extremes(&self.radii).1
+    }
+
+    /// The widest radius, after each state is forgiven 1e-12 of its own value. No number is nearer
+    /// than about 1 to a value of 1e16, and that says nothing of the other states.
+    pub fn widest_beyond_rounding(&self) -> f64 {
+        let excesses =
+            self.radii.iter().zip(&self.values).map(|(radius, value)| radius - 1e-12 * value.abs());
+        excesses.fold(0.0, |widest, excess| at_least(excess, widest))
+    }
+
+    pub fn scale(&mut self, factor: f64) {
+        let Bounds { values, radii } = self;
+        for_lanes!([values, radii], [], |_| (*values, *radii) =
+            (factor * *values, factor * *radii));
+    }
+}
+
+/// The answer for one weighted reward. The optimal values and the policy's own are both in bounds.
+pub struct Optimum {
+    /// A pair for each state; with a finite horizon, period after period.
+    pub policy: Vec<u32>,
+    pub bounds: Bounds,
+    /// The part of each radius that more work would remove.
+    pub removable: f64,
+}
+
+/// A policy's figures, one objective after another.
+#[derive(Default)]
+pub struct Evaluation {
+    pub values: Vec<f64>,
+    /// The most by which any value may be wrong.
+    pub errors: Vec<f64>,
+    pub returns: Vec<f64>,
+    pub return_errors: Vec<f64>,
+}
+
+impl Evaluation {
+    pub fn push(&mut self, bounds: Bounds, initial: &[f64]) -> Result<()> {
+        let (mean, error) = bounds.mean(initial);
+        self.returns.push(mean);
+        self.return_errors.push(error);
+        self.errors.push(bounds.widest().max(error));
+        if self.values.is_empty() {
+            self.values = bounds.values;
+        } else {
+            memory::require_room(16 * self.values.len() as u128, "evaluating this policy")?;
+            self.values.extend(bounds.values);
+        }
+        Ok(())
+    }
+}
+
+/// What a policy does from the initial law.
+pub struct Summary {
+    /// Discounted: each state's share of the time. Finite: the law of each period. Otherwise the
+    /// visits before a closed class is entered, and then the long-run shares.
+    pub visits: Vec<f64>,
+    pub returns: Vec<f64>,
+    /// The returns of the rewards' magnitudes.
+    pub collected: Vec<f64>,
+    /// The returns' error as a share of those, rounding aside. It is at most the tolerance.
+    pub error: f64,
+}
+
+/// For messages: "state 1, state 4 and 7 more".
+pub fn name_states(mut states: impl Iterator<Item = usize>) -> String {
+    let named: Vec<String> = states.by_ref().take(5).map(|at| format!("state {at}")).collect();
+    match states.count() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}

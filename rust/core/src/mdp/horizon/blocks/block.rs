@@ -1,0 +1,258 @@
+//! The steps of policy iteration within one strongly connected block.
+//!
+//! A choice's *residual* under values `x` is `r + discount * sum p (x[next] - x[own]) - (1 -
+//! discount) x[own]`. Taking differences first keeps its rounding as small as they are.
+
+use crate::Result;
+use crate::mdp::graph::poll_sometimes;
+use crate::mdp::linear::{Elimination, Side};
+use crate::mdp::model::reduced::Reduced;
+use crate::mdp::model::{Dynamics, Rows};
+use crate::numeric::elementary::at_least;
+use std::ops::Range;
+
+/// Values are held for all nodes. Policies and rewards are the block's own: they start at its first
+/// node and its first choice. A policy's entries are choices of the whole dynamics.
+pub struct Block<'a> {
+    pub dynamics: &'a Dynamics,
+    pub rows: &'a Rows,
+    pub nodes: Range<usize>,
+    pub first_choice: usize,
+    row_span: Range<usize>,
+    discount: f64,
+    /// Further roundings that each probability has been through.
+    depth: usize,
+}
+
+/// A choice's residual, reward aside.
+#[derive(Clone, Copy)]
+pub struct Drift {
+    pub value: f64,
+    /// The sum of its terms' magnitudes.
+    pub size: f64,
+    /// The chance that the choice leaves its node, or that the discount ends the run.
+    pub moving: f64,
+    /// The share of those magnitudes by which rounding may have changed the residual.
+    pub grain: f64,
+}
+
+impl Drift {
+    /// The residual with a reward, and the most that rounding can have changed it.
+    #[inline(always)]
+    pub fn with(self, reward: f64) -> (f64, f64) {
+        (reward + self.value, self.grain * (reward.abs() + self.size))
+    }
+}
+
+/// Buffers for shared rows: each row's discounted mean of the values, and of their magnitudes.
+#[derive(Default)]
+pub struct Means(Vec<f64>, Vec<f64>);
+
+/// Keeps rounding from switching among tied choices for ever. Each round whose gains might all be
+/// rounding makes the next demand more.
+pub struct Caution {
+    factor: f64,
+    rounds_left: usize,
+}
+
+impl Caution {
+    pub fn new(nodes: usize) -> Caution {
+        Caution { factor: 1.0, rounds_left: 1000 + 10 * nodes }
+    }
+}
+
+impl<'a> Block<'a> {
+    pub fn new(
+        reduced: &'a Reduced,
+        (nodes, row_span): (Range<usize>, Range<usize>),
+        discount: f64,
+        depth: usize,
+    ) -> Block<'a> {
+        let (dynamics, rows) = (&reduced.dynamics, reduced.rows());
+        let first_choice = dynamics.starts[nodes.start] as usize;
+        Block { dynamics, rows, nodes, first_choice, row_span, discount, depth }
+    }
+
+    pub fn choices(&self) -> Range<usize> {
+        self.dynamics.pairs_among(self.nodes.clone())
+    }
+
+    /// Each node with its choice.
+    #[inline(always)]
+    pub fn chosen<'p>(&self, policy: &'p [u32]) -> impl Iterator<Item = (usize, usize)> + use<'p> {
+        self.nodes.clone().zip(policy.iter().map(|&choice| choice as usize))
+    }
+
+    #[inline(always)]
+    pub fn drift(&self, node: usize, choice: usize, x: &[f64]) -> Drift {
+        let (own, row) = (x[node], self.rows.row(self.dynamics.row(choice)));
+        let grain = (row.len() + self.depth + 6) as f64 * f64::EPSILON;
+        let (mut sum, mut size, mut moving) = (0.0, 0.0, 0.0);
+        for (next, p) in row {
+            let term = p * (x[next as usize] - own);
+            (sum, size) = (sum + term, size + term.abs());
+            moving += if next as usize == node { 0.0 } else { p };
+        }
+        let (discount, lapse) = (self.discount, 1.0 - self.discount);
+        let (value, size) = (discount * sum - lapse * own, size + (lapse * own).abs());
+        Drift { value, size, moving: discount * moving + lapse, grain }
+    }
+
+    /// Writes the policy's matrix, in which the ways out of the block are leaks.
+    pub fn assemble(&self, policy: &[u32], elimination: &mut Elimination) -> Result<()> {
+        let row = |choice: usize| self.rows.row(self.dynamics.row(choice));
+        let (matrix, first) = (&mut elimination.matrix, self.nodes.start);
+        matrix
+            .reset(policy.len(), policy.iter().map(|&choice| row(choice as usize).len()).sum())?;
+        for (node, choice) in self.chosen(policy) {
+            let mut leaving = 0.0;
+            for (next, p) in row(choice).map(|(next, p)| (next as usize, p)) {
+                if next < first {
+                    leaving += p;
+                } else if next != node {
+                    matrix.push(next - first, self.discount * p);
+                }
+            }
+            matrix.end_row(self.discount * leaving + (1.0 - self.discount));
+        }
+        Ok(())
+    }
+
+    /// Sets the block's part of `x` to the values of the factorised policy, given the earlier nodes'.
+    pub fn evaluate(
+        &self,
+        policy: &[u32],
+        reward: impl Fn(usize) -> f64,
+        elimination: &mut Elimination,
+        x: &mut [f64],
+    ) -> Result<()> {
+        let (earlier, own) = x[..self.nodes.end].split_at_mut(self.nodes.start);
+        for (own, &choice) in own.iter_mut().zip(policy) {
+            let row = self.rows.row(self.dynamics.row(choice as usize));
+            let exits = row.map(|(next, p)| earlier.get(next as usize).map_or(0.0, |x| p * x));
+            *own = reward(choice as usize - self.first_choice) + self.discount * exits.sum::<f64>();
+        }
+        elimination.solve(Side::Values, own)
+    }
+
+    fn find_means(&self, x: &[f64], means: &mut Vec<f64>) -> Result<()> {
+        means.resize(self.rows.count(), 0.0);
+        let (rows, out) = (self.row_span.clone(), &mut means[self.row_span.clone()]);
+        self.dynamics.row_means(rows, self.discount, x, out)
+    }
+
+    /// Switches each node to its best choice, if that is better by more than rounding. Returns
+    /// whether any changed.
+    pub fn improve(
+        &self,
+        (rewards, x): (&[f64], &[f64]),
+        policy: &mut [u32],
+        means: &mut Means,
+        caution: &mut Caution,
+    ) -> Result<bool> {
+        let Some(rounds_left) = caution.rounds_left.checked_sub(1) else {
+            return Ok(false);
+        };
+        // Among many shared rows a cheap pass finds the one rival that is worth a closer look.
+        let screened = self.dynamics.shares_rows() && rewards.len() > 4 * policy.len();
+        if screened {
+            self.find_means(x, &mut means.0)?;
+        }
+        let (mut changed, mut clear, means) = (false, false, &means.0[..]);
+        for (node, slot) in self.nodes.clone().zip(policy) {
+            let (held, mut rivals) = (*slot as usize, self.dynamics.pairs_of(node));
+            if screened {
+                let (own, all) = (&rewards[rivals.start - self.first_choice..], (node, rivals));
+                let (_, best) = vectorized!(|_| self.dynamics.best_among(all, own, means, held));
+                rivals = best..best + 1;
+            }
+            if rivals == (held..held + 1) {
+                continue;
+            }
+            let judge = |choice: usize| {
+                let drift = self.drift(node, choice, x);
+                let (residual, rounding) = drift.with(rewards[choice - self.first_choice]);
+                (residual, rounding + 2.0 * f64::EPSILON * x[node].abs() * drift.moving)
+            };
+            let (kept, mut best) = (judge(held), 0.0);
+            for choice in rivals.filter(|&choice| choice != held) {
+                let (residual, noise) = judge(choice);
+                let (gain, noise) = (residual - kept.0, noise + kept.1);
+                if gain > at_least(caution.factor * noise, best) {
+                    (best, *slot, changed) = (gain, choice as u32, true);
+                    clear |= gain > 1e7 * noise;
+                }
+            }
+            poll_sometimes(node)?;
+        }
+        caution.factor *= if clear { 1.0 } else { 4.0 };
+        caution.rounds_left = rounds_left;
+        Ok(changed)
+    }
+
+    /// Gauss-Seidel sweeps, which carry news across the block in far fewer evaluations. They take
+    /// about `work` operations, and leave `x` as the values to improve on.
+    pub fn sweep(&self, rewards: &[f64], x: &mut [f64], work: f64) -> Result<()> {
+        let entries = self.rows.columns(self.row_span.clone()).len() + 4 * rewards.len();
+        for _ in 0..(work / (3 * entries) as f64) as usize {
+            let mut settled = true;
+            for node in self.nodes.clone() {
+                let mut rise = 0.0;
+                for choice in self.dynamics.pairs_of(node) {
+                    let drift = self.drift(node, choice, x);
+                    let residual = rewards[choice - self.first_choice] + drift.value;
+                    if residual > rise * drift.moving && drift.moving > 0.0 {
+                        rise = residual / drift.moving;
+                    }
+                }
+                settled &= rise <= 1e-12 * x[node].abs();
+                x[node] += rise;
+                poll_sometimes(node)?;
+            }
+            if settled {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Calls `visit(node, own choice, residual, rounding, moving)` for every choice. Of shared rows,
+    /// those whose residual is clearly below `level` get a cheaper and rougher figure.
+    #[inline(always)]
+    pub fn for_each_residual(
+        &self,
+        (rewards, x): (&[f64], &[f64]),
+        level: f64,
+        means: &mut Means,
+        mut visit: impl FnMut(usize, usize, f64, f64, f64),
+    ) -> Result<()> {
+        let screened = self.dynamics.shares_rows();
+        if screened {
+            self.find_means(x, &mut means.0)?;
+            means.1.resize(self.rows.count(), 0.0);
+            for row in self.row_span.clone() {
+                let size: f64 = self.rows.row(row).map(|(to, p)| p * x[to as usize].abs()).sum();
+                means.1[row] = (self.rows.length(row) + self.depth + 6) as f64 * size;
+            }
+        }
+        for node in self.nodes.clone() {
+            for choice in self.dynamics.pairs_of(node) {
+                let own = choice - self.first_choice;
+                if screened {
+                    let row = self.dynamics.row(choice);
+                    let residual = rewards[own] + means.0[row] - x[node];
+                    let sizes = means.1[row] + 2.0 * (rewards[own].abs() + x[node].abs());
+                    if residual + 1e6 * f64::EPSILON * sizes < level {
+                        visit(node, own, residual, f64::EPSILON * sizes, 1.0);
+                        continue;
+                    }
+                }
+                let drift = self.drift(node, choice, x);
+                let (residual, rounding) = drift.with(rewards[own]);
+                visit(node, own, residual, rounding, drift.moving);
+            }
+            poll_sometimes(node)?;
+        }
+        Ok(())
+    }
+}

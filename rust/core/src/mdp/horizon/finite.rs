@@ -1,0 +1,218 @@
+//! A fixed number of steps, by backward induction.
+
+use super::answers::{Bounds, Evaluation, Optimum, Summary};
+use super::reward::Reward;
+use crate::Result;
+use crate::mdp::linear::Tolerance;
+use crate::mdp::model::rows::{piece_rows, product_work};
+use crate::mdp::model::{Model, Policy};
+use crate::mdp::wide::{extremes, inner, largest_magnitude};
+use crate::runtime::{memory, monitor, parallel};
+use std::sync::Arc;
+
+pub struct Finite {
+    pub steps: usize,
+    /// One for each period, or one for all. They have the same pairs and objectives.
+    pub periods: Vec<Arc<Model>>,
+    /// One reward for each state, objective by objective.
+    pub terminal: Vec<f64>,
+}
+
+/// The share of its terms' magnitudes by which rounding may change one look-ahead.
+fn grain(period: &Model, mixing: usize) -> f64 {
+    (period.depth + mixing + 4) as f64 * f64::EPSILON
+}
+
+impl Finite {
+    fn period(&self, step: usize) -> &Model {
+        &self.periods[step.min(self.periods.len() - 1)]
+    }
+
+    fn terminal_bounds(&self, weights: &[f64]) -> Result<Bounds> {
+        let terminal = Reward::weighted(&self.terminal, weights)?;
+        let radii = memory::tabulate(terminal.values.len(), |state| terminal.error(state))?;
+        Ok(Bounds { values: terminal.values.into_owned(), radii })
+    }
+
+    /// Calls `step(period index, period, weighted reward)` from the last period to the first.
+    fn backward(
+        &self,
+        weights: &[f64],
+        mut step: impl FnMut(usize, &Model, &Reward) -> Result<()>,
+    ) -> Result<()> {
+        let mut weighted: Option<(&Arc<Vec<f64>>, Reward)> = None;
+        for index in (0..self.steps).rev() {
+            let period = self.period(index);
+            if !weighted.as_ref().is_some_and(|(known, _)| Arc::ptr_eq(known, &period.rewards)) {
+                weighted = Some((&period.rewards, Reward::weighted(&period.rewards, weights)?));
+            }
+            step(index, period, &weighted.as_ref().expect("just set").1)?;
+            monitor::poll()?;
+        }
+        Ok(())
+    }
+
+    /// Rounding upward in each period makes the values upper bounds, state by state. The policy
+    /// loses at most what that rounding added, or else what its own evaluation shows.
+    pub fn optimize(
+        &self,
+        model: &Model,
+        weights: &[f64],
+        tolerance: Tolerance,
+    ) -> Result<Optimum> {
+        let (states, discount) = (model.states, model.discount);
+        let job = format!("a policy for {} periods", self.steps);
+        memory::require_room(16 * self.steps as u128 * states as u128, &job)?;
+        let mut policy = memory::filled(self.steps * states, 0)?;
+        let Bounds { values: mut upper, radii } = self.terminal_bounds(weights)?;
+        for_lanes!([upper], [radii], |_| *upper += 2.0 * radii);
+        let mut loss = 4.0 * extremes(&radii).1;
+        let (mut later, mut chosen) = (radii, memory::copied(&model.starts[..states])?);
+        let (mut means, mut raised, mut raised_from) =
+            (Vec::new(), Vec::new(), (std::ptr::null(), 0.0));
+        self.backward(weights, |index, period, reward| {
+            if !reward.errors.is_empty() && raised_from.0 != Arc::as_ptr(&period.rewards) {
+                raised = memory::tabulate(period.pairs(), |at| {
+                    reward.values[at] + 2.0 * reward.errors[at]
+                })?;
+                raised_from = (Arc::as_ptr(&period.rewards), extremes(&reward.errors).1);
+            }
+            let (rewards, grain) =
+                (if raised.is_empty() { &reward.values[..] } else { &raised }, grain(period, 0));
+            for_lanes!([later], [upper], |_| *later = upper + grain * upper.abs());
+            period.greedy_step(
+                (rewards, discount),
+                &later,
+                &mut means,
+                (&mut chosen, &mut upper),
+                false,
+            )?;
+            for_lanes!([upper], [], |_| *upper += 2.0 * f64::EPSILON * upper.abs());
+            let own = 4.0 * (f64::EPSILON * largest_magnitude(&upper) + raised_from.1);
+            loss =
+                (discount * (loss + 2.0 * grain * largest_magnitude(&later)) + own) * (1.0 + grain);
+            policy[index * states..][..states].copy_from_slice(&chosen);
+            monitor::report((self.steps - index) as u128, Some(self.steps as u128));
+            Ok(())
+        })?;
+        let mut lower = memory::tabulate(states, |state| upper[state] - loss)?;
+        if loss > tolerance.allows(inner(&model.initial, &upper).abs()) {
+            let Bounds { values, radii } =
+                self.follow(model, Policy::Pairs(&policy), weights, |_| {})?;
+            for_lanes!([lower], [values, radii], |_| *lower = lower.max(values - radii));
+        }
+        let (mut values, mut radii) = (upper, lower);
+        for_lanes!([values, radii], [], |_| {
+            let half = (*values - *radii) / 2.0;
+            (*values, *radii) = (*values - half, half + 2.0 * f64::EPSILON * values.abs());
+        });
+        Ok(Optimum { policy, bounds: Bounds { values, radii }, removable: 0.0 })
+    }
+
+    /// A policy's weighted values in the first period. `keep` hears those of each, last first.
+    pub fn follow(
+        &self,
+        model: &Model,
+        policy: Policy,
+        weights: &[f64],
+        mut keep: impl FnMut(&[f64]),
+    ) -> Result<Bounds> {
+        let (states, discount) = (model.states, model.discount);
+        let mut later = self.terminal_bounds(weights)?;
+        let mut now = Bounds::uniform(memory::filled(states, 0.0)?, 0.0)?;
+        keep(&later.values);
+        self.backward(weights, |index, period, reward| {
+            let (policy, grain) =
+                (policy.in_period(period, index), grain(period, policy.depth(period)));
+            let Bounds { values, radii } = &mut later;
+            for_lanes!([radii], [values], |_| *radii += grain * (*radii + values.abs()));
+            let entries = period.entries() / period.row_count() * states;
+            let (piece, values, radii) = (piece_rows(states, entries), &values[..], &radii[..]);
+            let pieces = now.values.chunks_mut(piece).zip(now.radii.chunks_mut(piece)).enumerate();
+            parallel::map(pieces, product_work(entries), |(place, (own_values, own_radii))| {
+                let slots = (place * piece..).zip(own_values.iter_mut().zip(own_radii));
+                vectorized!(|isa| for (state, (value, radius)) in slots {
+                    (*value, *radius) = (0.0, 0.0);
+                    policy.for_each(
+                        period,
+                        state,
+                        #[inline(always)]
+                        |pair, share| {
+                            let (row, paid) = (period.row(pair), reward.values[pair]);
+                            *value += share * (paid + discount * period.mean(isa, row, values));
+                            let own = grain * paid.abs() + reward.error(pair);
+                            *radius += share * (own + discount * period.mean(isa, row, radii));
+                        },
+                    );
+                });
+                Ok(())
+            })?;
+            std::mem::swap(&mut now, &mut later);
+            keep(&later.values);
+            Ok(())
+        })?;
+        Ok(later)
+    }
+
+    pub fn evaluate(&self, model: &Model, policy: Policy) -> Result<Evaluation> {
+        let mut evaluation = Evaluation::default();
+        for objective in 0..model.objectives {
+            let weights = only(model, objective);
+            evaluation.push(self.follow(model, policy, &weights, |_| {})?, &model.initial)?;
+        }
+        Ok(evaluation)
+    }
+
+    /// For each objective, the values of each period and then the terminal rewards.
+    pub fn values_by_period(&self, model: &Model, policy: Policy) -> Result<Vec<f64>> {
+        let len = (self.steps as u128 + 1) * model.states as u128;
+        memory::require_room(8 * len * model.objectives as u128, "the values of every period")?;
+        let mut all = memory::filled(len as usize * model.objectives, 0.0)?;
+        for (objective, own) in all.chunks_mut(len as usize).enumerate() {
+            let mut periods = own.chunks_mut(model.states).rev();
+            let keep =
+                |values: &[f64]| periods.next().expect("one for each").copy_from_slice(values);
+            self.follow(model, policy, &only(model, objective), keep)?;
+        }
+        Ok(all)
+    }
+
+    /// Carries the initial law forward.
+    pub fn summarise(&self, model: &Model, policy: Policy) -> Result<Summary> {
+        let (states, mut weight) = (model.states, 1.0);
+        memory::require_room(
+            8 * (self.steps as u128 + 1) * states as u128,
+            "the law of every period",
+        )?;
+        let mut laws = memory::filled((self.steps + 1) * states, 0.0)?;
+        laws[..states].copy_from_slice(&model.initial);
+        let (mut returns, mut collected) =
+            (vec![0.0; model.objectives], vec![0.0; model.objectives]);
+        let mut earn = |rewards: &[f64], place: usize, mass: f64| {
+            let each = rewards.chunks(rewards.len() / model.objectives).map(|row| row[place]);
+            for ((total, size), reward) in returns.iter_mut().zip(&mut collected).zip(each) {
+                (*total, *size) = (*total + mass * reward, *size + mass * reward.abs());
+            }
+        };
+        for index in 0..self.steps {
+            let (period, (law, next)) =
+                (self.period(index), laws[index * states..].split_at_mut(states));
+            for (state, &mass) in law.iter().enumerate().filter(|(_, mass)| **mass > 0.0) {
+                policy.in_period(period, index).for_each(period, state, |pair, share| {
+                    earn(&period.rewards, pair, weight * mass * share);
+                    period.for_each_next(pair, |to, p| next[to] += mass * share * p);
+                });
+            }
+            weight *= model.discount;
+            monitor::poll()?;
+        }
+        for (state, mass) in laws.drain(self.steps * states..).enumerate() {
+            earn(&self.terminal, state, weight * mass);
+        }
+        Ok(Summary { visits: laws, returns, collected, error: 0.0 })
+    }
+}
+
+fn only(model: &Model, objective: usize) -> Vec<f64> {
+    (0..model.objectives).map(|each| f64::from(each == objective)).collect()
+}

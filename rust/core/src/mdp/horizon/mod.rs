@@ -1,0 +1,173 @@
+//! What a run's rewards add up to: a discounted sum, a sum over some periods, a total, or a
+//! long-run average. Each horizon has its solver and its certificate, behind one [`Planner`].
+
+mod answers;
+mod average;
+mod blocks;
+mod discounted;
+mod finite;
+mod gain;
+mod long_run;
+mod reward;
+mod total;
+
+pub use answers::{Bounds, Evaluation, Optimum, Summary};
+pub use discounted::visits;
+pub use finite::Finite;
+pub use total::Total;
+
+use super::linear::{Elimination, Tolerance};
+use super::model::{Model, Policy};
+use crate::Result;
+use crate::runtime::monitor;
+use average::AverageSolver;
+use discounted::DiscountedSolver;
+use reward::Reward;
+use std::sync::Arc;
+use total::TotalSolver;
+
+#[derive(Clone)]
+pub enum Horizon {
+    Discounted,
+    Finite(Arc<Finite>),
+    Total(Arc<Total>),
+    Average,
+}
+
+impl Horizon {
+    fn goal(&self) -> Option<&[bool]> {
+        if let Horizon::Total(total) = self { total.goal.as_deref() } else { None }
+    }
+
+    /// A policy's values, with a certified error.
+    pub fn evaluate(
+        &self,
+        model: &Arc<Model>,
+        policy: Policy,
+        tolerance: Tolerance,
+    ) -> Result<Evaluation> {
+        let evaluation = match self {
+            Horizon::Discounted => return discounted::evaluate(model, policy, tolerance),
+            Horizon::Finite(finite) => finite.evaluate(model, policy)?,
+            Horizon::Total(total) => {
+                let chain = policy.chain(model)?;
+                each_objective(model, policy, |reward| {
+                    total.evaluate(&chain, reward, policy.depth(model))
+                })?
+            }
+            Horizon::Average => {
+                let mut solver =
+                    AverageSolver::new(Arc::new(policy.chain(model)?), policy.depth(model))?;
+                each_objective(model, policy, |reward| solver.bounds(reward, tolerance))?
+            }
+        };
+        Ok(evaluation)
+    }
+
+    /// From the initial law, without a discount: each state's expected visits before a closed class
+    /// is entered, and then each state's long-run share of the time.
+    pub fn long_run(&self, model: &Model, policy: Policy) -> Result<Vec<f64>> {
+        long_run::long_run(model, policy, self.goal(), &mut Elimination::default())
+    }
+}
+
+fn each_objective(
+    model: &Model,
+    policy: Policy,
+    mut bounds: impl FnMut(&Reward) -> Result<Bounds>,
+) -> Result<Evaluation> {
+    let mut evaluation = Evaluation::default();
+    for objective in 0..model.objectives {
+        let reward = Reward::under(model, policy, model.reward(objective))?;
+        evaluation.push(bounds(&reward)?, &model.initial)?;
+    }
+    Ok(evaluation)
+}
+
+enum Solver {
+    Discounted(Box<DiscountedSolver>),
+    Finite(Arc<Finite>),
+    Total(Box<TotalSolver>),
+    Average(Box<AverageSolver>),
+}
+
+/// Solves one model for weights after weights, each time starting from the last answer.
+pub struct Planner {
+    model: Arc<Model>,
+    horizon: Horizon,
+    solver: Solver,
+    elimination: Elimination,
+}
+
+impl Planner {
+    pub fn new(model: Arc<Model>, horizon: Horizon) -> Result<Planner> {
+        let solver = match &horizon {
+            Horizon::Discounted => {
+                Solver::Discounted(Box::new(DiscountedSolver::new(model.clone())?))
+            }
+            Horizon::Finite(finite) => Solver::Finite(finite.clone()),
+            Horizon::Total(total) => {
+                Solver::Total(Box::new(TotalSolver::new(model.clone(), total.clone())))
+            }
+            Horizon::Average => {
+                Solver::Average(Box::new(AverageSolver::new(model.dynamics.clone(), 0)?))
+            }
+        };
+        Ok(Planner { model, horizon, solver, elimination: Elimination::default() })
+    }
+
+    /// Makes the next solve start from this pair in each state. It changes only the time taken.
+    pub fn start_from(&mut self, policy: &[u32]) -> Result<()> {
+        match &mut self.solver {
+            Solver::Discounted(solver) => solver.start_from(policy),
+            Solver::Finite(_) => Ok(()),
+            Solver::Total(solver) => solver.start_from(policy),
+            Solver::Average(solver) => solver.start_from(policy),
+        }
+    }
+
+    pub fn optimize(&mut self, weights: &[f64], tolerance: Tolerance) -> Result<Optimum> {
+        let (model, unit) = (&*self.model, reward::unit(&self.model, weights)?);
+        let weights: Vec<f64> = weights.iter().map(|weight| weight / unit).collect();
+        let tolerance = match tolerance {
+            Tolerance::Absolute(error) => Tolerance::Absolute(error / unit),
+            relative => relative,
+        };
+        let reward = || {
+            monitor::report(1, None);
+            Reward::weighted(&model.rewards, &weights)
+        };
+        let mut optimum = match &mut self.solver {
+            Solver::Discounted(solver) => solver.optimize(&weights, tolerance)?,
+            Solver::Finite(finite) => finite.optimize(model, &weights, tolerance)?,
+            Solver::Total(solver) => solver.optimize(&reward()?)?,
+            Solver::Average(solver) => solver.optimize(&reward()?, tolerance)?,
+        };
+        optimum.bounds.scale(unit);
+        optimum.removable *= unit;
+        Ok(optimum)
+    }
+
+    /// Every objective's return. A discounted solve begins at the visits `start`, and stops at a
+    /// relative error of `tolerance`. For a total, the policy must rest.
+    pub fn summarise(&mut self, policy: Policy, start: &[f64], tolerance: f64) -> Result<Summary> {
+        let model = &*self.model;
+        match &mut self.solver {
+            Solver::Discounted(solver) => solver.summarise(policy, start, tolerance),
+            Solver::Finite(finite) => finite.summarise(model, policy),
+            solver => {
+                let visits =
+                    long_run::long_run(model, policy, self.horizon.goal(), &mut self.elimination)?;
+                long_run::summarise(model, policy, visits, matches!(solver, Solver::Average(_)))
+            }
+        }
+    }
+
+    /// As [`Horizon::evaluate`], using what the planner has learnt of the model.
+    pub fn evaluate(&mut self, policy: Policy, tolerance: Tolerance) -> Result<Evaluation> {
+        match &mut self.solver {
+            Solver::Discounted(solver) => solver.evaluate(policy, tolerance),
+            _ => self.horizon.evaluate(&self.model, policy, tolerance),
+        }
+    }
+}

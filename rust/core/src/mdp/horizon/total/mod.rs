@@ -1,0 +1,191 @@
+//! The sum of all rewards, among the policies that almost surely come to rest.
+
+mod structure;
+
+use super::answers::{Bounds, Optimum, name_states};
+use super::blocks::BlockSolver;
+use super::reward::Reward;
+use crate::Result;
+use crate::mdp::model::components::EndComponents;
+use crate::mdp::model::reduced::cached;
+use crate::mdp::model::routing::{Predecessors, Router};
+use crate::mdp::model::{Dynamics, Model, NONE};
+use crate::numeric::reduce;
+use crate::runtime::memory;
+use std::sync::{Arc, Mutex, OnceLock};
+use structure::{Rest, Structure, live_pairs};
+
+/// The horizon, and what has been worked out from it for one model.
+pub struct Total {
+    /// Whether each state ends the run. Without a goal, a run may rest wherever nothing is paid.
+    pub goal: Option<Vec<bool>>,
+    idle: OnceLock<Vec<bool>>,
+    recurrent: OnceLock<EndComponents>,
+    latest: Mutex<Option<Arc<Structure>>>,
+}
+
+fn free_pairs(reward: &Reward) -> Result<Vec<bool>> {
+    let (values, mut free) = (&reward.values[..], memory::filled(reward.values.len(), true)?);
+    for figures in [values, &reward.errors[..]].into_iter().filter(|all| !all.is_empty()) {
+        for_lanes!([free], [figures], |_| *free &= figures == 0.0);
+    }
+    Ok(free)
+}
+
+fn may_pay(reward: &Reward) -> bool {
+    let (values, errors) = (&reward.values, &reward.errors);
+    reduce::max(values) > 0.0
+        || errors.iter().zip(&**values).any(|(error, value)| value + error > 0.0)
+}
+
+impl Total {
+    pub fn new(goal: Option<Vec<bool>>) -> Total {
+        Total { goal, idle: OnceLock::new(), recurrent: OnceLock::new(), latest: Mutex::new(None) }
+    }
+
+    fn rest(&self, model: &Model) -> Result<Rest<'_>> {
+        if let Some(goal) = &self.goal {
+            return Ok(Rest::Goal(goal));
+        }
+        let is_idle = |pair| (0..model.objectives).all(|each| model.reward(each)[pair] == 0.0);
+        cached(&self.idle, || memory::tabulate(model.pairs(), is_idle)).map(|idle| Rest::Idle(idle))
+    }
+
+    fn structure(&self, model: &Model, reward: &Reward) -> Result<Arc<Structure>> {
+        let (rest, free) = (self.rest(model)?, free_pairs(reward)?);
+        let latest = || self.latest.lock().expect("no panic while the lock is held");
+        let known = latest().clone();
+        let structure = match known.filter(|known| known.free == free) {
+            Some(known) => known,
+            None => Arc::new(Structure::new(model, rest, free)?),
+        };
+        if may_pay(reward) {
+            let find = || model.end_components(live_pairs(model, rest)?);
+            let winning =
+                structure.winning_states(model, cached(&self.recurrent, find)?, (reward, 0))?;
+            require!(
+                !winning.contains(&true),
+                "the total is unbounded: a policy can gain for ever by cycling through {}. Give a \
+                 discount below 1 or a horizon, or use average=True",
+                name_states((0..winning.len()).filter(|&state| winning[state]))
+            );
+        }
+        *latest() = Some(structure.clone());
+        Ok(structure)
+    }
+
+    /// A policy's totals of one reward. `chain` is its chain.
+    pub fn evaluate(&self, chain: &Dynamics, reward: &Reward, depth: usize) -> Result<Bounds> {
+        let free = free_pairs(reward)?;
+        let rest = self.goal.as_deref().map_or(Rest::Idle(&free), Rest::Goal);
+        let structure = Structure::new(chain, rest, memory::copied(&free)?)?;
+        let proper = memory::copied(&structure.proper)?;
+        let mut solver = BlockSolver::new(structure.reduced.clone(), 1.0, depth, proper)?;
+        solver.solve(Some(reward))?;
+        let mut bounds = solver.bounds()?;
+        if structure.reduced.node_of.contains(&NONE) && may_pay(reward) {
+            let mut live = live_pairs(chain, rest)?;
+            let recurrent = chain.end_components(memory::copied(&live)?)?;
+            let winning = structure.winning_states(chain, &recurrent, (reward, depth))?;
+            if winning.contains(&true) {
+                mark_unbounded(
+                    chain,
+                    (&winning, &structure.resting),
+                    &mut live,
+                    &mut bounds.values,
+                )?;
+            }
+        }
+        Ok(bounds)
+    }
+}
+
+/// Makes infinite the value of each state of a chain that can reach a winning one.
+fn mark_unbounded(
+    chain: &Dynamics,
+    (winning, resting): (&[bool], &[u32]),
+    live: &mut [bool],
+    values: &mut [f64],
+) -> Result<()> {
+    let (mut router, mut route) = (Router::new(chain)?, memory::filled(chain.states, NONE)?);
+    let graph = (chain, &Predecessors::new(chain, |pair| live[pair])?);
+    router.route(graph, (0..chain.states).filter(|&state| winning[state]), |_| true, &mut route)?;
+    router.order.iter().for_each(|&state| values[state as usize] = f64::INFINITY);
+    router.route_surely(
+        graph,
+        |state| winning[state] || resting[state] != NONE,
+        live,
+        &mut route,
+    )?;
+    let torn = |&state: &usize| values[state] == f64::INFINITY && !router.has_reached(state);
+    require!(
+        !(0..chain.states).any(|state| torn(&state)),
+        "the total is undefined from {}: the policy may gain for ever, or never end. Give a \
+         discount below 1 or a horizon, or use average=True",
+        name_states((0..chain.states).filter(torn))
+    );
+    Ok(())
+}
+
+pub struct TotalSolver {
+    model: Arc<Model>,
+    total: Arc<Total>,
+    solver: Option<BlockSolver>,
+    /// The policy to start from, if it has not been used yet.
+    start: Vec<u32>,
+}
+
+impl TotalSolver {
+    pub fn new(model: Arc<Model>, total: Arc<Total>) -> TotalSolver {
+        TotalSolver { model, total, solver: None, start: Vec::new() }
+    }
+
+    pub fn start_from(&mut self, policy: &[u32]) -> Result<()> {
+        self.start = memory::copied(policy)?;
+        Ok(())
+    }
+
+    pub fn optimize(&mut self, reward: &Reward) -> Result<Optimum> {
+        let structure = self.total.structure(&self.model, reward)?;
+        let known =
+            self.solver.take().filter(|known| Arc::ptr_eq(&known.reduced, &structure.reduced));
+        let mut solver = known.map_or_else(|| self.solver_for(&structure), Ok)?;
+        solver.solve(Some(reward))?;
+        let (policy, bounds) = (self.policy_of(&structure, &solver)?, solver.bounds()?);
+        self.solver = Some(solver);
+        Ok(Optimum { policy, bounds, removable: 0.0 })
+    }
+
+    fn solver_for(&mut self, structure: &Structure) -> Result<BlockSolver> {
+        let (reduced, mut policy) = (&structure.reduced, memory::copied(&structure.proper)?);
+        if !self.start.is_empty() {
+            // It is kept wherever it leads to a rest.
+            reduced.adopt(&std::mem::take(&mut self.start), &mut policy);
+            let graph = (&reduced.dynamics, reduced.predecessors()?);
+            Router::new(&reduced.dynamics)?.route(graph, [0], |_| true, &mut policy)?;
+        }
+        BlockSolver::new(reduced.clone(), 1.0, 0, policy)
+    }
+
+    /// Within a loop, every state heads for the one that leaves or rests. Being greedy there could
+    /// cycle for ever, as all its pairs are tied.
+    fn policy_of(&self, structure: &Structure, solver: &BlockSolver) -> Result<Vec<u32>> {
+        let (model, Structure { loops, resting, reduced, .. }) = (&*self.model, structure);
+        let mut policy = memory::tabulate(model.states, |state| match reduced.node_of[state] {
+            NONE => model.starts[state],
+            node => match solver.chosen_pair(node) {
+                NONE => resting[state],
+                pair if model.pairs_of(state).contains(&(pair as usize)) => pair,
+                _ => NONE,
+            },
+        })?;
+        if policy.contains(&NONE) {
+            let is_settled =
+                |&state: &usize| loops.of_state[state] != NONE && policy[state] != NONE;
+            let settled: Vec<usize> = (0..model.states).filter(is_settled).collect();
+            let graph = (&**model, &structure.within_loops);
+            Router::new(model)?.route(graph, settled, |pair| loops.inner[pair], &mut policy)?;
+        }
+        Ok(policy)
+    }
+}

@@ -1,0 +1,95 @@
+//! A chain that may leak, as the matrix `D - Q`. `Q` holds the chances of moving to other states,
+//! and the diagonal `D` is each row's sum of those plus its *leak*. Nothing is ever subtracted to
+//! form it, so a state that almost always stays put loses no precision.
+
+use super::chain::Side;
+use crate::Result;
+use crate::runtime::memory;
+
+#[derive(Default)]
+pub struct Matrix {
+    pub(super) starts: Vec<usize>,
+    pub(super) columns: Vec<u32>,
+    pub(super) values: Vec<f64>,
+    pub(super) leaks: Vec<f64>,
+}
+
+impl Matrix {
+    /// Starts again, for about so many rows and entries.
+    pub fn reset(&mut self, rows: usize, entries: usize) -> Result<()> {
+        self.starts.clear();
+        self.columns.clear();
+        self.values.clear();
+        self.leaks.clear();
+        if entries > self.values.capacity() || rows > self.leaks.capacity() {
+            memory::require_room(12 * entries as u128 + 64 * rows as u128, "solving this model")?;
+            (self.starts, self.leaks) = (memory::reserved(rows + 1)?, memory::reserved(rows)?);
+            (self.columns, self.values) = (memory::reserved(entries)?, memory::reserved(entries)?);
+        }
+        self.starts.push(0);
+        Ok(())
+    }
+
+    /// Adds a move to another state to the row being written. Columns may repeat.
+    #[inline(always)]
+    pub fn push(&mut self, column: usize, chance: f64) {
+        self.columns.push(column as u32);
+        self.values.push(chance);
+    }
+
+    #[inline(always)]
+    pub fn end_row(&mut self, leak: f64) {
+        self.starts.push(self.columns.len());
+        self.leaks.push(leak);
+    }
+
+    pub fn size(&self) -> usize {
+        self.leaks.len()
+    }
+
+    #[inline(always)]
+    pub(super) fn targets(&self, row: usize) -> &[u32] {
+        &self.columns[self.starts[row]..self.starts[row + 1]]
+    }
+
+    #[inline(always)]
+    pub(super) fn row(&self, row: usize) -> impl Iterator<Item = (usize, f64)> + Clone {
+        let chances = self.values[self.starts[row]..self.starts[row + 1]].iter().copied();
+        self.targets(row).iter().map(|&column| column as usize).zip(chances)
+    }
+
+    #[inline(always)]
+    pub(super) fn diagonal(&self, row: usize) -> f64 {
+        self.row(row).fold(self.leaks[row], |sum, (_, chance)| sum + chance)
+    }
+
+    /// A row of `Q` times `x`.
+    #[inline(always)]
+    pub(super) fn gather(&self, row: usize, x: &[f64]) -> f64 {
+        self.row(row).fold(0.0, |sum, (column, chance)| sum + chance * x[column])
+    }
+
+    /// Adds `factor` times a row of `Q` to `x`.
+    #[inline(always)]
+    pub(super) fn scatter(&self, row: usize, factor: f64, x: &mut [f64]) {
+        self.row(row).for_each(|(column, chance)| x[column] += factor * chance);
+    }
+
+    /// The matrix, or its transpose, times `x`.
+    pub(super) fn multiply(&self, side: Side, x: &[f64], out: &mut [f64]) {
+        let leaks = &self.leaks;
+        for_lanes!([out], [leaks, x], |_| *out = leaks * x);
+        for (row, &own) in x.iter().enumerate() {
+            match side {
+                Side::Values => {
+                    out[row] +=
+                        self.row(row).map(|(to, chance)| chance * (own - x[to])).sum::<f64>()
+                }
+                Side::Visits => {
+                    out[row] += own * self.row(row).map(|(_, chance)| chance).sum::<f64>();
+                    self.scatter(row, -own, out);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Solves with a component that is too wide to eliminate in place. An approximate solver proposes
+//! corrections until they are negligible.
+
+use super::chain::Side;
+use super::factors::{Entries, Factors};
+use super::krylov;
+use super::matrix::Matrix;
+use super::symbolic::SymbolicLu;
+use crate::Result;
+use crate::mdp::graph::Graph;
+use crate::mdp::wide::{accumulate, largest_magnitude};
+use crate::runtime::{memory, monitor};
+
+/// The multifrontal solver subtracts to find its pivots. This much more leak keeps them positive.
+const SAFETY_LEAK: f64 = 1e-14;
+
+/// After a correction this small beside the solution, the next would be lost in rounding.
+const NEGLIGIBLE: f64 = 1e-7;
+
+const KRYLOV_PRODUCTS: usize = 1000;
+const MOST_ROUNDS: usize = 30;
+
+pub struct Refined {
+    matrix: Matrix,
+    /// Without these, BiCGStab is used.
+    factors: Option<Factors>,
+}
+
+impl Entries for Matrix {
+    #[inline(always)]
+    fn for_each_entry(&self, row: usize, mut add: impl FnMut(usize, f64)) {
+        add(row, (1.0 + SAFETY_LEAK) * self.diagonal(row));
+        self.row(row).for_each(|(column, chance)| add(column, -chance));
+    }
+}
+
+impl Refined {
+    pub fn new(matrix: Matrix) -> Result<Refined> {
+        let mut refined = Refined { matrix, factors: None };
+        let graph = refined.graph()?;
+        if graph.is_narrow()? {
+            refined.factorise(graph, KRYLOV_PRODUCTS)?;
+        }
+        Ok(refined)
+    }
+
+    fn graph(&self) -> Result<Graph> {
+        Graph::undirected(self.matrix.size(), self.matrix.columns.len(), |row, visit| {
+            self.matrix.targets(row).iter().for_each(|&column| visit(column as usize));
+        })
+    }
+
+    /// Does so if that costs less than so many products, and fits.
+    fn factorise(&mut self, graph: Graph, products: usize) -> Result<()> {
+        let budget = 30.0 * products as f64 * self.matrix.columns.len() as f64;
+        if let Ok(plan) = SymbolicLu::sparse(graph, budget)? {
+            let mut factors = Factors::new(plan)?;
+            factors.refresh(&self.matrix)?;
+            self.factors = Some(factors);
+        }
+        Ok(())
+    }
+
+    /// Replaces `x` by the solution for that right side, as nearly as it can be found.
+    pub fn solve(&mut self, side: Side, x: &mut [f64]) -> Result<()> {
+        memory::require_room(12 * 8 * x.len() as u128, "solving this model")?;
+        let (right, mut step) = (x.to_vec(), x.to_vec());
+        x.fill(0.0);
+        let (mut last, mut products) = (f64::INFINITY, KRYLOV_PRODUCTS);
+        for _ in 0..MOST_ROUNDS {
+            let finished = self.correct(side, &mut step, products)?;
+            accumulate(x, 1.0, &step);
+            let size = largest_magnitude(&step);
+            let stalled = !(size < 0.7 * std::mem::replace(&mut last, size));
+            if finished && size <= NEGLIGIBLE * largest_magnitude(x) {
+                break;
+            }
+            if self.factors.is_none() && (stalled || !finished) && products < 100 * KRYLOV_PRODUCTS
+            {
+                // BiCGStab goes on until it has cost as much as the surer method would.
+                (products, last) = (4 * products, f64::INFINITY);
+                self.factorise(self.graph()?, products)?;
+            } else if stalled {
+                break;
+            }
+            self.matrix.multiply(side, x, &mut step);
+            for_lanes!([step], [right], |_| *step = right - *step);
+        }
+        Ok(())
+    }
+
+    /// Returns false if BiCGStab ran out of products.
+    fn correct(&self, side: Side, residual: &mut [f64], products: usize) -> Result<bool> {
+        if let Some(factors) = &self.factors {
+            return factors.solve(side, residual).map(|()| true);
+        }
+        let matrix = &self.matrix;
+        let scales = memory::tabulate(matrix.size(), |row| 1.0 / matrix.diagonal(row))?;
+        let scale = |x: &mut [f64]| for_lanes!([x], [scales], |_| *x *= scales);
+        let apply = |x: &[f64], out: &mut [f64]| {
+            matrix.multiply(side, x, out);
+            scale(out);
+            monitor::poll()
+        };
+        scale(residual);
+        Ok(krylov::correct(apply, residual, 1e-8, products)? < products)
+    }
+}

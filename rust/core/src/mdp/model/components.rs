@@ -1,0 +1,194 @@
+//! Strongly connected components and end components. An *end component* is a strongly connected
+//! set of pairs that never leaves its states, so a policy can stay in it for ever.
+
+use super::NONE;
+use super::dynamics::Dynamics;
+use super::routing::Predecessors;
+use crate::Result;
+use crate::mdp::graph::{Graph, poll_sometimes, strong_components};
+use crate::runtime::{memory, monitor};
+
+/// States that are treated as one.
+pub struct Groups {
+    /// Each state's group, or [`NONE`] if it is left out.
+    pub of_state: Vec<u32>,
+    pub members: Graph,
+}
+
+impl Groups {
+    pub fn new(of_state: Vec<u32>, count: usize) -> Result<Groups> {
+        let members = Graph::grouped(count, |lists| {
+            let placed = of_state.iter().enumerate().filter(|(_, group)| **group != NONE);
+            placed.for_each(|(state, &group)| lists.add(group as usize, state));
+            monitor::poll()
+        })?;
+        Ok(Groups { of_state, members })
+    }
+}
+
+/// The maximal end components that some of the pairs form.
+pub struct EndComponents {
+    pub count: usize,
+    /// Each state's component, or [`NONE`].
+    pub of_state: Vec<u32>,
+    /// Whether each pair belongs to one.
+    pub inner: Vec<bool>,
+}
+
+impl EndComponents {
+    /// One group for each component, and one for each other state, numbered as `order` meets them.
+    pub fn merged(&self, order: impl Iterator<Item = usize>) -> Result<Groups> {
+        let mut of_state = memory::filled(self.of_state.len(), NONE)?;
+        let (mut of_component, mut count) = (memory::filled(self.count, NONE)?, 0);
+        for state in order {
+            of_state[state] = match of_component.get_mut(self.of_state[state] as usize) {
+                Some(group) => {
+                    *group = count.min(*group);
+                    *group
+                }
+                None => count,
+            };
+            count += u32::from(of_state[state] == count);
+        }
+        Groups::new(of_state, count as usize)
+    }
+}
+
+impl Dynamics {
+    /// The strongly connected components of the states, or of groups of them, under the `active`
+    /// pairs. Each shared row is a further node, which keeps the edges as few as the pairs.
+    pub(in crate::mdp) fn components(
+        &self,
+        groups: Option<&Groups>,
+        active: impl Fn(usize) -> bool,
+    ) -> Result<Graph> {
+        let count = groups.map_or(self.states, |groups| groups.members.states());
+        let rows = if self.shares_rows() { self.row_count() } else { 0 };
+        let node = |state: usize| groups.map_or(state as u32, |groups| groups.of_state[state]);
+        let mut starts = memory::reserved(count + rows + 1)?;
+        let mut edges = memory::reserved(self.entries() + if rows > 0 { self.pairs() } else { 0 })?;
+        for group in 0..count {
+            starts.push(edges.len());
+            let alone = [group as u32];
+            for &state in groups.map_or(&alone[..], |groups| groups.members.of(group)) {
+                let pairs = self.pairs_of(state as usize).filter(|&pair| active(pair));
+                match self.row_of() {
+                    Some(row_of) => edges.extend(pairs.map(|pair| count as u32 + row_of[pair])),
+                    None => pairs
+                        .for_each(|pair| self.for_each_in_row(pair, |to, _| edges.push(node(to)))),
+                }
+            }
+            poll_sometimes(group)?;
+        }
+        for row in 0..rows {
+            starts.push(edges.len());
+            // Only a row that no active pair has can lead to a state that is left out.
+            self.for_each_in_row(row, |to, _| {
+                edges.extend(Some(node(to)).filter(|&to| to != NONE))
+            });
+            poll_sometimes(row)?;
+        }
+        starts.push(edges.len());
+        let all = strong_components(&starts, &edges)?;
+        if rows == 0 {
+            return Ok(all);
+        }
+        let mut found = Graph { starts: vec![0], neighbours: memory::reserved(count)? };
+        for component in 0..all.states() {
+            found.neighbours.extend(all.of(component).iter().filter(|&&node| node < count as u32));
+            if found.starts.last() != Some(&found.neighbours.len()) {
+                found.starts.push(found.neighbours.len());
+            }
+        }
+        Ok(found)
+    }
+
+    /// The maximal end components among the `candidates`, which has a flag for each pair.
+    pub(in crate::mdp) fn end_components(&self, candidates: Vec<bool>) -> Result<EndComponents> {
+        let (mut inner, mut predecessors) = (candidates, None);
+        for round in 0.. {
+            let components = self.components(None, |pair| inner[pair])?;
+            let labels = components.labels()?;
+            if !self.drop_leaving_pairs(&components, &labels, &mut inner)? {
+                return self.label_end_components(&components, inner);
+            }
+            // Without this, a long chain would lose one state in each round.
+            if round > 0 {
+                if predecessors.is_none() {
+                    predecessors = Some(Predecessors::new(self, |pair| inner[pair])?);
+                }
+                let predecessors = predecessors.as_ref().expect("just made");
+                self.drop_pairs_into_traps(predecessors, &mut inner)?;
+            }
+        }
+        unreachable!("each round drops a pair")
+    }
+
+    /// Drops the pairs that can leave their component. Returns whether that may split one.
+    fn drop_leaving_pairs(
+        &self,
+        components: &Graph,
+        labels: &[u32],
+        inner: &mut [bool],
+    ) -> Result<bool> {
+        // The least and the largest label that a row leads to. No edge leads to a later component.
+        let span = |row: usize| {
+            let mut span = (NONE, 0);
+            self.for_each_in_row(row, |to, _| {
+                span = (span.0.min(labels[to]), span.1.max(labels[to]))
+            });
+            span
+        };
+        let shared = memory::tabulate(if self.shares_rows() { self.row_count() } else { 0 }, span)?;
+        let mut splits = false;
+        for (state, &label) in labels.iter().enumerate() {
+            let alone = components.of(label as usize).len() == 1;
+            for pair in self.pairs_of(state) {
+                if inner[pair] {
+                    let (least, largest) =
+                        if shared.is_empty() { span(pair) } else { shared[self.row(pair)] };
+                    inner[pair] = least == label;
+                    splits |= least != label && largest == label && !alone;
+                }
+            }
+            poll_sometimes(state)?;
+        }
+        Ok(splits)
+    }
+
+    /// A state that no pair leads out of is in no end component with another.
+    fn drop_pairs_into_traps(&self, predecessors: &Predecessors, inner: &mut [bool]) -> Result<()> {
+        let moves = |state: usize, pair: usize| {
+            let mut moves = false;
+            self.for_each_next(pair, |to, _| moves |= to != state);
+            moves
+        };
+        let mut ways_out = memory::tabulate(self.states, |state| {
+            self.pairs_of(state).filter(|&pair| inner[pair] && moves(state, pair)).count()
+        })?;
+        let mut traps: Vec<usize> = (0..self.states).filter(|&at| ways_out[at] == 0).collect();
+        while let Some(trap) = traps.pop() {
+            for &row in predecessors.rows_into(trap) {
+                predecessors.for_each_user(row as usize, |state, pair| {
+                    if state != trap && std::mem::take(&mut inner[pair]) {
+                        ways_out[state] -= 1;
+                        traps.extend((ways_out[state] == 0).then_some(state));
+                    }
+                });
+            }
+            poll_sometimes(trap)?;
+        }
+        Ok(())
+    }
+
+    fn label_end_components(&self, components: &Graph, inner: Vec<bool>) -> Result<EndComponents> {
+        let (mut of_state, mut count) = (memory::filled(self.states, NONE)?, 0);
+        for states in (0..components.states()).map(|component| components.of(component)) {
+            if inner[self.pairs_of(states[0] as usize)].contains(&true) {
+                states.iter().for_each(|&state| of_state[state as usize] = count);
+                count += 1;
+            }
+        }
+        Ok(EndComponents { count: count as usize, of_state, inner })
+    }
+}
