@@ -18,6 +18,13 @@ def table(states):
     }
 
 
+def split_table(states):
+    matrix = arrays(states, 2)[0].tocoo()
+    parts = *np.divmod(matrix.row // 2, 100), *np.divmod(matrix.col, 100)
+    columns = dict(zip(["row", "column", "next_row", "next_column"], parts, strict=True))
+    return columns | {"action": matrix.row % 2, "probability": matrix.data, "reward": matrix.data}
+
+
 def by_action(states):
     transitions, rewards, discount = arrays(states, 2)
     return [transitions[::2], transitions[1::2]], rewards[0], discount
@@ -33,6 +40,11 @@ def lake(side):
 
 def adaptors():
     yield "MDP.from_table, text labels", STATES, lambda n: call(mdp.MDP.from_table, table(n), 0.9)
+    yield (
+        "MDP.from_table, states of two columns",
+        STATES,
+        lambda n: call(mdp.MDP.from_table, split_table(n), 0.9, state=["row", "column"]),
+    )
     yield "MDP.from_toolbox, sparse", STATES, lambda n: call(mdp.MDP.from_toolbox, *by_action(n))
     yield (
         "MDP.from_gymnasium, by side",

@@ -18,6 +18,11 @@ def control():
     for actions, sizes in (2, STATES), (1000, (2, 50, 1000)):
         jobs = {
             "evaluate": lambda model, policy: mdp.evaluate(model, policy).occupancy,
+            "evaluate, a solution's frame": lambda model, _: mdp.evaluate(
+                model, mdp.solve(model, mdp.MaxMin()).to_pandas()
+            ),
+            "stationary": mdp.stationary,
+            "simulate, 100 runs of 1000": lambda *given: mdp.simulate(*given, 1000, runs=100),
             "npg_step": lambda model, policy: mdp.npg_step(model, policy, [1, 1], step_size=1),
             "solve, Weighted": lambda model, _: mdp.solve(model, mdp.Weighted([1, 1])),
             "solve, MaxMin": lambda model, _: mdp.solve(model, mdp.MaxMin()),

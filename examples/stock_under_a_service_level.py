@@ -29,7 +29,10 @@ best = mdp.solve(shop, service)
 print(f"In the long run it costs {best.objective:.2f} a week, within {best.gap:.0e} of the least.")
 for level, choices in best.named_policy.items():
     if any(choices):
-        print(f"  with {level} in stock, order", ", ".join(f"{a} ({p:.0%})" for a, p in choices.items()))
+        print(
+            f"  with {level} in stock, order",
+            ", ".join(f"{a} ({p:.0%})" for a, p in choices.items()),
+        )
 print(f"Losing one sale fewer would cost {best.multipliers[0]:.2f} more.")
 print(f"A week starts with empty shelves {mdp.stationary(shop, best)[0]:.1%} of the time.")
 

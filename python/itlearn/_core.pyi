@@ -294,6 +294,9 @@ def regularised_steps(
     steps: int,
     reporter: _Report,
 ) -> _Floats: ...
+def sample_paths(
+    model: Model, rules: Any, size: tuple[int, int], key: int, reporter: _Report
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
 def floats_of_list(list: list[Any]) -> _Floats | None: ...
 def neighbour_information(
     searches: Sequence[

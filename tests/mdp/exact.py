@@ -76,7 +76,7 @@ class Exact:
         self.goal, terminal = horizon.get("goal"), horizon.get("terminal")
         self.terminal = 0 * self.rewards[..., 0] if terminal is None else rational(terminal)
 
-    def _follow(self, policy):
+    def follow(self, policy):
         """The chain and the rewards (S, m) of a policy's actions, or of its probabilities."""
         if np.asarray(policy).dtype.kind in "iu":
             states = np.arange(len(policy))
@@ -89,10 +89,10 @@ class Exact:
         """Shape (S, m). A total is None from states where the policy may never come to rest."""
         if self.periods is not None:
             values = self.terminal.T
-            for chain, rewards in map(self._follow, policy[::-1]):
+            for chain, rewards in map(self.follow, policy[::-1]):
                 values = rewards + self.discount * (chain @ values)
             return values
-        chain, rewards = self._follow(policy)
+        chain, rewards = self.follow(policy)
         if self.average:
             return limiting_laws(chain) @ rewards
         if self.discount < 1:
@@ -137,7 +137,7 @@ class Exact:
         return None if any(each is None for each in every) else np.max(every, axis=0)
 
     def _totals(self, policy):
-        chain, rewards = self._follow(policy)
+        chain, rewards = self.follow(policy)
         gains, reach = limiting_laws(chain) @ rewards[:, 0], reaches(chain)
         totals, losing = self.values(policy)[:, 0], np.zeros(len(chain), dtype=bool)
         for members in closed_classes(chain):

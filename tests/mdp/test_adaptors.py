@@ -81,3 +81,26 @@ def test_an_unavailable_action_in_toolbox_form(sparse_moves, sparse_rewards):
     rewards = list(map(sparse.csr_array, rewards)) if sparse_rewards else rewards
     values = mdp.solve(mdp.MDP.from_toolbox(moves, rewards, 0.9)).values
     assert_allclose(values, [4000 / 127, 3600 / 127])
+
+
+def test_every_adaptor_takes_every_horizon():
+    cliff = gymnasium.make("CliffWalking-v1")
+    for goal in None, [47], np.arange(48) == 47:
+        assert best(cliff, 1, goal=goal).returns == pytest.approx(-13)
+    assert best(cliff, None, horizon=5, terminal=np.full(48, -2)).returns == pytest.approx(-7)
+    assert best(cliff, 1, initial=np.eye(48)[35]).returns == pytest.approx(-1)
+    assert best(cliff, None, average=True).returns == pytest.approx(0)
+    assert best(lake(), 1).returns == pytest.approx(14 / 17)
+    swap = mdp.MDP.from_toolbox(
+        [[[0, 1], [1, 0]]], [1, 0], horizon=3, terminal=[0, 5], initial=[1, 0]
+    )
+    assert mdp.solve(swap).returns == pytest.approx(7)
+
+
+def test_a_goal_needs_no_rows():
+    table = {"state": ["a", "a"], "action": ["go", "go"], "next_state": ["a", "done"]}
+    table |= {"probability": [0.75, 0.25], "reward": [-1, -1]}
+    model = mdp.MDP.from_table(table, goal="done")
+    assert mdp.solve(model).named_values == pytest.approx({"a": -4, "done": 0})
+    with pytest.raises(ValueError, match="unbounded from state 'done'"):
+        mdp.solve(model.replace(goal="a", initial={"done": 1}))

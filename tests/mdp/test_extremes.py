@@ -56,6 +56,30 @@ CALLS = {
     ),
     "evaluate": (mdp.evaluate, {"model": MODEL, "policy": POLICY}),
     "evaluate actions": (mdp.evaluate, {"model": MODEL, "policy": [0, 1, 2]}),
+    "evaluate a dict": (
+        lambda first, share: mdp.evaluate(MODEL, {0: first, 1: {0: share, 1: 0.5}, 2: [1, 0, 0]}),
+        {"first": 1, "share": 0.5},
+    ),
+    "evaluate a table": (
+        lambda **k: mdp.evaluate(MODEL.replace(horizon=1), k),
+        {"period": [0] * 3, "state": [0, 1, 2], "action": [0, 1, 2], "probability": [1] * 3},
+    ),
+    "evaluate a mixture": (
+        lambda **k: mdp.evaluate(MODEL, mdp.Mixture(**k)),
+        {"weights": [0.5, 0.5], "actions": [[0, 1, 2], [0, 0, 0]]},
+    ),
+    "simulate": (mdp.simulate, {"model": MODEL, "policy": POLICY, "steps": 3}),
+    "stationary": (mdp.stationary, {"model": MODEL, "policy": POLICY}),
+    "rewards by next state": (
+        lambda rewards: figures(mdp.MDP(MODEL.transitions, {"gain": rewards}, 0.5)),
+        {"rewards": MODEL.transitions},
+    ),
+    "from_gymnasium's horizon": (
+        lambda **k: mdp.solve(
+            mdp.MDP.from_gymnasium([[[(1, 1, 1, True)]], [[(1, 0, 1, False)]]], **k)
+        ),
+        {"horizon": 2, "terminal": [1, 2], "initial": [1, 0], "goal": None},
+    ),
     "npg_step": (
         lambda **k: mdp.npg_step(steps=2, **k),
         {
@@ -128,6 +152,8 @@ def test_wild_arguments_get_an_answer_or_a_clear_error(name):
         "transitions",
         "rewards",
         "objective",
+        "policy",
+        "runs",
     )
     sweep(*CALLS[name], trials=80, spared=("progress", "k", "settings"), also_named=words)
 
@@ -206,6 +232,7 @@ def test_ctrl_c_stops_every_long_call():
             lambda: mdp.solve(slow, mdp.Minimize(0), tol=0),
             lambda: mdp.solve(slow, mdp.MaxMin()),
             lambda: mdp.pareto_front(slow),
+            lambda: mdp.simulate(slow, np.zeros(200_000), 10**7),
             lambda: mdp.npg_step(small, np.zeros(20), [1, 1], step_size=1, steps=10**12),
             lambda: mdp.solve(small, limited, method=mdp.ARNPG(1, inner_steps=10**12)),
             lambda: mdp.solve(endless, limited, method=mdp.CRPO(1, rollouts=50)),
@@ -220,7 +247,7 @@ def test_ctrl_c_stops_every_long_call():
                 print(time.process_time() - heard < 0.5, end=" ")
         print(round(mdp.solve(small, limited).objective, 3))
     """
-    assert run_python(code, OMP_NUM_THREADS="2") == "True " * 7 + "4.492"
+    assert run_python(code, OMP_NUM_THREADS="2") == "True " * 8 + "4.492"
 
 
 @pytest.mark.parametrize(
@@ -232,6 +259,7 @@ def test_ctrl_c_stops_every_long_call():
         lambda **k: mdp.solve(MODEL, LIMITED, **k),
         lambda **k: mdp.solve(MODEL, LIMITED, method=mdp.ARNPG(5), **k),
         lambda **k: mdp.pareto_front(MODEL, **k),
+        lambda **k: mdp.simulate(MODEL, POLICY, 100, runs=1000, **k),
     ],
 )
 def test_a_progress_function_hears_rising_counts_and_may_cancel(call):

@@ -17,6 +17,7 @@ from itlearn.mdp._model import MDP
 from itlearn.mdp._pareto import ParetoFront, pareto_front
 from itlearn.mdp._policy import Mixture
 from itlearn.mdp._rule import WeightRule
+from itlearn.mdp._simulate import Trajectories, simulate, stationary
 from itlearn.mdp._solution import ConvergenceWarning, History, Solution
 from itlearn.mdp._solve import solve
 from itlearn.mdp._theorems import Guarantee, guarantee
@@ -44,11 +45,14 @@ __all__ = [
     "ProportionalFair",
     "Saddle",
     "Solution",
+    "Trajectories",
     "WeightRule",
     "Weighted",
     "evaluate",
     "guarantee",
     "npg_step",
     "pareto_front",
+    "simulate",
     "solve",
+    "stationary",
 ]

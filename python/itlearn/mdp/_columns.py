@@ -14,7 +14,7 @@ from itlearn.mdp._goal import Cut, Goal
 from itlearn.mdp._master import ConcaveMaster, LimitedMaster, Master, MaxMinMaster
 from itlearn.mdp._oracle import Bound, Oracle
 from itlearn.mdp._pool import Pool
-from itlearn.mdp._search import Search as Rounds
+from itlearn.mdp._search import Search
 from itlearn.mdp._solution import Solution, history_of
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def generate_columns(oracle: Oracle, goal: Goal, reporter: Reporter | None) -> S
     master, best = _start(pool, goal)
     errors = np.zeros(goal.objectives)
     for pool.oracle in oracle, _finer(oracle):
-        best = Rounds(pool, master, partial(_allowed_gap, oracle, pool, goal), best=best).run()
+        best = Search(pool, master, partial(_allowed_gap, oracle, pool, goal), best=best).run()
         assert best is not None, "a concave master never fails, and its first cut gives a bound"
         allowed = _allowed_gap(oracle, pool, goal, best.cut)
         _leave_margins(pool, goal, allowed, errors)

@@ -166,7 +166,10 @@ class Constrained(Criterion):
         horizon = 1.0
         if self.per_step:
             if steps is None:
-                raise ValueError("per_step limits need a discount; give one, or limit the totals")
+                raise ValueError(
+                    "per_step limits need a discount below 1, a horizon or average=True; give "
+                    "one, or limit the totals"
+                )
             horizon = steps
         limits = tuple(
             (objective, factor, factor * level * horizon)

@@ -1,14 +1,25 @@
-"""Finding the table of a Gymnasium environment, and making sure that its steps follow it."""
+"""Reading the table of a Gymnasium environment, after making sure that its steps follow it."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from itlearn._inputs import as_floats, as_integers
+from itlearn._inputs.libraries import has_index
+from itlearn.mdp._horizon import as_goal
+from itlearn.mdp._layout import Layout
+from itlearn.mdp._listing import Listing
+from itlearn.mdp._objectives import Objectives
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+    from numpy.typing import NDArray
 
 # Gymnasium's wrappers whose steps change no move and no reward.
 _PASSIVE = {
@@ -74,7 +85,7 @@ def _require_plain_steps(holder: Any) -> None:
         )
 
 
-def read_environment(env: Any) -> Environment:
+def _find_table(env: Any) -> Environment:
     """`env` may also be the table itself. The outermost layer that has a table gives the model."""
     if isinstance(env, Mapping | list | tuple):
         return Environment(env)
@@ -93,3 +104,85 @@ def read_environment(env: Any) -> Environment:
     maps = filter(None, map(_reward_map, reversed(layers[:depth])))
     laws = (_own(layer, name) for layer in layers for name in _START_LAWS)
     return Environment(table, next((law for law in laws if law is not None), None), tuple(maps))
+
+
+def _items(table: Any) -> Any:
+    return table.items() if isinstance(table, Mapping) else enumerate(table)
+
+
+def _listed(env: Any, found: Environment) -> tuple[Listing, NDArray[np.bool_]]:
+    """The table's transitions, and whether each ends the episode."""
+    try:
+        rows = [
+            (state, action, *outcome)
+            for state, choices in _items(found.table)
+            for action, outcomes in _items(choices)
+            for outcome in outcomes
+        ]
+        state, action, probability, to, reward, terminated = map(list, zip(*rows, strict=True))
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"env is {env!r:.60}; it needs a table P[state][action] of (probability, next state, "
+            "reward, terminated), as FrozenLake has. For other environments, see itlearn.deep"
+        ) from None
+    for change in found.reward_maps:
+        reward = list(map(change, reward))
+    starts, choices = as_integers("env.P's states", state), as_integers("env.P's actions", action)
+    ends, chances = as_integers("env.P's next states", to), as_floats("env.P", probability)
+    rewards, states = as_floats("env.P's rewards", reward, ndim=(1, 2)), len(found.table)
+    lowest, highest = min(starts.min(), ends.min(), choices.min()), max(starts.max(), ends.max())
+    if lowest < 0 or highest >= states or choices.max() >= 2**31:
+        raise ValueError(f"env.P must number its states from 0 to {states - 1}, and actions from 0")
+    signals = np.atleast_2d(rewards.T)
+    layout = Layout(states, int(choices.max()) + 1, Objectives(len(signals)), rewards.ndim == 2)
+    return Listing(layout, starts, choices, ends, chances, signals), np.array(terminated, bool)
+
+
+def _ending_at(listing: Listing, over: NDArray[np.bool_]) -> Listing:
+    """Sends the transitions that end an episode to one more state, unless all lead to rest."""
+    (states, actions), starts, ends = listing.layout.shape, listing.starts, listing.ends
+    lively = np.bincount(starts, (ends != starts) | (listing.rewards != 0).any(axis=0), states) > 0
+    resting = ~lively & (np.bincount(starts, minlength=states) > 0)
+    if resting[ends[over]].all():
+        return listing
+    # Any state without actions, where episodes only end, leads to the added one too.
+    idle = np.setdiff1d(np.append(ends[over], states), np.append(starts, ends[~over]))
+    layout = replace(listing.layout, states=states + 1)
+    return replace(listing, layout=layout, ends=np.where(over, states, ends)).with_moves(
+        idle.repeat(actions),
+        np.tile(np.arange(actions), len(idle)),
+        np.full(len(idle) * actions, states),
+    )
+
+
+def _with_added_state(name: str, value: Any, states: int) -> Any:
+    """Pads figures for the environment's own `states` with a zero for the added one."""
+    if isinstance(value, Mapping):
+        return {key: _with_added_state(name, part, states) for key, part in value.items()}
+    if has_index(value) or not np.iterable(value):
+        return value
+    array = as_floats(name, value, ndim=(1, 2))
+    return np.insert(array, states, 0, axis=-1) if array.shape[-1] == states else array
+
+
+def read_environment(
+    env: Any, initial: Any, terminal: Any, goal: Any
+) -> tuple[Listing, Any, Any, Any]:
+    """The transitions, and the other arguments to suit the model, which may add a state."""
+    found = _find_table(env)
+    own, over = _listed(env, found)
+    states, initial = own.layout.states, found.initial if initial is None else initial
+    if goal is not None:
+        goal = as_goal(own.layout, goal[:-1] if np.shape(goal) == (states + 1,) else goal)
+        own, over = own.resting_at(goal), over & ~goal[own.ends]
+        over = np.pad(over, (0, len(own.ends) - len(over)))
+    listing = _ending_at(own, over)
+    if listing is own:
+        return listing, initial, terminal, goal
+    initial = np.full(states, 1 / states) if initial is None else initial
+    return (
+        listing,
+        _with_added_state("initial", initial, states),
+        _with_added_state("terminal", terminal, states),
+        None if goal is None else np.append(goal, False),
+    )

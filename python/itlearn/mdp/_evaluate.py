@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,12 +16,11 @@ from itlearn.mdp._checks import as_tolerance, positive
 from itlearn.mdp._layout import Labelled, Layout, brief
 from itlearn.mdp._model import MDP, checked_model, discounted_model
 from itlearn.mdp._objectives import per_objective
-from itlearn.mdp._policy import Strategy, as_strategy
+from itlearn.mdp._policy import Strategy
+from itlearn.mdp._policy_input import as_strategies, as_strategy
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from numpy.typing import ArrayLike
+    from collections.abc import Callable, Sequence
 
     from itlearn._inputs import Floats
 
@@ -106,14 +105,16 @@ class Evaluation(Labelled):
     error_bound: Any
     _layout: Layout
     _model: MDP
-    _policy: Strategy
+    # The policies of which one is drawn at the start, and their weights. Usually there is one.
+    _strategies: list[Strategy]
+    _weights: Floats
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        policy, model = state["_policy"], state["_model"]
-        if isinstance(policy, np.ndarray):
+        if "_policy" in state:
+            policy, model = state.pop("_policy"), state["_model"]
             # Release 0.1.0 saved the actions, or the probabilities of all states and actions.
             given = policy.reshape(model._layout.shape) if policy.dtype.kind == "f" else policy
-            state = state | {"_policy": as_strategy(model, "policy", given)}
+            state["_weights"], state["_strategies"] = as_strategies(model, "policy", given)
         super().__setstate__(state)
 
     @cached_property
@@ -131,8 +132,12 @@ class Evaluation(Labelled):
         """
         return None if self._model.horizon is None else self._layout.present(self._by_period())
 
+    def _mean(self, figures: Callable[[Strategy], Floats]) -> Floats:
+        parts = map(np.multiply, self._weights, map(figures, self._strategies))
+        return reduce(np.add, parts)  # type: ignore[no-any-return]
+
     def _by_period(self) -> Floats:
-        values = self._model._handle.values_by_period(self._policy.core)
+        values = self._mean(lambda policy: self._model._handle.values_by_period(policy.core))
         return values.reshape(self._layout.objectives.count, -1, self._layout.states)
 
     @cached_property
@@ -173,14 +178,17 @@ class Evaluation(Labelled):
         >>> mdp.evaluate(model, [0, 0]).occupancy.ravel().round(6)
         array([0.666667, 0.333333])
         """
-        model, policy = self._model, self._policy
+        return frozen(self._mean(self._occupancy))
+
+    def _occupancy(self, policy: Strategy) -> Floats:
+        model = self._model
         if model._horizon.kind in ("total", "average"):
             visits = model._handle.long_run(policy.core)[model.average]
         else:
             visits = model._handle.visits(policy.core, 1e-12)
         shape = (-1, 1) if model.horizon is None else (model.horizon, -1, 1)
         _core.require_room(8 * visits.size * model.num_actions, "Evaluation.occupancy")
-        return frozen(visits.reshape(shape) * policy.table(model.num_actions))
+        return visits.reshape(shape) * policy.table(model.num_actions)
 
     def __repr__(self) -> str:
         return (
@@ -204,7 +212,7 @@ def _action_values(model: MDP, period: MDP, values: Floats) -> Floats:
 
 def evaluate(
     model: MDP,
-    policy: ArrayLike,
+    policy: Any,
     *,
     tol: float = 1e-9,
     atol: float | None = None,
@@ -221,7 +229,9 @@ def evaluate(
         The `MDP`.
     policy
         Probabilities of shape (S, A), or each state's action index. With a horizon, either may
-        have a leading axis of periods.
+        have a leading axis of periods. It may also be a `Solution`, a `Mixture`, a dict from states
+        to actions or to dicts of probabilities, or a data frame: with a row for each state and a
+        column for each action, or as `Solution.to_pandas` gives.
     tol
         The error allowed, as a share of the absolute reward that the policy collects.
     atol
@@ -252,13 +262,15 @@ def evaluate(
     0.5
     """
     layout, tolerance = checked_model(model)._layout, as_tolerance(tol, atol)
-    strategy = as_strategy(model, "policy", policy)
+    weights, strategies = as_strategies(model, "policy", policy)
     with Reporting(progress, "passes") as reporter, layout.naming_states():
-        found = Figures.of(*model._handle.evaluate(strategy.core, tolerance, reporter))
+        follow = model._handle.evaluate
+        parts = [Figures.of(*follow(each.core, tolerance, reporter)) for each in strategies]
+        found = parts[0] if len(parts) == 1 else Figures.mixed(parts, weights)
         for values in found.values[~np.isfinite(found.returns)]:
             require_finite_start(model, values, "the policy", partly=True)
     values, returns, errors = map(layout.present, (found.values, found.returns, found.errors))
-    return Evaluation(values, returns, errors, layout, model, strategy)
+    return Evaluation(values, returns, errors, layout, model, strategies, weights)
 
 
 def pull_of(step_size: float, alpha: float, discount: float) -> float:
@@ -274,10 +286,10 @@ def pull_of(step_size: float, alpha: float, discount: float) -> float:
 
 def npg_step(
     model: MDP,
-    policy: ArrayLike,
+    policy: Any,
     weights: Any = None,
     *,
-    anchor: ArrayLike | None = None,
+    anchor: Any = None,
     alpha: float = 0.0,
     step_size: float,
     steps: int = 1,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -119,7 +120,9 @@ def enter_domain(pool: Pool, goal: Goal) -> None:
 
     for directions in [axes] if goal.terms else [axes, -axes]:
         for weights in directions:
-            pool.seed(Cut(weights, 0.0))
+            # A total may be unbounded in a direction that the criterion does not want.
+            with suppress(ValueError) if pool.columns else nullcontext():
+                pool.seed(Cut(weights, 0.0))
         if inside(np.full(len(pool.columns), 1 / len(pool.columns))):
             return
     if not goal.terms and any(map(inside, np.eye(len(pool.columns)))):

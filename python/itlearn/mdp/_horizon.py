@@ -10,15 +10,16 @@ import numpy as np
 
 from itlearn._frozen import frozen
 from itlearn._inputs import (
-    aligned,
     as_array,
     as_flag,
     as_integer,
     as_integers,
     as_number,
-    label_places,
+    named_columns,
+    plain_labels,
     require,
 )
+from itlearn._inputs.libraries import is_frame
 from itlearn.mdp._checks import as_discount, finite
 
 if TYPE_CHECKING:
@@ -92,38 +93,58 @@ def as_horizon(
 ) -> Horizon:
     found = check_horizon(discount, horizon, terminal, average, goal)
     ends = None if found.periods is None else _as_terminal(layout, terminal)
-    mask = None if goal is None else _as_goal(layout, goal)
+    mask = None if goal is None else as_goal(layout, goal)
     return Horizon(found.kind, found.discount, found.periods, ends, mask)
-
-
-def by_state(layout: Layout, name: str, value: Any, fill: Any) -> Any:
-    """A dict or a series in the order of the states; anything else as it is."""
-    states = layout.states if layout.labels is None else layout.state_labels
-    return aligned(name, value, states, what="state", fill=fill)
 
 
 def _as_terminal(layout: Layout, terminal: Any) -> Floats:
     objectives, table = layout.objectives, np.zeros((layout.objectives.count, layout.states))
-    names = objectives.names or ()
-    if isinstance(terminal, Mapping) and (objectives.count > 1 or set(terminal) <= set(names)):
+    if is_frame(terminal):
+        terminal = dict(named_columns(terminal, "terminal") or ())
+    if isinstance(terminal, Mapping) and _is_by_objective(layout, terminal):
         for key, row in terminal.items():
             name = f"terminal[{key!r}]"
             table[objectives.index("terminal", key)] = _one_for_each_state(layout, name, row)
+    elif isinstance(terminal, Mapping) and any(map(np.iterable, terminal.values())):
+        table[:] = _for_all_objectives(table, layout.by_state("terminal", terminal, table[:, 0]), 1)
     elif terminal is not None and (objectives.count > 1 or np.ndim(terminal) == 2):
-        given = finite("terminal", terminal, ndim=(1, 2))
-        if given.shape != table.shape:
-            raise ValueError(
-                f"terminal has shape {given.shape}; it must be {table.shape}, as (m, S), or a dict "
-                "by objective"
-            )
-        table[:] = given
+        table[:] = _for_all_objectives(table, terminal, 0)
     elif terminal is not None:
         table[0] = _one_for_each_state(layout, "terminal", terminal)
     return frozen(table)
 
 
+def _is_by_objective(layout: Layout, terminal: Mapping[Any, Any]) -> bool:
+    """Otherwise a dict is by state, as `named_values` is."""
+    names, count = layout.objectives.names or (), layout.objectives.count
+    rows = all(np.iterable(row) for row in terminal.values())
+    if rows and set(terminal) <= set(names):
+        return True
+    lists = [row for row in terminal.values() if isinstance(row, list)]
+    could_be_states = len(lists) == layout.states and {len(row) for row in lists} == {count}
+    if could_be_states and count == layout.states > 1 and set(terminal) == set(range(count)):
+        raise ValueError(
+            "terminal is a dict that could be by objective or by state; give an array of shape "
+            "(m, S)"
+        )
+    return count > 1 and not (
+        could_be_states or any(key in layout.state_labels for key in terminal if layout.labels)
+    )
+
+
+def _for_all_objectives(table: Floats, terminal: Any, objectives_axis: int) -> Floats:
+    given = None if isinstance(terminal, Mapping) else finite("terminal", terminal, ndim=(1, 2))
+    given = given.T if given is not None and objectives_axis else given
+    if given is None or given.shape != table.shape:
+        shape = "no objectives" if given is None else f"shape {given.shape}"
+        raise ValueError(
+            f"terminal has {shape}; it must be {table.shape}, as (m, S), or a dict by objective"
+        )
+    return given
+
+
 def _one_for_each_state(layout: Layout, name: str, value: Any) -> Floats:
-    row = finite(name, by_state(layout, name, value, 0.0))
+    row = finite(name, layout.by_state(name, value, 0.0))
     if len(row) != layout.states:
         raise ValueError(
             f"{name} has {len(row)} entries; give one for each of {layout.states} states"
@@ -131,7 +152,7 @@ def _one_for_each_state(layout: Layout, name: str, value: Any) -> Floats:
     return row
 
 
-def _as_goal(layout: Layout, goal: Any) -> NDArray[np.bool_]:
+def as_goal(layout: Layout, goal: Any) -> NDArray[np.bool_]:
     is_label = isinstance(goal, tuple) and layout.labels is not None and goal in layout.labels[0]
     if is_label or isinstance(goal, str) or not np.iterable(goal):
         goal = [goal]
@@ -141,7 +162,7 @@ def _as_goal(layout: Layout, goal: Any) -> NDArray[np.bool_]:
     has_tuples = isinstance(flags, list | tuple) and any(isinstance(x, tuple) for x in flags)
     mask = np.zeros(layout.states, dtype=bool)
     if not has_tuples and as_array("goal", flags).dtype == bool:
-        given = as_array("goal", by_state(layout, "goal", goal, False))
+        given = as_array("goal", layout.by_state("goal", goal, False))
         if given.shape != mask.shape:
             raise ValueError(f"goal is a mask of shape {given.shape}; it must be {mask.shape}")
         mask[:] = given
@@ -151,10 +172,7 @@ def _as_goal(layout: Layout, goal: Any) -> NDArray[np.bool_]:
         require("goal", states, known, f"a state from 0 to {layout.states - 1}")
         mask[states] = True
     else:
-        labels = list(goal)
-        if (places := label_places(labels, layout.state_labels)).min(initial=0) < 0:
-            raise ValueError(f"goal has {labels[places.argmin()]!r:.60}, which is not a state")
-        mask[places] = True
+        mask[layout.places("goal", plain_labels(goal), "state")] = True
     if not mask.any():
         raise ValueError("goal has no state; name at least one, or leave it out")
     return frozen(mask)

@@ -11,21 +11,26 @@ import numpy as np
 
 from itlearn import _core
 from itlearn._frozen import frozen
-from itlearn._inputs import as_floats, as_integers
-from itlearn.mdp._adaptors import gymnasium_arrays, toolbox_arrays
+from itlearn._inputs import as_integers
+from itlearn.mdp._arrays import as_allowed, both, check_shapes, grid_of, in_one_order
 from itlearn.mdp._checks import is_sparse
-from itlearn.mdp._horizon import Horizon, as_horizon, by_state, check_horizon
+from itlearn.mdp._environment import read_environment
+from itlearn.mdp._horizon import Horizon, as_goal, as_horizon, check_horizon
 from itlearn.mdp._layout import Layout
+from itlearn.mdp._objectives import Objectives
 from itlearn.mdp._pairs import Pairs, as_matrix, marked_unavailable
-from itlearn.mdp._rewards import GivenRewards, as_rewards
+from itlearn.mdp._parts import ModelParts
+from itlearn.mdp._rewards import GivenRewards, as_rewards, labels_in
 from itlearn.mdp._table import read_table
+from itlearn.mdp._toolbox import toolbox_arrays
 
 if TYPE_CHECKING:
     from collections.abc import Hashable, Iterable, Sequence
 
-    from numpy.typing import ArrayLike, NDArray
+    from numpy.typing import ArrayLike
 
-    from itlearn._inputs import Floats
+    from itlearn._inputs import Floats, Integers
+    from itlearn.mdp._listing import Listing
 
 
 class _Unchanged:
@@ -36,7 +41,7 @@ class _Unchanged:
 UNCHANGED: Any = _Unchanged()
 
 
-class MDP:
+class MDP(ModelParts):
     """A Markov decision process with S states, A actions and m objectives.
 
     The model keeps its own copy of the data, and never changes. A row of probabilities that sums to
@@ -49,7 +54,9 @@ class MDP:
         ``s * A + a`` is the law of the next state. An unavailable action's row may be all zero.
     rewards
         Shape (S, A), or (m, S, A), or a dict from names to (S, A). Minus infinity marks an action
-        as unavailable, and so does plus infinity in a cost.
+        as unavailable, and so does plus infinity in a cost. Rewards that depend on the next state
+        have the shape of `transitions`, and the model keeps their means; if S equals A, put such an
+        array in a dict. A data frame's labels become those of the states and the actions.
     discount
         Below 1 for the discounted sum of the rewards, or 1 for their total.
     horizon
@@ -63,7 +70,7 @@ class MDP:
         For a total, the states that must be reached, or a mask of them. A run ends there. Without
         a goal, it may end wherever it can stay for ever with no reward.
     initial
-        The law of the first state; uniform if None.
+        The law of the first state, as an array or a dict by state; uniform if None.
     allowed
         Booleans of shape (S, A). Every state needs an available action.
 
@@ -85,31 +92,7 @@ class MDP:
     array([-2.,  0.])
     """
 
-    __slots__ = (
-        "_costs",
-        "_given_rows",
-        "_handle",
-        "_horizon",
-        "_initial",
-        "_layout",
-        "_pairs",
-        "_periods",
-        "_rewards",
-        "_sparse",
-    )
-
-    # The objectives in which plus infinity has forbidden an action.
-    _costs: tuple[int, ...]
-    # For a model from a list of pairs: its length, and each pair's place unless that is its own.
-    _given_rows: tuple[int, NDArray[np.intp] | None] | None
-    _handle: _core.Model
-    _horizon: Horizon
-    _initial: Floats
-    _layout: Layout
-    _pairs: Pairs
-    _periods: tuple[MDP, ...] | None
-    _rewards: _core.Rewards
-    _sparse: bool
+    __slots__ = ()
 
     def __init__(
         self,
@@ -126,22 +109,27 @@ class MDP:
     ) -> None:
         timing = discount, horizon, terminal, average, goal
         check_horizon(*timing)
-        given, matrix = as_rewards(rewards, axes=2), as_matrix(transitions)
-        states, actions = shape = given.shape[0], given.shape[1]
-        _check_shapes(matrix.shape, given)
-        self._sparse = is_sparse(matrix)
-        matrix = matrix if self._sparse else matrix.reshape(-1, states)
-        self._layout = Layout(states, actions, given.objectives, given.stacked)
-        self._horizon, self._initial = as_horizon(self._layout, *timing), self._as_initial(initial)
-        checked = given.checked(lambda cell: "state {}, action {}".format(*divmod(cell, actions)))
-        kept = _both(checked.finite, None if allowed is None else _as_allowed(allowed, shape))
-        try:
-            self._pairs = Pairs.from_grid(shape, matrix, kept)
-        except ValueError:
-            if allowed is not None or not (marked := marked_unavailable(matrix)).any():
-                raise
-            kept = _both(kept, ~marked)
-            self._pairs = Pairs.from_grid(shape, matrix, kept)
+        matrix = as_matrix(transitions)
+        states, actions = shape = grid_of(matrix.shape)
+        given_shape, self._sparse = matrix.shape, is_sparse(matrix)
+        layout = Layout(*shape, Objectives(1), False, labels_in(shape, rewards, allowed))
+        if states * actions and not self._sparse:
+            matrix = matrix.reshape(-1, states)
+        given = as_rewards(rewards, 2, lambda: matrix, (states * actions, states), layout)
+        check_shapes(given_shape, given)
+        self._layout = layout = replace(layout, objectives=given.objectives, stacked=given.stacked)
+        self._horizon, self._initial = as_horizon(layout, *timing), self._as_initial(initial)
+        mask = None if allowed is None else as_allowed(layout, allowed)
+        with layout.naming_states():
+            checked = given.checked(lambda at: "state {}, action {}".format(*divmod(at, actions)))
+            kept = both(checked.finite, mask)
+            try:
+                self._pairs = Pairs.from_grid(shape, matrix, kept)
+            except ValueError:
+                if allowed is not None or not (marked := marked_unavailable(matrix)).any():
+                    raise
+                kept = both(kept, ~marked)
+                self._pairs = Pairs.from_grid(shape, matrix, kept)
         self._rewards, self._costs = checked.of(kept), checked.costs
         self._given_rows = self._periods = None
         self._connect()
@@ -174,6 +162,7 @@ class MDP:
             Shape (L, S), sparse or dense: the law of the next state.
         rewards
             Shape (L,), or (m, L), or a dict from names to (L,). An infinite one drops its pair.
+            Rewards that depend on the next state have the shape of `transitions`.
         discount, horizon, terminal, average, goal, initial
             As for `MDP`.
 
@@ -193,25 +182,54 @@ class MDP:
         """
         timing = discount, horizon, terminal, average, goal
         check_horizon(*timing)
-        lists = as_integers("states", states), as_integers("actions", actions)
-        given, matrix = as_rewards(rewards, axes=1), as_matrix(transitions)
+        states, actions, transitions, rewards = in_one_order(states, actions, transitions, rewards)
+        lists, matrix = (
+            (as_integers("states", states), as_integers("actions", actions)),
+            as_matrix(transitions),
+        )
+        shape = matrix.shape if matrix.ndim == 2 else (0, 0)
+        given = as_rewards(rewards, 1, lambda: matrix, shape)
         count = len(lists[0])
         if matrix.ndim != 2 or {len(lists[1]), matrix.shape[0], *given.shape} != {count}:
             raise ValueError(
                 f"states has {count} entries, actions {len(lists[1])} and rewards {given.shape[0]},"
                 f" and transitions has shape {matrix.shape}; each needs one row for each pair"
             )
+        model = cls._of_pairs(lists, matrix, given)
+        model._layout = Layout(*model._pairs.shape, given.objectives, given.stacked)
+        return model._timed(timing, initial)
+
+    @classmethod
+    def _of_pairs(
+        cls, lists: tuple[Integers, Integers], matrix: Any, given: GivenRewards, width: int = 0
+    ) -> MDP:
+        """A model that still lacks its layout, horizon and initial law."""
         model = cls.__new__(cls)
         checked = given.checked(lambda row: f"state {lists[0][row]}, action {lists[1][row]}")
-        model._pairs, rows = Pairs.from_lists(lists, matrix, checked.finite)
-        model._layout = Layout(*model._pairs.shape, given.objectives, given.stacked)
-        model._horizon, model._initial = (
-            as_horizon(model._layout, *timing),
-            model._as_initial(initial),
-        )
+        model._pairs, rows = Pairs.from_lists(lists, matrix, checked.finite, width)
         model._rewards, model._costs = checked.of(rows), checked.costs
-        model._sparse, model._given_rows, model._periods = is_sparse(matrix), (count, rows), None
-        return model._connect()
+        model._sparse, model._periods = is_sparse(matrix), None
+        model._given_rows = len(lists[0]), rows
+        return model
+
+    @classmethod
+    def _of_listing(cls, listing: Listing) -> MDP:
+        """A model that still lacks its horizon and initial law."""
+        layout = listing.layout
+        with layout.naming_states():
+            lists, matrix, means = listing.by_pair()
+            given = GivenRewards(means, means.shape[1:], layout.objectives, layout.stacked)
+            try:
+                model = cls._of_pairs(lists, matrix, given, layout.actions)
+            except ValueError as error:
+                # A listing has no empty rows, and no other way to rule an action out.
+                raise ValueError(str(error).partition(", or be all zero")[0]) from None
+        model._layout, model._given_rows = layout, None
+        return model
+
+    def _timed(self, timing: tuple[Any, ...], initial: Any) -> MDP:
+        self._horizon, self._initial = as_horizon(self._layout, *timing), self._as_initial(initial)
+        return self._connect()
 
     @classmethod
     def from_periods(
@@ -318,68 +336,6 @@ class MDP:
         model._initial = self._initial if initial is UNCHANGED else model._as_initial(initial)
         return model._connect()
 
-    def _terminal_for(self, layout: Layout) -> Any:
-        """The terminal rewards, for a model whose objectives may be others."""
-        terminal, names = self._horizon.terminal, self.objective_names
-        if terminal is None or not terminal.any():
-            return None
-        if names and layout.objectives.names:
-            return {name: row for name, row in zip(names, terminal, strict=True) if row.any()}
-        return terminal
-
-    def _set_rewards(self, rewards: Any) -> None:
-        pairs, listed = self._pairs, self._given_rows
-        one = next(iter(rewards.values()), None) if isinstance(rewards, Mapping) else rewards
-        one = one if is_sparse(one) else as_floats("rewards", one, ndim=None)
-        on_grid = listed is None or one.shape[-2:] == pairs.shape
-        given = as_rewards(rewards if isinstance(rewards, Mapping) else one, 2 if on_grid else 1)
-        if given.shape != (pairs.shape if listed is None or on_grid else listed[:1]):
-            also = "" if listed is None else f", or {listed[:1]} as the pairs were listed"
-            raise ValueError(f"rewards has the shape {given.shape}; it must be {pairs.shape}{also}")
-        columns = listed[1] if listed and not on_grid else None if pairs.is_full else pairs.cells
-        if columns is not None:
-            given = replace(given, table=np.ascontiguousarray(given.table[:, columns]))
-        with self._layout.naming_states():
-            checked = given.checked(
-                lambda at: f"state {pairs.states[at]}, action {pairs.actions[at]}"
-            )
-            if (kept := checked.finite) is not None:
-                self._pairs = pairs.restricted(kept)
-                if listed is not None:
-                    rows = np.flatnonzero(kept) if listed[1] is None else listed[1][kept]
-                    self._given_rows = listed[0], rows
-        self._rewards, self._costs = checked.of(kept), checked.costs
-        self._layout = replace(self._layout, objectives=given.objectives, stacked=given.stacked)
-
-    def _as_initial(self, initial: Any) -> Floats:
-        states = self._layout.states
-        if initial is None:
-            return _core.initial_law(np.full(states, 1 / states))
-        law = as_floats("initial", by_state(self._layout, "initial", initial, 0.0))
-        if len(law) != states:
-            raise ValueError(
-                f"initial has {len(law)} entries; give one for each of {states} states"
-            )
-        return _core.initial_law(law)
-
-    def _connect(self) -> MDP:
-        """Gives the core the parts as they now stand."""
-        horizon = self._horizon
-        handle = _core.Model(self._pairs.dynamics, self._rewards, self._initial, horizon.discount)
-        if horizon.periods is not None and horizon.terminal is not None:
-            periods = [period._handle for period in self._periods or ()]
-            handle = handle.finite(horizon.periods, periods, horizon.terminal.ravel())
-        elif horizon.kind != "discounted":
-            handle = handle.average() if horizon.kind == "average" else handle.total(horizon.goal)
-        self._handle = handle
-        return self
-
-    def __copy__(self) -> MDP:
-        twin = type(self).__new__(type(self))
-        for name in MDP.__slots__:
-            setattr(twin, name, getattr(self, name))
-        return twin
-
     @classmethod
     def from_table(
         cls,
@@ -390,9 +346,9 @@ class MDP:
         terminal: Any = None,
         average: bool = False,
         goal: Any = None,
-        state: Hashable | None = None,
-        action: Hashable | None = None,
-        next_state: Hashable | None = None,
+        state: Hashable | Sequence[Hashable] | None = None,
+        action: Hashable | Sequence[Hashable] | None = None,
+        next_state: Hashable | Sequence[Hashable] | None = None,
         probability: Hashable | None = None,
         rewards: Hashable | Sequence[Hashable] | None = None,
         initial: ArrayLike | Mapping[Any, float] | None = None,
@@ -408,48 +364,107 @@ class MDP:
         frame
             A pandas or Polars data frame, or a dict of columns.
         discount, horizon, terminal, average, goal
-            As for `MDP`, with the states' labels.
+            As for `MDP`, with the states' labels. A goal state needs no rows.
         state, action, next_state, probability
             The columns' names. By default these four words, or ``idstatefrom``, ``idaction`` and
-            ``idstateto``.
+            ``idstateto``. A state or an action may be a list of columns, and its labels are then
+            tuples. The next state's columns default to the state's, with ``next_`` in front.
         rewards
-            The column with each transition's reward, by default ``reward``. A list of columns gives
-            named objectives.
+            The column with each transition's reward, by default ``reward``, or a list of columns
+            for several objectives. Objectives are named after their columns.
         initial
             A dict from states to probabilities, or an array in the order of `state_labels`.
+
+        Returns
+        -------
+        MDP
+
+        Examples
+        --------
+        >>> from itlearn import mdp
+        >>> table = {
+        ...     "state": ["low", "low", "low", "high"],
+        ...     "action": ["wait", "wait", "order", "wait"],
+        ...     "next_state": ["low", "high", "high", "low"],
+        ...     "probability": [0.75, 0.25, 1, 1],
+        ...     "reward": [0, 0, -1, 5],
+        ... }
+        >>> mdp.solve(mdp.MDP.from_table(table, 0.9)).named_policy
+        {'high': {'wait': 1.0}, 'low': {'order': 1.0}}
         """
         check_horizon(discount, horizon, terminal, average, goal)
-        table = read_table(frame, state, action, next_state, probability, rewards)
-        start = table.initial_law(initial)
-        try:
-            model = cls(table.transitions, table.rewards, 1, initial=start, allowed=table.allowed)
-        except ValueError as error:
-            raise ValueError(table.with_labels(str(error))) from None
-        model._layout = model._layout.labelled(table.states, table.actions)
-        return model.replace(
-            discount=discount, horizon=horizon, terminal=terminal, average=average, goal=goal
-        )
+        listing = read_table(frame, state, action, next_state, probability, rewards)
+        goal = None if goal is None else as_goal(listing.layout, goal)
+        model = cls._of_listing(listing.resting_at(goal))
+        return model._timed((discount, horizon, terminal, average, goal), initial)
 
     @classmethod
-    def from_gymnasium(cls, env: Any, discount: float | None = None, **horizon: Any) -> MDP:
+    def from_gymnasium(
+        cls,
+        env: Any,
+        discount: float | None = None,
+        *,
+        horizon: int | None = None,
+        terminal: Any = None,
+        average: bool = False,
+        goal: Any = None,
+        initial: ArrayLike | Mapping[int, float] | None = None,
+    ) -> MDP:
         """Build the model of an environment that has a table ``P``, as the toy-text ones do.
 
         Nothing is earned after a terminating transition. If the table does not ensure that by
-        itself, such transitions lead to one more, last state. Wrappers play no part.
+        itself, such transitions lead to one more, last state. A time limit is no part of the
+        table; give it as `horizon`.
 
         Parameters
         ----------
         env
-            Its ``initial_state_distrib``, if it has one, becomes the initial law.
-        discount, **horizon
+            The environment, or its table. Wrappers that only watch it or change its observations
+            play no part, and ``TransformReward`` and ``ClipReward`` are applied.
+        discount, horizon, terminal, average, goal
             As for `MDP`.
+        initial
+            By default the environment's ``initial_state_distrib`` or ``isd``, or else uniform.
+
+        Returns
+        -------
+        MDP
+
+        Raises
+        ------
+        ValueError
+            If a wrapper, a subclass or an option may make the steps differ from the table.
+
+        Examples
+        --------
+        The best chance of crossing the frozen lake within its limit of 100 steps:
+
+        >>> import gymnasium
+        >>> from itlearn import mdp
+        >>> lake = mdp.MDP.from_gymnasium(gymnasium.make("FrozenLake-v1"), horizon=100)
+        >>> round(mdp.solve(lake).objective, 4)
+        0.7442
         """
-        transitions, rewards, initial, allowed = gymnasium_arrays(env)
-        return cls(transitions, rewards, discount, initial=initial, allowed=allowed, **horizon)
+        check_horizon(discount, horizon, terminal, average, goal)
+        listing, initial, terminal, goal = read_environment(env, initial, terminal, goal)
+        return cls._of_listing(listing)._timed(
+            (discount, horizon, terminal, average, goal), initial
+        )
 
     @classmethod
-    def from_toolbox(cls, P: Any, R: Any, discount: float | None = None, **horizon: Any) -> MDP:
-        """Build a model from the arrays of the MDP toolboxes.
+    def from_toolbox(
+        cls,
+        P: Any,
+        R: Any,
+        discount: float | None = None,
+        *,
+        horizon: int | None = None,
+        terminal: Any = None,
+        average: bool = False,
+        goal: Any = None,
+        initial: ArrayLike | Mapping[Any, float] | None = None,
+    ) -> MDP:
+        """Build a model from the arrays of the MDP toolboxes, which put the action first.
 
         Parameters
         ----------
@@ -457,120 +472,31 @@ class MDP:
             Shape (A, S, S), or a list of A matrices, dense or sparse.
         R
             Shape (S, A) or (S,), or a reward for each transition in the form of `P`.
-        discount, **horizon
+        discount, horizon, terminal, average, goal, initial
             As for `MDP`.
+
+        Returns
+        -------
+        MDP
+
+        Examples
+        --------
+        A young forest grows old with probability 0.9 if we wait (action 0). Cutting pays 1 or 5.
+
+        >>> from itlearn import mdp
+        >>> P = [[[0.1, 0.9], [0.1, 0.9]], [[1, 0], [1, 0]]]
+        >>> mdp.solve(mdp.MDP.from_toolbox(P, [[0, 1], [2, 5]], 0.9)).actions
+        array([0, 1])
         """
-        return cls(*toolbox_arrays(P, R), discount, **horizon)
-
-    @property
-    def num_states(self) -> int:
-        """S."""
-        return self._layout.states
-
-    @property
-    def num_actions(self) -> int:
-        """A."""
-        return self._layout.actions
-
-    @property
-    def num_objectives(self) -> int:
-        """m."""
-        return self._layout.objectives.count
-
-    @property
-    def objective_names(self) -> tuple[str, ...] | None:
-        """The names of the rewards, if they have any."""
-        return self._layout.objectives.names
-
-    @property
-    def state_labels(self) -> Sequence[Any]:
-        """The label of each state: its index, unless the model came from a table."""
-        return self._layout.state_labels
-
-    @property
-    def action_labels(self) -> Sequence[Any]:
-        """The label of each action."""
-        return self._layout.action_labels
-
-    @property
-    def num_pairs(self) -> int:
-        """L, the number of available state-action pairs."""
-        return len(self._pairs)
-
-    @property
-    def discount(self) -> float:
-        """The discount factor, which is 1 for a total or an average."""
-        return self._horizon.discount
-
-    @property
-    def horizon(self) -> int | None:
-        """T, the number of steps, or None if there is no last one."""
-        return self._horizon.periods
-
-    @property
-    def terminal(self) -> Floats | None:
-        """With a horizon, the reward for ending in each state: shape (S,) or (m, S)."""
-        terminal = self._horizon.terminal
-        return None if terminal is None else self._layout.present(terminal)
-
-    @property
-    def average(self) -> bool:
-        """Whether a return is the long-run reward per step."""
-        return self._horizon.kind == "average"
-
-    @property
-    def goal(self) -> NDArray[np.bool_] | None:
-        """Whether each state ends a total, with shape (S,); None if there is no goal."""
-        return self._horizon.goal
-
-    @property
-    def initial(self) -> Floats:
-        """The law of the first state."""
-        return self._initial
-
-    @property
-    def allowed(self) -> NDArray[np.bool_]:
-        """Whether each action is available in each state, with shape (S, A)."""
-        return self._pairs.spread(np.ones(self.num_pairs, dtype=bool), False, "allowed")
-
-    @property
-    def rewards(self) -> Floats:
-        """Shape (S, A), or (m, S, A) for several objectives. An unavailable action's are zero."""
-        return self._layout.present(self._pairs.spread(self._pair_rewards, 0.0, "rewards"))  # type: ignore[no-any-return]
-
-    @property
-    def transitions(self) -> Any:
-        """Shape (S, A, S) if they were given dense; else a sparse copy of shape (S * A, S).
-
-        An unavailable action's row is zero, and stays unavailable in a model made from these.
-        """
-        return self._pairs.grid_rows(self._sparse)
-
-    @property
-    def _steps(self) -> float | None:
-        return self._horizon.steps
-
-    @property
-    def _pair_rewards(self) -> Floats:
-        return self._rewards.values().reshape(self.num_objectives, -1)
-
-    def _period(self, step: int) -> MDP:
-        return self if self._periods is None else self._periods[step]
-
-    def _check_direction(self, weights: Floats) -> None:
-        """Refuses to maximise an objective in which plus infinity has forbidden an action."""
-        for objective in self._costs:
-            if weights[objective] > 0:
-                raise ValueError(
-                    f"rewards has +inf in objective {self._layout.objectives.keys[objective]!r}, "
-                    "which forbids an action only in a cost; minimise that objective, or use -inf"
-                )
-
-    def __repr__(self) -> str:
-        objectives = self.objective_names or self.num_objectives
-        return (
-            f"MDP(states={self.num_states}, actions={self.num_actions}, objectives={objectives}, "
-            f"{self._horizon}, {'sparse' if self._sparse else 'dense'})"
+        check_horizon(discount, horizon, terminal, average, goal)
+        return cls(
+            *toolbox_arrays(P, R),
+            discount,
+            horizon=horizon,
+            terminal=terminal,
+            average=average,
+            goal=goal,
+            initial=initial,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -635,38 +561,3 @@ def _as_periods(periods: Any) -> tuple[MDP, ...]:
                 "objectives. To rule an action out in some periods only, give it a large penalty"
             )
     return models
-
-
-def _both(first: NDArray[Any] | None, second: NDArray[Any] | None) -> NDArray[np.bool_] | None:
-    """The flags that both have, where None stands for all."""
-    both = first if second is None else second if first is None else first & second
-    return None if both is None or both.all() else both
-
-
-def _check_shapes(shape: tuple[int, ...], rewards: GivenRewards) -> None:
-    states, actions = rewards.shape
-    if shape in ((states, actions, states), (states * actions, states)):
-        return
-    if len(shape) == 3 and shape[0] != shape[1] == shape[2]:
-        raise ValueError(
-            f"transitions has shape {shape}, which looks like (A, S, S); use MDP.from_toolbox, "
-            "or give (S, A, S)"
-        )
-    reward_shape = (len(rewards.table), *rewards.shape) if rewards.stacked else rewards.shape
-    raise ValueError(
-        f"transitions has shape {shape} and rewards {reward_shape}; for S states and A actions "
-        "they must be (S, A, S) or sparse (S * A, S), and (S, A) or (m, S, A)"
-    )
-
-
-def _as_allowed(allowed: ArrayLike, shape: tuple[int, int]) -> NDArray[np.bool_]:
-    flags = as_floats("allowed", allowed, ndim=2)
-    if flags.shape != shape:
-        raise ValueError(f"allowed has shape {flags.shape}; it must be {shape}, as (S, A)")
-    mask: NDArray[np.bool_] = flags == 1
-    if (flags != mask).any():
-        state, action = np.argwhere(flags != mask)[0]
-        raise ValueError(
-            f"allowed[{state}, {action}] is {flags[state, action]}; it must be True or False"
-        )
-    return mask.ravel()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from itlearn._inputs import labels_of
 from itlearn.mdp._checks import finite
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ def as_objective(name: str, value: Any) -> Objective:
 def as_mapping(name: str, value: Any) -> dict[Objective, float]:
     if not hasattr(value, "items"):
         raise TypeError(f"{name} is {value!r:.60}; give a dict from objectives to numbers")
+    if len(set(value.keys())) < len(value):
+        raise ValueError(f"{name} names an objective twice; give each once")
     return {
         as_objective(f"a key of {name}", key): float(finite(f"{name}[{key!r}]", number, ndim=0))
         for key, number in value.items()
@@ -36,8 +39,11 @@ def as_mapping(name: str, value: Any) -> dict[Objective, float]:
 
 def per_objective(name: str, value: Any) -> PerObjective:
     """A private copy of one number for each objective, or of a dict of some of them."""
-    # A pandas Series with names in its index is read by name, never by position.
-    named = hasattr(value, "keys") and any(isinstance(key, str) for key in value.keys())  # noqa: SIM118
+    # A pandas Series with names or indices in its index is read by those, never by position.
+    labels = labels_of(value) or []
+    named = any(isinstance(key, str) for key in labels) or set(labels) == set(
+        range(len(labels) or 1)
+    )
     if named or isinstance(value, Mapping):
         return as_mapping(name, value)
     return tuple(finite(name, value).tolist())

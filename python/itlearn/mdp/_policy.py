@@ -9,15 +9,13 @@ import numpy as np
 
 from itlearn import _core
 from itlearn._frozen import FrozenArrays
-from itlearn._inputs import as_floats, as_integers, entry
 from itlearn.mdp._layout import brief
-from itlearn.mdp._pairs import UNAVAILABLE, Pairs
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from itlearn._inputs import Floats, Integers
-    from itlearn.mdp._model import MDP
+    from itlearn.mdp._pairs import Pairs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,6 +108,18 @@ class Strategy:
         order = np.lexsort((actions, rows))
         return rows[order], actions[order].astype(np.int64), self.shares.ravel()[places[order]]
 
+    def pair_entries(self, pairs: Pairs) -> tuple[Integers, Integers, Floats]:
+        """As `entries`, with each action's pair in place of it."""
+        if self.shares is None:
+            return np.arange(self.core.size), self.core.astype(np.int64), np.ones(self.core.size)
+        places = np.flatnonzero(self.shares)
+        rows, chosen = np.divmod(places, self.shares.shape[-1])
+        if self.starts is None:
+            chosen = self.core[0][places].astype(np.int64)
+        else:
+            rows = rows * self.shape[-1] + pairs.states[chosen]
+        return rows, chosen, self.shares.ravel()[places]
+
     def likeliest(self) -> tuple[Integers, float]:
         """The likeliest action in each state, and the least probability that one of those has."""
         if self.shares is None:
@@ -134,35 +144,3 @@ class Strategy:
             return self.core  # type: ignore[no-any-return]
         chosen, shares = (self.core, None) if self.shares is None else self.core[:2]
         return np.bincount(chosen, shares, len(pairs)).astype(np.float64)
-
-
-def as_strategy(model: MDP, name: str, policy: Any) -> Strategy:
-    """A checked copy of probabilities or of actions, for all periods or for each."""
-    pairs, periods = model._pairs, model.horizon
-    (states, width), given = pairs.shape, as_floats(name, policy, ndim=None)
-    leading = [()] if periods is None else [(), (periods,)]
-    as_shares = given.shape in [(*each, states, width) for each in leading]
-    as_actions = given.shape in [(*each, states) for each in leading]
-    if as_shares and as_actions:
-        # With as many periods as states and actions, only the type tells the two apart.
-        as_shares = np.asarray(policy).dtype.kind not in "iu"
-    if as_shares:
-        shares = pairs.dynamics.checked_shares(name, given.ravel())
-        return Strategy.by_pair(pairs, shares.reshape(*given.shape[:-2], -1))
-    if not as_actions:
-        also = "" if periods is None else f", or either with a leading axis of {periods} periods"
-        raise ValueError(
-            f"{name} has shape {given.shape}; give {states, width} probabilities or {(states,)} "
-            f"actions{also}"
-        )
-    chosen = as_integers(name, given, ndim=None)
-    known = np.where((chosen >= 0) & (chosen < width), chosen, UNAVAILABLE)
-    strategy = Strategy.deterministic(pairs, known.astype(np.uint32))
-    if strategy.core.max() == UNAVAILABLE:
-        place = np.unravel_index(strategy.core.argmax(), chosen.shape)
-        available = pairs.actions[pairs.starts[place[-1]] : pairs.starts[place[-1] + 1]]
-        raise ValueError(
-            f"{entry(name, place)} is {chosen[place]}; it must be one of the actions available "
-            f"there, {available[:30].tolist()!r:.60}"
-        )
-    return strategy

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from itlearn import _core
-from itlearn._inputs import as_floats
+from itlearn._inputs import as_floats, column_labels, labels_of
+from itlearn._inputs.libraries import is_frame
 from itlearn.mdp._checks import LARGEST, is_sparse
 from itlearn.mdp._objectives import Objectives
+from itlearn.mdp._outcomes import mean_rewards
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from itlearn._inputs import Floats
+    from itlearn.mdp._layout import Layout
 
 
 @dataclass(frozen=True)
@@ -67,23 +71,88 @@ class CheckedRewards:
         return handle
 
 
-def as_rewards(rewards: Any, axes: int) -> GivenRewards:
-    """One objective's rewards have two `axes`, of states and actions, or one of pairs."""
+def _parts(tables: Any) -> Any:
+    if isinstance(tables, Mapping):
+        return tables.values()
+    return tables if isinstance(tables, list | tuple) else [tables]
+
+
+def labels_in(
+    shape: tuple[int, int], *tables: Any
+) -> tuple[tuple[Any, ...], tuple[Any, ...]] | None:
+    """The labels of the states and the actions, from the first data frames that have any.
+
+    A table may also be a dict or a list of them. Labels that are only the indices do not count.
+    """
+    parts = chain(*map(_parts, tables))
+    frames = [part for part in parts if is_frame(part) and part.shape == shape]
+    if not frames:
+        return None
+    found = []
+    for size, labels in zip(shape, (labels_of, column_labels), strict=True):
+        default = {*range(size)}, {*map(str, range(size))}, {f"column_{i}" for i in range(size)}
+        named = (own for own in map(labels, frames) if own and set(own) not in default)
+        found.append(tuple(next(named, ())))
+    states, actions = (own or tuple(range(size)) for own, size in zip(found, shape, strict=True))
+    return (states, actions) if any(found) else None
+
+
+def _as_array(name: str, value: Any, layout: Layout | None) -> Any:
+    if is_sparse(value):
+        return value
+    labelled = layout is not None and (is_frame(value) or isinstance(value, Mapping))
+    return layout.by_pair(name, value) if layout and labelled else as_floats(name, value, ndim=None)
+
+
+def _one_objective(
+    array: Any, axes: int, rows: Callable[[], Any], shape: tuple[int, int]
+) -> Floats:
+    """The rewards of each pair, if they depend on the next state; otherwise `array` itself."""
+    states = shape[1]
+    by_next = [shape] if axes == 1 else [shape, (states, shape[0] // max(states, 1), states)]
+    if array.shape not in by_next or not shape[0] * states or (axes == 2 and shape[0] % states):
+        return array.toarray() if is_sparse(array) else array  # type: ignore[no-any-return]
+    means = mean_rewards(rows(), array.reshape(shape))
+    return means if axes == 1 else means.reshape(states, -1)
+
+
+def as_rewards(
+    rewards: Any,
+    axes: int,
+    rows: Callable[[], Any],
+    shape: tuple[int, int],
+    layout: Layout | None = None,
+) -> GivenRewards:
+    """One objective's rewards have two `axes`, of states and actions, or one of pairs.
+
+    With one more, of next states, they are averaged over `rows()`, the transitions as a matrix of
+    the given `shape`. `layout` puts labelled rewards in order.
+    """
     one, many = ("(S, A)", "(m, S, A)") if axes == 2 else ("(L,)", "(m, L)")
     names = None
     if isinstance(rewards, Mapping):
         names = tuple(rewards)
         if not names or not all(isinstance(name, str) for name in names):
             raise TypeError(f"rewards has the keys {names!r:.60}; name each objective by a string")
-        parts = [as_floats(f"rewards[{name!r}]", rewards[name], ndim=axes) for name in names]
-        if len({part.shape for part in parts}) > 1:
+        parts = [_as_array(f"rewards[{name!r}]", rewards[name], layout) for name in names]
+        parts = [_one_objective(part, axes, rows, shape) for part in parts]
+        if len({part.shape for part in parts}) > 1 or parts[0].ndim != axes:
             shapes = {name: part.shape for name, part in zip(names, parts, strict=True)}
             raise ValueError(f"rewards has the shapes {shapes}; all must be {one}")
-        rewards = np.stack(parts)
-    array = as_floats("rewards", rewards.toarray() if is_sparse(rewards) else rewards, ndim=None)
+        array = np.stack(parts)
+    else:
+        if isinstance(rewards, list | tuple) and any(map(is_frame, rewards)):
+            rewards = [_as_array(f"rewards[{i}]", part, layout) for i, part in enumerate(rewards)]
+        array = _as_array("rewards", rewards, layout)
+        if array.ndim == axes + 2 and array.size:
+            array = np.stack([_one_objective(part, axes, rows, shape) for part in array])
+        elif is_sparse(array) or array.shape != (shape[1],) * (axes + 1):
+            # Where all its sides are equal, a leading axis is one of objectives.
+            array = _one_objective(array, axes, rows, shape)
     if array.ndim not in (axes, axes + 1) or not array.size:
         raise ValueError(
-            f"rewards has shape {array.shape}; it must be {one} or {many}, none of them 0"
+            f"rewards has shape {array.shape}; it must be {one} or {many}, none of them 0, or "
+            "either with a last axis of next states"
         )
     stacked = array.ndim > axes
     table = array.reshape(len(array) if stacked else 1, -1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from itlearn._frozen import FrozenArrays, frozen
 from itlearn.mdp._layout import Labelled, Layout, brief
 from itlearn.mdp._policy import Mixture, Strategy
+from itlearn.mdp._policy_table import policy_columns
 
 if TYPE_CHECKING:
     from itlearn._inputs import Floats, Integers
@@ -19,7 +21,17 @@ if TYPE_CHECKING:
 
 
 class ConvergenceWarning(RuntimeWarning):
-    """A run ended short of its tolerance, at a limit that the caller did not set."""
+    """A run ended short of its tolerance, at a limit that the caller did not set.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from itlearn import mdp
+    >>> model = mdp.MDP([[[1]]], [[0.1]], discount=0.9)
+    >>> with warnings.catch_warnings(action="ignore", category=mdp.ConvergenceWarning):
+    ...     print(mdp.solve(model, atol=1e-30).converged)  # finer than rounding allows
+    False
+    """
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +60,15 @@ class History(FrozenArrays):
         The natural gradient steps so far, inner ones included.
     transitions
         How many the whole run simulated.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp
+    >>> model = mdp.MDP(np.ones((1, 2, 1)), [[[0, 3]], [[1, 0]]], discount=0.5)
+    >>> history = mdp.solve(model, mdp.MaxMin()).history
+    >>> history.mixture_objective[[0, -1]].round(6)
+    array([0. , 1.5])
     """
 
     returns: Floats
@@ -104,7 +125,7 @@ class Solution(Labelled):
     violation
         The most by which `returns` miss a limit, or zero.
     multipliers
-        For `Constrained`, what the objective gains as each limit on a total is relaxed by one unit.
+        For `Constrained`, what the objective gains as each limit is relaxed by a unit of return.
         For `MaxMin` and `Saddle`, the opponent's weights. Otherwise empty.
     converged
         Whether the gap and the violation are within the tolerance that was asked for.
@@ -231,6 +252,54 @@ class Solution(Labelled):
             for first in range(0, len(rows), len(states))
         ]
         return periods if len(strategy.shape) > 1 else periods[0]
+
+    def _columns(self) -> dict[Any, Any]:
+        if self._strategy is not None or self.mixture is None:
+            return policy_columns(self._layout, [self._stationary()], None)
+        parts = [Strategy.deterministic(None, each) for each in self.mixture.actions]
+        return policy_columns(self._layout, parts, self.mixture.weights)
+
+    def to_pandas(self) -> Any:
+        """The policy as a pandas data frame, which `evaluate` and `simulate` take back.
+
+        Returns
+        -------
+        DataFrame
+            A row for each action that may be taken: ``state``, ``action`` and ``probability``. A
+            model from a table keeps its own columns for the first two. With a horizon there is
+            ``period`` too. Where only `mixture` has these returns, ``policy`` numbers its
+            policies and ``weight`` gives the chance of drawing each.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from itlearn import mdp
+        >>> model = mdp.MDP(np.ones((1, 2, 1)), [[[0, 3]], [[1, 0]]], discount=0.5)
+        >>> mdp.solve(model, mdp.MaxMin()).to_pandas()
+           state  action  probability
+        0      0       0         0.75
+        1      0       1         0.25
+        """
+        return import_module("pandas").DataFrame(self._columns())
+
+    def to_polars(self) -> Any:
+        """The policy as a Polars data frame.
+
+        Returns
+        -------
+        DataFrame
+            As for `to_pandas`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from itlearn import mdp
+        >>> model = mdp.MDP(np.ones((1, 2, 1)), [[[0, 3]], [[1, 0]]], discount=0.5)
+        >>> mdp.solve(model, mdp.Weighted([1, 1])).to_polars().rows()
+        [(0, 1, 1.0)]
+        """
+        columns = {str(header): column for header, column in self._columns().items()}
+        return import_module("polars").DataFrame(columns, strict=False)
 
     def __repr__(self) -> str:
         return (

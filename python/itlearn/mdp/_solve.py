@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from itlearn._inputs import seed_key
+from itlearn._inputs import label_places, seed_key
 from itlearn._progress import Progress, Reporting
 from itlearn.mdp._checks import as_tolerance
 from itlearn.mdp._columns import generate_columns
@@ -90,7 +90,14 @@ def solve(
     >>> mdp.solve(model.replace(horizon=4)).actions[:, 1]
     array([1, 1, 0, 0])
     """
-    goal = bound(criterion, checked_model(model)._layout.objectives, model._steps)
+    layout = checked_model(model)._layout
+    is_cube = 1 < layout.states == layout.actions == layout.objectives.count
+    if criterion is None and is_cube and layout.objectives.names is None:
+        raise ValueError(
+            f"criterion is None, and rewards of shape {(layout.states,) * 3} are read as that many "
+            "objectives; give a criterion, or if they are by next state, {'reward': rewards}"
+        )
+    goal = bound(criterion, layout.objectives, model._steps)
     if not (method is None or isinstance(method, ColumnGeneration | ARNPG | NPGPD | CRPO)):
         raise TypeError(f"method is {method!r:.60}; give None or an instance, such as ARNPG(1000)")
     if isinstance(method, ARNPG | NPGPD | CRPO):
@@ -128,11 +135,18 @@ def _directions(goal: Goal) -> Floats:
 def _first_actions(model: MDP, start: object) -> Integers:
     if not isinstance(start, Solution):
         raise TypeError(f"start is {start!r:.60}; give an earlier Solution")
-    if start._layout.states != model.num_states:
-        raise ValueError(
-            f"start has {start._layout.states} states and the model {model.num_states}; give a "
-            "solution for the same states"
-        )
+    old, new = start._layout, model._layout
     if (mixture := start.mixture) is None:
-        return start._stationary().likeliest()[0]
-    return mixture.actions[mixture.weights.argmax()].reshape(-1, model.num_states)[0]  # type: ignore[no-any-return]
+        actions = start._stationary().likeliest()[0]
+    else:
+        actions = mixture.actions[mixture.weights.argmax()].reshape(-1, old.states)[0]
+    if old.labels is not None and new.labels is not None and old.labels != new.labels:
+        # What is new in the model starts with any action.
+        states = label_places(new.state_labels, old.state_labels)
+        return label_places(old.action_labels, new.action_labels).clip(0)[actions[states]]
+    if old.states != new.states:
+        raise ValueError(
+            f"start has {old.states} states and the model {new.states}; give a solution for the "
+            "same states"
+        )
+    return actions

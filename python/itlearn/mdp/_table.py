@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itlearn._inputs import aligned, as_floats, encode, find_column
-from itlearn.mdp._adaptors import from_rows
+from itlearn._inputs import encode, find_column
 from itlearn.mdp._cells import combined, long_columns, numbers_in, shared_labels
+from itlearn.mdp._layout import Layout
+from itlearn.mdp._listing import Listing
+from itlearn.mdp._objectives import Objectives
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from numpy.typing import NDArray
 
     from itlearn._inputs import Floats, Integers
@@ -29,47 +27,6 @@ USUAL_HEADERS = {
     "probability": ("probability",),
     "rewards": ("reward", "rewards"),
 }
-
-
-@dataclass(frozen=True)
-class Table:
-    states: list[Any]
-    actions: list[Any]
-    transitions: Any
-    rewards: Floats | dict[str, Floats]
-    allowed: NDArray[np.bool_]
-    # The name of a single reward column, and the headers of the state's and the action's columns.
-    reward_name: str | None
-    headers: tuple[tuple[Any, ...], tuple[Any, ...]]
-
-    def initial_law(self, initial: Any) -> Any:
-        if initial is None:
-            return None
-        return as_floats("initial", aligned("initial", initial, self.states, what="state", fill=0))
-
-    def with_labels(self, message: str) -> str:
-        return _with_labels(message, self.states, self.actions)
-
-
-def _with_labels(message: str, states: Sequence[Any], actions: Sequence[Any]) -> str:
-    """Puts labels in place of the indices in a message about the model."""
-    labels = {"state": states, "action": actions}
-    hints: list[str] = []
-
-    def name(match: re.Match[str]) -> str:
-        known = labels[match[1]]
-        label = known[int(match[2])]
-        if isinstance(label, str) and _plain(label):
-            twins = [other for other in known if other != label and _plain(other) == _plain(label)]
-            hints.extend(f". Is {label!r} meant to be the same as {twin!r}?" for twin in twins)
-        return f"{match[1]} {label!r}"
-
-    message = re.sub(r"(state|action) (\d+)", name, re.sub(r", or be all zero.*", "", message))
-    return message + "".join(hints[:1])
-
-
-def _plain(header: Any) -> str:
-    return re.sub(r"[\W_]", "", str(header)).casefold()
 
 
 def _is_several(columns: list[Column], names: Any) -> bool:
@@ -121,10 +78,9 @@ def _refuse_stacked(
     pairs: Integers, ends: Integers, chances: Floats, kept: NDArray[np.bool_], others: list[Column]
 ) -> None:
     """Refuses a table whose rows repeat because it holds several models, or one several times."""
-    totals = np.bincount(pairs, chances)
-    pair = int(totals.argmax())
-    rows = np.flatnonzero(pairs == pair)
-    if not 1.5 < totals[pair] < np.inf or len(np.unique(ends[rows])) == len(rows):
+    # Only the first pair is looked at, since a stacked table repeats them all.
+    rows = np.flatnonzero(pairs == pairs[0])
+    if not 1.5 < (total := chances[rows].sum()) < np.inf or len(np.unique(ends[rows])) == len(rows):
         return
     places, remedy = np.flatnonzero(kept)[rows], "drop the copies"
     for header, column in others:
@@ -135,21 +91,21 @@ def _refuse_stacked(
                 break
     raise ValueError(
         f"the rows {places[:6].tolist()} repeat transitions of one state and action, and their "
-        f"probabilities sum to {totals[pair]:.6g}, as if several models were stacked; {remedy}"
+        f"probabilities sum to {total:.6g}, as if several models were stacked; {remedy}"
     )
 
 
 def read_table(
     frame: Any, state: Any, action: Any, next_state: Any, probability: Any, rewards: Any
-) -> Table:
+) -> Listing:
     """Rows are counted from 0 in messages, as the frame counts them."""
     columns = long_columns("frame", frame)
     several = _is_several(columns, rewards)
     rewards = list(rewards) if several else rewards
     here, moves = _find(columns, "state", state), _find(columns, "action", action)
     there, paid = _find_next(columns, here, next_state), _find(columns, "rewards", rewards)
-    headers = USUAL_HEADERS["probability"] if probability is None else [probability]
-    figures = [find_column("the table", columns, "probability", headers), *paid]
+    wanted = USUAL_HEADERS["probability"] if probability is None else [probability]
+    figures = [find_column("the table", columns, "probability", wanted), *paid]
     state_parts = [shared_labels(pair) for pair in zip(here, there, strict=True)]
     action_parts = [shared_labels([column]) for column in moves]
     numbers = [numbers_in(*column) for column in figures]
@@ -162,19 +118,13 @@ def read_table(
     )
     actions, choices = combined([(labels, chosen[rows]) for labels, (chosen,) in action_parts])
     (starts, ends), (chances, *signals) = np.split(codes, 2), (column[rows] for column in numbers)
-    shape, pairs = (len(states), len(actions)), starts * len(actions) + choices
-    try:
-        transitions, means, allowed = from_rows(shape, pairs, ends, chances, np.array(signals))
-    except ValueError as error:
-        raise ValueError(_with_labels(str(error), states, actions)) from None
-    _refuse_stacked(pairs, ends, chances, kept, [each for each in columns if each[0] not in used])
-    names = list(map(str, rewards if several else [paid[0][0] if rewards is None else rewards]))
-    return Table(
-        states,
-        actions,
-        transitions,
-        dict(zip(names, means, strict=True)) if several else means[0],
-        allowed,
-        None if several else names[0],
-        (tuple(header for header, _ in here), tuple(header for header, _ in moves)),
+    others = [column for column in columns if column[0] not in used]
+    _refuse_stacked(starts * len(actions) + choices, ends, chances, kept, others)
+    names = rewards if several else [paid[0][0] if rewards is None else rewards]
+    headers = tuple(header for header, _ in here), tuple(header for header, _ in moves)
+    objectives, labels = (
+        Objectives(len(names), tuple(map(str, names))),
+        (tuple(states), tuple(actions)),
     )
+    layout = Layout(len(states), len(actions), objectives, several, labels, headers)
+    return Listing(layout, starts, choices, ends, chances, np.array(signals))

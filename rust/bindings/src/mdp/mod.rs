@@ -3,6 +3,7 @@ mod goal;
 mod gradient;
 mod model;
 mod planner;
+mod simulate;
 
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
@@ -21,5 +22,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(gradient::regularised_steps, module)?)?;
     module.add_function(wrap_pyfunction!(gradient::train, module)?)?;
     module.add_function(wrap_pyfunction!(dynamics::initial_law, module)?)?;
+    module.add_function(wrap_pyfunction!(simulate::sample_paths, module)?)?;
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Markov decision processes with several objectives. Imports only go down this list:
-//! [`gradient`] and [`horizon`], `linear`, [`model`], `graph` and `wide`.
+//! [`gradient`], [`simulate`] and [`horizon`], `linear`, [`model`], `alias`, `graph` and `wide`.
 
+mod alias;
 pub mod goal;
 pub mod gradient;
 mod graph;
@@ -8,6 +9,7 @@ pub mod horizon;
 mod linear;
 pub mod model;
 pub mod rule;
+pub mod simulate;
 mod wide;
 
 pub use linear::Tolerance;
