@@ -69,7 +69,7 @@ CALLS = {
         {"weights": [0.5, 0.5], "actions": [[0, 1, 2], [0, 0, 0]]},
     ),
     "simulate": (mdp.simulate, {"model": MODEL, "policy": POLICY, "steps": 3}),
-    "stationary": (mdp.stationary, {"model": MODEL, "policy": POLICY}),
+    "stationary": (mdp.stationary, {"model": MODEL, "policy": [0, 1, 2]}),
     "rewards by next state": (
         lambda rewards: figures(mdp.MDP(MODEL.transitions, {"gain": rewards}, 0.5)),
         {"rewards": MODEL.transitions},

@@ -161,7 +161,7 @@ def _with_added_state(name: str, value: Any, states: int) -> Any:
         return {key: _with_added_state(name, part, states) for key, part in value.items()}
     if has_index(value) or not np.iterable(value):
         return value
-    array = as_floats(name, value, ndim=(1, 2))
+    array = as_floats(name, list(value), ndim=(1, 2))
     return np.insert(array, states, 0, axis=-1) if array.shape[-1] == states else array
 
 

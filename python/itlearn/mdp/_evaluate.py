@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
     from itlearn._inputs import Floats
+    from itlearn.mdp._parts import ModelParts
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +135,7 @@ class Evaluation(Labelled):
 
     def _mean(self, figures: Callable[[Strategy], Floats]) -> Floats:
         parts = map(np.multiply, self._weights, map(figures, self._strategies))
-        return reduce(np.add, parts)  # type: ignore[no-any-return]
+        return reduce(np.add, parts)
 
     def _by_period(self) -> Floats:
         values = self._mean(lambda policy: self._model._handle.values_by_period(policy.core))
@@ -196,7 +197,7 @@ class Evaluation(Labelled):
         )
 
 
-def _action_values(model: MDP, period: MDP, values: Floats) -> Floats:
+def _action_values(model: MDP, period: ModelParts, values: Floats) -> Floats:
     """Shape (m, L), from each objective's `values` after a step of `period`."""
     q = np.zeros_like(period._pair_rewards) if model.average else period._pair_rewards.copy()
     ahead = period._pairs.dynamics.look_ahead

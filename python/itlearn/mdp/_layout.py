@@ -66,7 +66,7 @@ class Layout:
         places = label_places(self._as_in_tables(labels, known), known)
         if places.min(initial=0) < 0:
             raise ValueError(
-                f"{name} has {labels[places.argmin()]!r:.60}, which is no {what}; use "
+                f"{name} has {labels[int(places.argmin())]!r:.60}, which is no {what}; use "
                 f"{list(known[:6])!r:.200}{' and so on' if len(known) > 6 else ''}"
             )
         return places

@@ -104,7 +104,7 @@ class MDP(ModelParts):
         terminal: Any = None,
         average: bool = False,
         goal: Any = None,
-        initial: ArrayLike | None = None,
+        initial: ArrayLike | Mapping[Any, float] | None = None,
         allowed: ArrayLike | None = None,
     ) -> None:
         timing = discount, horizon, terminal, average, goal

@@ -40,9 +40,9 @@ def as_strategies(model: MDP, name: str, policy: Any) -> tuple[Floats, list[Stra
             _carried_over(model, name, x, policy._layout) for x in parts
         ]
     if isinstance(policy, Mixture):
-        weights = _as_weights(f"{name}.weights", policy.weights, len(policy.actions))
-        parts = (as_integers(f"{name}.actions", each, ndim=None) for each in policy.actions)
-        return weights, [_from_actions(model, f"{name}.actions", each) for each in parts]
+        actions = np.atleast_1d(as_integers(f"{name}.actions", policy.actions, ndim=None))
+        weights = _as_weights(f"{name}.weights", policy.weights, len(actions))
+        return weights, [_from_actions(model, f"{name}.actions", each) for each in actions]
     if is_long(model._layout, policy):
         weights, tables = read_entries(model._layout, name, policy)
         weights = _as_weights(f"{name}['weight']", weights, len(tables))
@@ -65,7 +65,7 @@ def _as_weights(name: str, given: Any, count: int) -> Floats:
             f"{name} is {weights.tolist()!r:.60}; give each of the {count} policies a positive "
             "probability, and make them sum to 1"
         )
-    return weights / weights.sum()
+    return weights / float(weights.sum())
 
 
 def _from_one(model: MDP, name: str, policy: Any) -> Strategy:
@@ -125,7 +125,9 @@ def _action_indices(layout: Layout, name: str, actions: Any) -> Any:
 
 def _dict_entries(layout: Layout, name: str, rule: Mapping[Any, Any]) -> Entries:
     """By each state: an action, a dict from actions to probabilities, or a row of those."""
-    states, actions, shares = [], [], []
+    states: list[int] = []
+    actions: list[Any] = []
+    shares: list[Any] = []
     for state, choice in enumerate(layout.by_state(name, rule, None)):
         if isinstance(choice, list | np.ndarray) or has_index(choice):
             row = aligned_matrix(name, [choice], 1, layout.axes[1], what=("", "action"), fill=0.0)
@@ -250,7 +252,7 @@ def _from_actions(model: MDP, name: str, chosen: Integers) -> Strategy:
     known = np.where((chosen >= 0) & (chosen < layout.actions), chosen, UNAVAILABLE)
     strategy = Strategy.deterministic(pairs, known.astype(np.uint32))
     if strategy.core.max() == UNAVAILABLE:
-        place = np.unravel_index(strategy.core.argmax(), chosen.shape)
+        place = np.unravel_index(strategy.core.argmax(), strategy.shape)
         raise _unavailable(model, name, place, int(chosen[place]))
     return strategy
 

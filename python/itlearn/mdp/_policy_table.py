@@ -30,7 +30,7 @@ class Entries(NamedTuple):
     @classmethod
     def by_period(cls, rules: Sequence[Entries]) -> Entries:
         periods = np.arange(len(rules)).repeat([len(rule.states) for rule in rules])
-        states, actions, shares = (np.concatenate([rule[i] for rule in rules]) for i in (1, 2, 3))  # type: ignore[misc]
+        states, actions, shares = (np.concatenate([rule[i] for rule in rules]) for i in (1, 2, 3))
         return cls(periods, states, actions, shares)
 
 

@@ -49,7 +49,8 @@ class GivenRewards:
                 "an unavailable action"
             )
         costs = np.flatnonzero(self.table.max(axis=1) == np.inf)
-        return CheckedRewards(self.table, None, ~infinite.any(axis=0), tuple(costs.tolist()))
+        finite = np.asarray(~infinite.any(axis=0))
+        return CheckedRewards(self.table, None, finite, tuple(costs.tolist()))
 
 
 @dataclass(frozen=True)

@@ -170,9 +170,8 @@ def simulate(
     rules, key = _Rules(model, *as_strategies(model, "policy", policy), size[1]), seed_key(rng)
     with Reporting(progress, "runs") as reporter:
         states, moves = _core.sample_paths(model._handle, rules, size, key, reporter)
-    actions, rewards = (
-        each.take(moves.reshape(size), -1) for each in (rules.actions, rules.rewards)
-    )
+    moves = moves.reshape(size)
+    actions, rewards = rules.actions.take(moves), rules.rewards.take(moves, axis=1)
     return Trajectories(
         states.reshape(size[0], -1), frozen(actions), layout.present(rewards), layout
     )
@@ -212,4 +211,5 @@ def stationary(model: MDP, policy: Any) -> Floats:
             f"{varying} varies by period, so it has no long run; give that of one period, or read "
             "each period's law from evaluate(model, policy).occupancy"
         )
-    return frozen(weights @ np.array([model._handle.long_run(each.core)[1] for each in strategies]))
+    shares: Floats = weights @ np.array([model._handle.long_run(x.core)[1] for x in strategies])
+    return frozen(shares)

@@ -136,6 +136,7 @@ def _first_actions(model: MDP, start: object) -> Integers:
     if not isinstance(start, Solution):
         raise TypeError(f"start is {start!r:.60}; give an earlier Solution")
     old, new = start._layout, model._layout
+    actions: Integers
     if (mixture := start.mixture) is None:
         actions = start._stationary().likeliest()[0]
     else:
