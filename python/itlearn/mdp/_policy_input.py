@@ -60,7 +60,8 @@ def as_strategy(model: MDP, name: str, policy: Any) -> Strategy:
 
 def _as_weights(name: str, given: Any, count: int) -> Floats:
     weights = as_floats(name, given)
-    if len(weights) != count or not (weights > 0).all() or not abs(weights.sum() - 1) < 1e-4:
+    in_range = len(weights) == count and ((weights > 0) & (weights < 2)).all()
+    if not (in_range and abs(weights.sum() - 1) < 1e-4):
         raise ValueError(
             f"{name} is {weights.tolist()!r:.60}; give each of the {count} policies a positive "
             "probability, and make them sum to 1"

@@ -144,8 +144,8 @@ def _first_actions(model: MDP, start: object) -> Integers:
     if old.labels is not None and new.labels is not None and old.labels != new.labels:
         # What is new in the model starts with any action.
         states = label_places(new.state_labels, old.state_labels)
-        return label_places(old.action_labels, new.action_labels).clip(0)[actions[states]]
-    if old.states != new.states:
+        actions = label_places(old.action_labels, new.action_labels).clip(0)[actions[states]]
+    elif old.states != new.states:
         raise ValueError(
             f"start has {old.states} states and the model {new.states}; give a solution for the "
             "same states"
