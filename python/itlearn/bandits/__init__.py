@@ -19,6 +19,7 @@ from itlearn.bandits._arms import (
 from itlearn.bandits._batch import Batch
 from itlearn.bandits._certify import certify
 from itlearn.bandits._experiment import Experiment
+from itlearn.bandits._fixed_budget import SequentialHalving
 from itlearn.bandits._identify import identify, shortlist
 from itlearn.bandits._methods import (
     AdaptedMedElim,
@@ -91,6 +92,7 @@ __all__ = [
     "Poisson",
     "PoissonNoise",
     "Racing",
+    "SequentialHalving",
     "SequentialMethod",
     "SequentialTest",
     "SequentialTestRuns",

@@ -53,7 +53,7 @@ def assumptions(method: Method, noise: Noise, collection: Collection) -> str:
     """One sentence or two on a line for each thing assumed."""
     is_real = collection != "simulated"
     lines = [noise._in_words(), _COLLECTIONS[collection]]
-    if is_real and not method._compares_like_for_like:
+    if is_real and (not method._compares_like_for_like or isinstance(noise, ExponentialNoise)):
         lines[1] = _POOLED
     elif collection in ("visitors", "one period"):
         lines += _within_periods(noise)

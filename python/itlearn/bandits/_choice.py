@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from itlearn.bandits._fixed_budget import SequentialHalving
 from itlearn.bandits._methods import Ladder, Method, Pairwise
 from itlearn.bandits._noise import BernoulliNoise, ExponentialNoise, SubGaussian, UnknownVariance
 from itlearn.bandits._sequential import TopTwo
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 def default_method(arms: Arms, goal: Goal) -> Method:
     """For simulated arms: `TopTwo` where it was measured to need clearly fewer pulls."""
     noise = arms.noise
+    if goal.spends_all:
+        return SequentialHalving()
     if isinstance(noise, UnknownVariance):
         return Pairwise()
     if goal.m == 1 and 2 <= len(arms) <= 5:
@@ -33,6 +36,8 @@ def default_method(arms: Arms, goal: Goal) -> Method:
 
 def live_method(method: object, noise: Noise, goal: Goal) -> Method:
     """For real data, which may drift: `Pairwise` wherever it has a bound."""
+    if method is None and goal.spends_all:
+        return SequentialHalving()
     if method is None and not isinstance(noise, ExponentialNoise):
         return Pairwise()
     return chosen_method(method, None, goal)

@@ -21,7 +21,7 @@ from itlearn.bandits._assumptions import hold_up
 from itlearn.bandits._batch import Batch
 from itlearn.bandits._choice import live_method
 from itlearn.bandits._design import ItemSet, is_one_label
-from itlearn.bandits._goal import as_goal
+from itlearn.bandits._goal import as_goal_or_budget, out_of_budget
 from itlearn.bandits._methods import Method
 from itlearn.bandits._names import Names
 from itlearn.bandits._noise import Noise, SubGaussian, noise_for
@@ -62,8 +62,11 @@ class Experiment(Telling, Saving):
         What is known of the rewards, such as ``BernoulliNoise()`` or ``Bounded(1, 5)``.
     m : int
         How many arms to select.
-    epsilon : float
+    epsilon : float, optional
         The shortfall to tolerate, in the rewards' units. Zero asks for the exact top m.
+    max_pulls : int, optional
+        The most pulls to hand out; the experiment is done once that many rewards count. Without
+        `epsilon` it spends them all on the best answer, and reports the epsilon that they prove.
     delta : float
         The largest probability of a wrong answer.
     items : int or iterable, optional
@@ -75,7 +78,8 @@ class Experiment(Telling, Saving):
     control : optional
         An arm that always runs, and against which the others are reported.
     method : Method, optional
-        By default `Pairwise`, or `Ladder` for exponential rewards.
+        By default `Pairwise`, or `Ladder` for exponential rewards. Without `epsilon`,
+        `SequentialHalving`.
     minimize : bool
         Whether the smallest means are the best.
     rng : optional
@@ -104,7 +108,8 @@ class Experiment(Telling, Saving):
         noise: Noise,
         m: int = 1,
         *,
-        epsilon: float,
+        epsilon: float | None = None,
+        max_pulls: int | None = None,
         delta: float = 0.05,
         items: int | Iterable[Any] | None = None,
         paired: bool = False,
@@ -115,7 +120,7 @@ class Experiment(Telling, Saving):
     ) -> None:
         self._names = names = Names(arms) if np.iterable(arms) else None
         self._count = len(names.labels) if names else as_integer("arms", arms, least=1)
-        goal, key = as_goal(m, epsilon, delta, minimize), seed_key(rng)
+        goal, key = as_goal_or_budget(m, epsilon, delta, minimize, max_pulls), seed_key(rng)
         noise = noise_for(noise, names.labels if names else self._count)
         item_set = None if items is None else ItemSet.shuffled(items, key)
         design = {
@@ -244,7 +249,8 @@ class Experiment(Telling, Saving):
             The most to hand out. The rest of the method's round comes in later calls.
         size : int, optional
             Exactly how many to hand out, such as a day's traffic, even while waiting. Pulls beyond
-            the method's request follow its proportions. Only a finite set of items can run short.
+            the method's request follow its proportions. Only a budget or a finite set of
+            items can make it fewer.
 
         Returns
         -------
@@ -383,7 +389,8 @@ class Experiment(Telling, Saving):
             raise ValueError(
                 f"{self.pending} pulls are pending; tell their rewards, or call release(), first"
             )
-        tie_cap = NO_LIMIT if self._goal.epsilon or self._item_set else RUN_TIE_CAP
+        must_end = self._goal.epsilon or self._goal.max_pulls or self._item_set
+        tie_cap = NO_LIMIT if must_end else RUN_TIE_CAP
         limit, spent = tie_cap if budget is None else budget, 0
         with Reporting(progress, "pulls") as reporter:
             while spent < limit and not self.done:
@@ -444,6 +451,8 @@ class Experiment(Telling, Saving):
             outcome, names, noise = self._handle.result(), self._names, self._noise
             is_running = outcome[2] == "unfinished"
             reason = hold_up(self._handle.backlog(), noise, self._name) if is_running else None
+            if is_running and self._handle.total_pulls() >= (self._goal.max_pulls or np.inf):
+                unfinished, reason = out_of_budget(self._goal, outcome[1])
         collection: Collection = "items" if self._design["paired"] else "visitors"
         return identification(
             outcome,

@@ -9,7 +9,7 @@ from itlearn._inputs import seed_key
 from itlearn._progress import Progress, Reporting
 from itlearn.bandits._arms import Arms, checked_arms
 from itlearn.bandits._choice import chosen_method
-from itlearn.bandits._goal import as_goal
+from itlearn.bandits._goal import as_goal, as_goal_or_budget, out_of_budget
 from itlearn.bandits._methods import Method, Shortlist
 from itlearn.bandits._result import Identification, identification
 
@@ -21,7 +21,7 @@ def identify(
     arms: Arms,
     m: int = 1,
     *,
-    epsilon: float,
+    epsilon: float | None = None,
     delta: float = 0.05,
     method: Method | None = None,
     minimize: bool = False,
@@ -54,12 +54,14 @@ def identify(
         True or False for a bar, or a function of ``(pulls, budget)``. By default a bar appears
         after two seconds, on a terminal or in a notebook.
     """
-    handle, goal = checked_arms(arms)._handle, as_goal(m, epsilon, delta, minimize, max_pulls)
+    handle = checked_arms(arms)._handle
+    goal = as_goal_or_budget(m, epsilon, delta, minimize, max_pulls)
     chosen = chosen_method(method, arms, goal)
     with Reporting(progress, "pulls") as reporter:
         outcome = _core.identify(handle, goal, chosen._to_core(), seed_key(rng), reporter)
+    status, reason = out_of_budget(goal, outcome[1])
     return identification(
-        outcome, goal, chosen, arms.noise, unfinished="max_pulls", names=arms.names
+        outcome, goal, chosen, arms.noise, unfinished=status, reason=reason, names=arms.names
     )
 
 

@@ -15,4 +15,4 @@ pub use continuous::{exponential, gamma, normal};
 pub use finite::FiniteLaws;
 pub use poisson::poisson;
 pub use rejection::stirling_error;
-pub use stream::{Stream, below};
+pub use stream::{Stream, below, uniform};

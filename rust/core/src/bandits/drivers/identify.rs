@@ -53,7 +53,8 @@ pub(super) fn run_to_its_end(
     {
         return Ok(spent);
     }
-    let data = match method.reads() {
+    method.seed(key)?;
+    let data = match method.reads_of_steady_arms() {
         Reads::Batches => Data::pooled(Tally::default()),
         reads => Data::new(problem, reads)?,
     };

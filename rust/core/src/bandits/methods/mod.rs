@@ -1,6 +1,7 @@
 //! The one interface between methods and their drivers, and the methods themselves.
 
 pub mod elimination;
+pub mod fixed_budget;
 pub mod ladder;
 pub mod pairwise;
 pub mod registry;
@@ -38,6 +39,16 @@ pub struct SavedState {
 /// A method's state in one run. Until it has stopped, drivers alternate `ask` and `tell`.
 pub trait Method: Send + Sync {
     fn reads(&self) -> Reads;
+
+    /// What it reads in a simulation, where no mean drifts.
+    fn reads_of_steady_arms(&self) -> Reads {
+        self.reads()
+    }
+
+    /// Gives a simulated run the key for any random choices of its own.
+    fn seed(&mut self, _key: u64) -> Result<()> {
+        Ok(())
+    }
 
     /// The next batch, with a part for every tile. Asking again gives the same one.
     fn ask(&mut self, problem: &Problem) -> Vec<Part<'_>>;

@@ -62,6 +62,10 @@ impl Dealer {
         u128::from(self.planned.max(self.round_left)) + by_item * u128::from(u32::MAX)
     }
 
+    pub fn left_in_period(&self) -> u64 {
+        self.urn.left
+    }
+
     pub fn has_dealt_round(&self) -> bool {
         self.round_left == 0 && self.targets.is_empty()
     }
@@ -230,7 +234,8 @@ impl Dealer {
         let (plan, urn, targets, released) =
             (pulls("plan")?, pulls("urn")?, pulls("targets")?, pulls("released")?);
         check_saved_arms(&Vec::from_iter(plan.iter().map(|pulls| pulls.0)), problem.arms)?;
-        let most = problem.design.set_size().unwrap_or(2 * history.size() + 64) as u64;
+        let in_a_round = problem.goal.budget.pulls().unwrap_or(2 * history.size() as u64 + 64);
+        let most = problem.design.set_size().map_or(in_a_round, |size| size as u64);
         let fits = match history {
             History::Periods(_) => {
                 !plan.is_empty()

@@ -115,7 +115,7 @@ impl Intake {
     }
 
     /// Makes a period of whatever is waiting. Returns how many rewards that was.
-    fn close(&mut self, periods: &mut Periods) -> u128 {
+    pub fn close(&mut self, periods: &mut Periods) -> u128 {
         if self.waiting.arms.is_empty() {
             return 0;
         }

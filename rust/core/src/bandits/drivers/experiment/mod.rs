@@ -2,6 +2,7 @@
 
 mod accounts;
 mod books;
+mod budget;
 mod dealer;
 mod intake;
 mod ledger;
@@ -178,6 +179,7 @@ impl Experiment {
     }
 
     pub fn is_done(&mut self) -> Result<bool> {
+        self.stop_if_spent()?;
         let State::Running(method) = &self.state else { return Ok(true) };
         if let Some((dealer, history)) = self.dealer.as_ref().zip(self.data.history.as_deref()) {
             let cost = history.size() + self.problem.arms;
@@ -200,7 +202,7 @@ impl Experiment {
 
     /// `key` seeds the choice of pulls for a small batch.
     pub fn ask(&mut self, amount: Amount, key: u64) -> Result<Batch> {
-        let first_ticket = self.ledger.issued;
+        let (first_ticket, amount) = (self.ledger.issued, self.within_budget(amount));
         if let Some((dealer, history)) = self.dealer.as_ref().zip(self.data.history.as_deref())
             && dealer.news > 0
             && dealer.needs_plan(amount, history)
@@ -248,6 +250,7 @@ impl Experiment {
 
     pub fn result(&mut self) -> Result<Identification> {
         memory::require_room(self.problem.arms as u128 * 96, "the result for so many arms")?;
+        self.stop_if_spent()?;
         self.advance()?;
         let verdict = self.verdict()?;
         let (problem, data) = (&self.problem, &self.data);
@@ -296,6 +299,7 @@ impl Experiment {
             self.rounds += u64::from(dealer.has_dealt_round());
             dealer.awaits_round = false;
         }
+        self.drop_outdated_round();
         self.open_round()
     }
 

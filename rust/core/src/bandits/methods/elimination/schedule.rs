@@ -56,6 +56,11 @@ impl ScheduleRules {
             "{schedule:?} needs sub-Gaussian or bounded rewards; for these use method=Ladder()"
         );
         require!(
+            !goal.budget.spends_all(),
+            "{schedule:?} plans its pulls from epsilon; give one, or to spend max_pulls use \
+             method=SequentialHalving()"
+        );
+        require!(
             goal.epsilon > 0.0,
             "epsilon is 0.0 but {schedule:?} needs a positive one; for the exact top m use \
              identify with method=Ladder()"

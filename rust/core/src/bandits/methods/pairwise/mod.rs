@@ -42,12 +42,17 @@ pub struct Pairwise {
 /// A leader, and the rivals that it has not beaten, in rising order.
 type Unsettled = (u32, Vec<u32>);
 
-pub fn start(_: &Fields, problem: &Problem) -> Result<Box<dyn Method>> {
+pub fn check_shared_items(problem: &Problem) -> Result<()> {
     require!(
         problem.design.pairing == Pairing::Independent || !matches!(problem.noise, Noise::Poisson),
         "PoissonNoise() says nothing of how two counts on one item go together; with shared items \
          use Bounded(0, most, clip=True) or UnknownVariance()"
     );
+    Ok(())
+}
+
+pub fn start(_: &Fields, problem: &Problem) -> Result<Box<dyn Method>> {
+    check_shared_items(problem)?;
     if problem.design.set_size().is_none() {
         problem.check_interval_pulls()?;
     }

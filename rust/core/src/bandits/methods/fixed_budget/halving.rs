@@ -1,0 +1,231 @@
+//! Sequential halving (Karnin, Koren and Somekh 2013), which keeps the data of earlier rounds.
+//!
+//! The budget is divided equally among stages, and each stage drops the worse half of the arms.
+//! Those that are left have all run side by side throughout, so a shared trend favours none.
+
+use super::{epsilon_by_intervals, highest, required_budget, verdict_on};
+use crate::Result;
+use crate::bandits::evidence::comparisons::Comparisons;
+use crate::bandits::evidence::pair::PairTest;
+use crate::bandits::methods::{Method, SavedState, pairwise};
+use crate::bandits::model::batch::{Order, Part};
+use crate::bandits::model::caps::check_saved_arms;
+use crate::bandits::model::data::{Data, Reads};
+use crate::bandits::model::design::Pairing;
+use crate::bandits::model::fields::Fields;
+use crate::bandits::model::history::Counted;
+use crate::bandits::model::noise::Noise;
+use crate::bandits::model::problem::Problem;
+use crate::bandits::model::tally::Tally;
+use crate::bandits::model::verdict::{Ending, Verdict};
+use crate::numeric::block::BLOCK;
+use crate::numeric::picks::Slot;
+use crate::numeric::select::best_first;
+use crate::numeric::sorted::{difference, union};
+use crate::random::Stream;
+use crate::runtime::{memory, parallel};
+
+pub struct Halving {
+    budget: u64,
+    key: u64,
+    /// What it reads of real data, and of arms whose means stay put.
+    reads: (Reads, Reads),
+    /// In rising order.
+    survivors: Vec<u32>,
+    /// The total pulls at which this stage ends.
+    stage_end: u64,
+    round: Vec<(Vec<Slot>, Vec<f64>)>,
+    is_over: bool,
+}
+
+pub fn start(_: &Fields, problem: &Problem) -> Result<Box<dyn Method>> {
+    let budget = required_budget(problem, "SequentialHalving")?;
+    pairwise::check_shared_items(problem)?;
+    memory::require_room(problem.arms as u128 * 64, "halving so many arms")?;
+    let reads = match (&problem.noise, problem.design.pairing) {
+        (Noise::Exponential, _) => (Reads::Totals, Reads::Totals),
+        (Noise::UnknownVariance, _) | (_, Pairing::Paired | Pairing::Finite(_)) => {
+            (Reads::History, Reads::History)
+        }
+        _ => (Reads::History, Reads::Totals),
+    };
+    let survivors = memory::tabulate(problem.arms, |arm| arm as u32)?;
+    let mut this =
+        Halving { budget, key: 0, reads, survivors, stage_end: 0, round: vec![], is_over: false };
+    this.begin_stage(problem);
+    this.plan(problem, 0, |_| 0);
+    Ok(Box::new(this))
+}
+
+/// By how much each of `arms` seems better than one of them that has most data.
+fn estimates(problem: &Problem, data: &Data, arms: &[u32]) -> Result<Vec<f64>> {
+    if data.history.is_none() {
+        return memory::tabulate(arms.len(), |at| data.tally.estimate(arms[at], problem.sign()));
+    }
+    let counted = Counted::new(problem, data)?;
+    let &reference = arms.iter().max_by_key(|&&arm| counted.depth(arm)).expect("m is at least 1");
+    let of_block = |arms| Ok(counted.estimates(reference, arms));
+    Ok(parallel::map(arms.chunks(BLOCK), counted.work(arms.len()), of_block)?.concat())
+}
+
+impl Halving {
+    fn running(&self, problem: &Problem) -> Vec<u32> {
+        union(&self.survivors, problem.design.control.as_slice())
+    }
+
+    /// How many arms outlast this stage. The last stage leaves the choice to the verdict.
+    fn kept(&self, problem: &Problem) -> Option<usize> {
+        Some(self.survivors.len().div_ceil(2)).filter(|&half| half > problem.goal.m)
+    }
+
+    fn begin_stage(&mut self, problem: &Problem) {
+        let (arms, left) = (self.survivors.len() as u64, self.budget - self.stage_end);
+        let stages = arms.div_ceil(problem.goal.m as u64).next_power_of_two().ilog2();
+        self.stage_end += match self.kept(problem) {
+            Some(_) => ((left / u64::from(stages) / arms).max(1) * arms).min(left),
+            None => left,
+        };
+    }
+
+    fn halve(&mut self, problem: &Problem, data: &Data, keep: usize) -> Result<()> {
+        let scores = estimates(problem, data, &self.survivors)?;
+        self.survivors = highest(&self.survivors, &scores, keep, self.lots())?;
+        Ok(())
+    }
+
+    fn lots(&self) -> Stream {
+        Stream::new(!self.key, self.survivors.len() as u64, 0)
+    }
+
+    /// Shares out the rest of the stage. Every running arm gets a pull, since an experiment scales
+    /// the round up for a large batch. It is the driver that cuts the last round to the budget.
+    fn plan(&mut self, problem: &Problem, spent: u64, depth: impl Fn(u32) -> u64) {
+        let running = self.running(problem);
+        let (arms, left) = (running.len() as u128, self.stage_end.saturating_sub(spent));
+        // On shared items an arm that is behind catches up. Visitors who have left cannot.
+        let depth =
+            |arm| if problem.design.pairing == Pairing::Independent { 0 } else { depth(arm) };
+        let taken: u128 = running.iter().map(|&arm| u128::from(depth(arm))).sum();
+        let level = ((taken + u128::from(left)) / arms) as u64;
+        let most = problem.design.set_size().map_or(u64::MAX, |size| size as u64);
+        let count = |arm| level.max(depth(arm) + 1).min(most).saturating_sub(depth(arm));
+        let pulls = running.iter().map(|&arm| (arm, count(arm))).filter(|pulls| pulls.1 > 0);
+        self.round = Order { pulls: pulls.collect() }.by_tile(problem.arms);
+    }
+
+    /// Once the survivors have taken a whole set of items, what is left of the budget goes to the
+    /// best of the others. Says whether there are any.
+    fn recall_arms(&mut self, problem: &Problem, data: &Data, mut left: u64) -> Result<bool> {
+        let size = problem.design.set_size().expect("the items are a finite set") as u64;
+        let all = Vec::from_iter(0..problem.arms as u32);
+        let scored = estimates(problem, data, &all)?.into_iter().zip(all).collect();
+        let mut recalled = Vec::new();
+        for arm in best_first(scored)? {
+            let untaken = size - data.tally.pulls[arm as usize];
+            if untaken > 0 && (untaken <= left || recalled.is_empty()) {
+                recalled.push(arm);
+                left = left.saturating_sub(untaken);
+            }
+        }
+        recalled.sort_unstable();
+        let lacks_items = |&arm: &u32| data.tally.pulls[arm as usize] < size;
+        let incomplete = Vec::from_iter((0..problem.arms as u32).filter(lacks_items));
+        let complete = difference(&Vec::from_iter(0..problem.arms as u32), &incomplete);
+        (self.survivors, self.stage_end) = (union(&complete, &recalled), self.budget);
+        Ok(!recalled.is_empty())
+    }
+
+    /// Best first.
+    fn selection(&self, problem: &Problem, data: &Data) -> Result<Vec<u32>> {
+        let scores = estimates(problem, data, &self.survivors)?;
+        let chosen = highest(&self.survivors, &scores, problem.goal.m, self.lots())?;
+        let score = |arm| scores[self.survivors.binary_search(&arm).expect("it has survived")];
+        best_first(chosen.into_iter().map(|arm| (score(arm), arm)).collect())
+    }
+
+    fn spent(&self, tally: &Tally) -> u64 {
+        let spent: u128 = tally.pulls.iter().map(|&pulls| u128::from(pulls)).sum();
+        spent.min(self.budget.into()) as u64
+    }
+}
+
+impl Method for Halving {
+    fn reads(&self) -> Reads {
+        self.reads.0
+    }
+
+    fn reads_of_steady_arms(&self) -> Reads {
+        self.reads.1
+    }
+
+    fn seed(&mut self, key: u64) -> Result<()> {
+        self.key = key;
+        Ok(())
+    }
+
+    fn ask(&mut self, _: &Problem) -> Vec<Part<'_>> {
+        Part::of_tiles(&self.round)
+    }
+
+    fn tell(&mut self, problem: &Problem, data: &Data, _: Option<&[&[Slot]]>) -> Result<()> {
+        let (spent, pulls) = (self.spent(&data.tally), &data.tally.pulls);
+        let is_complete =
+            |&arm: &u32| Some(pulls[arm as usize] as usize) == problem.design.set_size();
+        // Data that come unasked must not drop an arm before it has been tried.
+        let is_tried = |&arm: &u32| pulls[arm as usize] > 0;
+        // A large batch may end several stages at once.
+        while (self.stage_end..self.budget).contains(&spent)
+            && self.survivors.iter().all(is_tried)
+            && let Some(keep) = self.kept(problem)
+        {
+            self.halve(problem, data, keep)?;
+            self.begin_stage(problem);
+        }
+        self.is_over = spent == self.budget
+            || self.survivors.iter().all(is_complete)
+                && !self.recall_arms(problem, data, self.budget - spent)?;
+        self.plan(problem, spent, |arm| pulls[arm as usize]);
+        Ok(())
+    }
+
+    fn has_stopped(&self) -> bool {
+        self.is_over
+    }
+
+    fn verdict(&mut self, problem: &Problem, data: &Data) -> Result<Verdict> {
+        let selected = self.selection(problem, data)?;
+        let epsilon = match data.history {
+            None => epsilon_by_intervals(problem, data, &selected)?,
+            Some(_) => {
+                let test = PairTest::new(problem, problem.goal.epsilon)?;
+                Comparisons::new(&Counted::new(problem, data)?, &test, &selected)?
+                    .proved_epsilon()?
+            }
+        };
+        let is_over = self.is_over || self.spent(&data.tally) == self.budget;
+        Ok(verdict_on(problem, selected, epsilon, is_over))
+    }
+
+    fn answer(&mut self, problem: &Problem, data: &Data) -> Result<(Vec<u32>, Ending)> {
+        match problem.goal.budget.spends_all() {
+            true => Ok((self.selection(problem, data)?, Ending::Unfinished)),
+            false => self.verdict(problem, data).map(|verdict| (verdict.selected, verdict.ending)),
+        }
+    }
+
+    fn save(&self) -> SavedState {
+        let tuning =
+            fields! { "survivors" => self.survivors.clone(), "stage_end" => self.stage_end };
+        SavedState { proof: Fields::default(), tuning }
+    }
+
+    fn restore_tuning(&mut self, problem: &Problem, mut tuning: Fields) -> Result<()> {
+        (self.survivors, self.stage_end) = (tuning.take("survivors")?, tuning.get("stage_end")?);
+        check_saved_arms(&self.survivors, problem.arms)?;
+        require!(
+            self.survivors.len() >= problem.goal.m && self.stage_end <= self.budget,
+            "its stage does not fit its budget"
+        );
+        Ok(())
+    }
+}

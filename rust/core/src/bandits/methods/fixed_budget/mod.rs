@@ -1,0 +1,68 @@
+//! Methods that spend a whole budget on the best answer. They have no stopping rule: the epsilon
+//! that they report comes from bounds that hold under any sampling, so all else here is tuning.
+
+pub mod halving;
+
+use crate::Result;
+use crate::bandits::evidence::{Side, intervals};
+use crate::bandits::model::data::Data;
+use crate::bandits::model::problem::Problem;
+use crate::bandits::model::verdict::{Ending, Verdict};
+use crate::numeric::block::BLOCK;
+use crate::numeric::{reduce, select};
+use crate::random::{Stream, uniform};
+
+fn required_budget(problem: &Problem, method: &str) -> Result<u64> {
+    let budget = problem.goal.budget.pulls();
+    budget.ok_or_else(|| invalid!("{method} spends a fixed budget; give max_pulls"))
+}
+
+/// The `keep` arms of highest score, in their order. Ties are drawn by lot, because with few pulls
+/// they are common, and users often list arms from worst to best.
+fn highest(arms: &[u32], scores: &[f64], keep: usize, mut lots: Stream) -> Result<Vec<u32>> {
+    if keep >= arms.len() {
+        return Ok(arms.to_vec());
+    }
+    let cut = select::kth_largest(&[scores], keep)?;
+    if reduce::count(scores, move |score| score >= cut) == keep {
+        return select::top(arms, scores, keep);
+    }
+    let mut ranks = Vec::with_capacity(scores.len());
+    for scores in scores.chunks(BLOCK) {
+        let bits = lots.bits(scores.len());
+        ranks.extend_from_slice(&lanes!([scores, bits], |_| {
+            let settled = if scores > cut { 2.0 } else { -1.0 };
+            if scores == cut { uniform(bits) } else { settled }
+        }));
+    }
+    select::top(arms, &ranks, keep)
+}
+
+/// The most by which a selected arm can fall short of the m-th best, by each arm's own interval:
+/// the highest end among the others, less the lowest among the selected.
+fn epsilon_by_intervals(problem: &Problem, data: &Data, selected: &[u32]) -> Result<f64> {
+    let (sign, m) = (problem.sign(), problem.goal.m);
+    if m == problem.arms {
+        return Ok(0.0);
+    }
+    let [worst, best] =
+        if problem.goal.minimize { [Side::Upper, Side::Lower] } else { [Side::Lower, Side::Upper] };
+    let worst = intervals::mean_ends(problem, data, worst)?;
+    let mut best = intervals::mean_ends(problem, data, best)?;
+    best.iter_mut().for_each(|end| *end *= sign);
+    // The m-th best mean is also at most the m-th highest end.
+    let ceiling = select::kth_largest(&[&best], m)?;
+    selected.iter().for_each(|&arm| best[arm as usize] = f64::NEG_INFINITY);
+    let floor = selected.iter().map(|&arm| sign * worst[arm as usize]).fold(f64::MAX, f64::min);
+    Ok((ceiling.min(reduce::by_tile(&best, reduce::max)?) - floor).max(0.0))
+}
+
+/// These methods never stop early, so nothing is final until the budget is spent.
+fn verdict_on(problem: &Problem, selected: Vec<u32>, epsilon: f64, is_over: bool) -> Verdict {
+    let is_proved = is_over && epsilon <= problem.goal.epsilon;
+    Verdict {
+        selected,
+        epsilon,
+        ending: if is_proved { Ending::Proved } else { Ending::Unfinished },
+    }
+}
