@@ -126,7 +126,7 @@ def tandem(capacity=60, arrival=0.9, fee=0.0):
 
 
 def machine(states=50, wear=0.3):
-    """Action 1 replaces for 20. Failures cost 60 and grow likelier with wear; `costs` count them."""
+    """Action 1 replaces for 20. Failures cost 60, grow likelier with wear, and are the `costs`."""
     state, action = two_actions(states)
     fails = 0.5 * (state / (states - 1)) ** 3 * (1 - action)
     renewed = fails + action

@@ -107,7 +107,7 @@ def _as_terminal(layout: Layout, terminal: Any) -> Floats:
             table[objectives.index("terminal", key)] = _one_for_each_state(layout, name, row)
     elif isinstance(terminal, Mapping) and any(map(np.iterable, terminal.values())):
         table[:] = _for_all_objectives(table, layout.by_state("terminal", terminal, table[:, 0]), 1)
-    elif terminal is not None and (objectives.count > 1 or np.ndim(terminal) == 2):
+    elif terminal is not None and (objectives.count > 1 or _has_rows(terminal)):
         table[:] = _for_all_objectives(table, terminal, 0)
     elif terminal is not None:
         table[0] = _one_for_each_state(layout, "terminal", terminal)
@@ -141,6 +141,10 @@ def _for_all_objectives(table: Floats, terminal: Any, objectives_axis: int) -> F
             f"terminal has {shape}; it must be {table.shape}, as (m, S), or a dict by objective"
         )
     return given
+
+
+def _has_rows(terminal: Any) -> bool:
+    return not isinstance(terminal, Mapping) and as_array("terminal", terminal).ndim == 2
 
 
 def _one_for_each_state(layout: Layout, name: str, value: Any) -> Floats:

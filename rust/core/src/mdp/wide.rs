@@ -196,11 +196,17 @@ pub fn largest_sum(left: &[f64], right: &[f64]) -> f64 {
 #[inline(always)]
 pub fn first_sum_reaching(left: &[f64], right: &[f64], level: f64) -> usize {
     let chunks = left.as_chunks::<16>().0.iter().zip(right.as_chunks::<16>().0);
-    let misses = |(x, y): &(&[f64; 16], &[f64; 16])| {
-        !(0..16).fold(false, |any, lane| any | (x[lane] + y[lane] >= level))
-    };
-    let first = 16 * chunks.take_while(misses).count();
-    (first..left.len()).find(|&place| left[place] + right[place] >= level).unwrap_or(0)
+    for (index, (x, y)) in chunks.enumerate() {
+        let mut reached = 0u16;
+        for lane in 0..16 {
+            reached |= u16::from(x[lane] + y[lane] >= level) << lane;
+        }
+        if reached != 0 {
+            return 16 * index + reached.trailing_zeros() as usize;
+        }
+    }
+    let mut rest = left.len() / 16 * 16..left.len();
+    rest.find(|&place| left[place] + right[place] >= level).unwrap_or(0)
 }
 
 pub fn largest_magnitude(values: &[f64]) -> f64 {

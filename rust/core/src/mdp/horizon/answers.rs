@@ -2,7 +2,8 @@
 
 use crate::Result;
 use crate::mdp::wide::{extremes, inner};
-use crate::numeric::elementary::at_least;
+use crate::numeric::block::BLOCK;
+use crate::numeric::reduce;
 use crate::runtime::memory;
 
 /// A value for each state, and the most by which each may be wrong. An infinite value is exact.
@@ -32,7 +33,7 @@ impl Bounds {
         // The law's own sum is rounded too.
         let grain = (law.len().min(law.len() / 32 + 12) + 2) as f64 * f64::EPSILON;
         let (values, mut size) = (&self.values[..], 0.0);
-        for (law, values) in law.chunks(512).zip(values.chunks(512)) {
+        for (law, values) in law.chunks(BLOCK).zip(values.chunks(BLOCK)) {
             size += inner(law, &lanes!([values], |_| values.abs()));
         }
         (quick, radius + grain * size)
@@ -45,13 +46,18 @@ impl Bounds {
     /// The widest radius, after each state is forgiven 1e-12 of its own value. No number is nearer
     /// than about 1 to a value of 1e16, and that says nothing of the other states.
     pub fn widest_beyond_rounding(&self) -> f64 {
-        let excesses =
-            self.radii.iter().zip(&self.values).map(|(radius, value)| radius - 1e-12 * value.abs());
-        excesses.fold(0.0, |widest, excess| at_least(excess, widest))
+        let tiles = self.radii.chunks(BLOCK).zip(self.values.chunks(BLOCK));
+        let widest = |(radii, values): (&[f64], &[f64])| {
+            reduce::max(&lanes!([radii, values], |_| radii - 1e-12 * values.abs()))
+        };
+        tiles.map(widest).fold(0.0, f64::max)
     }
 
     pub fn scale(&mut self, factor: f64) {
         let Bounds { values, radii } = self;
+        if factor == 1.0 {
+            return;
+        }
         for_lanes!([values, radii], [], |_| (*values, *radii) =
             (factor * *values, factor * *radii));
     }

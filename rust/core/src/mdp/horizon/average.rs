@@ -43,7 +43,7 @@ impl AverageSolver {
             (work.values[terminal], work.radii[terminal]) =
                 if middle.is_finite() { (middle, radius) } else { (0.0, f64::INFINITY) };
         }
-        self.between.solve(None)?;
+        self.between.solve(&Reward::default(), 0.0)?;
         self.between.bounds()
     }
 

@@ -50,7 +50,7 @@ impl GainSolver {
     /// A bracket for each component. `reward` is for the original pairs.
     pub fn solve(&mut self, reward: &Reward, tolerance: Tolerance) -> Result<Vec<Bracket>> {
         let reduced = self.reduced.clone();
-        let (rewards, errors) = (reduced.gather(&reward.values)?, reduced.gather(&reward.errors)?);
+        let (mut rewards, mut errors) = (Vec::new(), Vec::new());
         let (cold, mut policy) = (self.policy.is_empty(), std::mem::take(&mut self.policy));
         if cold {
             policy = reduced.first_choices()?;
@@ -59,16 +59,14 @@ impl GainSolver {
         for (index, bounds) in reduced.blocks().enumerate() {
             poll_sometimes(index)?;
             let block = Block::new(&reduced, bounds, 1.0, self.depth);
-            let (rewards, errors) = (&rewards[block.choices()], errors.get(block.choices()));
-            let errors = errors.unwrap_or(&[]);
+            block.require_scratch()?;
+            reduced.gather(&reward.values, block.choices(), &mut rewards);
+            reduced.gather(&reward.errors, block.choices(), &mut errors);
+            let (rewards, errors) = (&rewards[..], &errors[..]);
             if block.nodes.len() == 1 {
                 brackets.push(stay_put(&block, rewards, errors, &mut policy[block.nodes.start]));
                 continue;
             }
-            memory::require_room(
-                40 * (rewards.len() + block.nodes.len()) as u128,
-                "solving this model",
-            )?;
             if cold {
                 let (own, mut caution) = (&mut policy[block.nodes.clone()], Caution::new(0));
                 block.improve((rewards, &self.bias), own, &mut self.means, &mut caution)?;

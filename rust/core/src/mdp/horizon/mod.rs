@@ -140,7 +140,7 @@ impl Planner {
         let mut optimum = match &mut self.solver {
             Solver::Discounted(solver) => solver.optimize(&weights, tolerance)?,
             Solver::Finite(finite) => finite.optimize(model, &weights, tolerance)?,
-            Solver::Total(solver) => solver.optimize(&reward()?)?,
+            Solver::Total(solver) => solver.optimize(&reward()?, tolerance)?,
             Solver::Average(solver) => solver.optimize(&reward()?, tolerance)?,
         };
         optimum.bounds.scale(unit);

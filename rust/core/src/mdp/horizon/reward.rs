@@ -6,6 +6,8 @@ use crate::mdp::wide::{accumulate, largest_magnitude};
 use crate::runtime::{memory, parallel};
 use std::borrow::Cow;
 
+/// The default has no values, and pays nothing.
+#[derive(Default)]
 pub struct Reward<'a> {
     pub values: Cow<'a, [f64]>,
     /// The most by which rounding may have changed each value. Empty if none can have.

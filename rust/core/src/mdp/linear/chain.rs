@@ -2,7 +2,7 @@
 
 use super::factors::Entries;
 use crate::Result;
-use crate::mdp::model::rows::{Rows, piece_rows, product_work};
+use crate::mdp::model::rows::{LONGEST_EVEN, Rows, piece_rows, product_work};
 use crate::mdp::model::{Model, Policy, Transitions};
 use crate::mdp::wide::{accumulate, add_scaled, combine, dot};
 use crate::numeric::reduce;
@@ -156,19 +156,16 @@ impl Chain {
         let piece = piece_rows(states, self.entries());
         let work = product_work(self.entries() / states * out.len());
         parallel::map(out.chunks_mut(piece).enumerate(), work, |(index, out)| {
-            let slots = (first + index * piece..).zip(out);
+            let first = first + index * piece;
             match (&self.form, &*self.model.transitions) {
-                (Form::Dense(matrix), _) => vectorized!(|isa| for (state, out) in slots {
-                    *out = dot(isa, &matrix[state * states..][..states], values);
-                }),
-                (Form::Compact(rows), _) => {
-                    slots.for_each(|(state, out)| {
-                        rows.prefetch_after(state..state + 1);
-                        *out = rows.dot(state, values);
-                    });
+                (Form::Dense(matrix), _) => {
+                    vectorized!(|isa| for (state, out) in (first..).zip(out) {
+                        *out = dot(isa, &matrix[state * states..][..states], values);
+                    })
                 }
+                (Form::Compact(rows), _) => rows.multiply(first, values, out),
                 (Form::Mixed(shares), Transitions::Sparse(rows)) => {
-                    slots.for_each(|(state, out)| {
+                    (first..).zip(out).for_each(|(state, out)| {
                         let mut mean = 0.0;
                         Policy::Shares(shares).for_each(&self.model, state, |pair, share| {
                             rows.prefetch_after(pair..pair + 1);
@@ -239,8 +236,8 @@ impl Entries for Chain {
 /// Swaps in the rows that changed, if they are few and fit where the old ones lie.
 fn patch(compact: &mut Rows, model: &Model, rows: &Rows, old: &[u32], new: &[u32]) -> bool {
     let changed: Vec<usize> = (0..new.len()).filter(|&state| old[state] != new[state]).collect();
-    let row = |state: usize| model.row(new[state] as usize);
-    let fits = |&state: &usize| compact.length(state) == rows.length(row(state));
+    let row = |state: usize| model.row_in(state, new[state] as usize);
+    let fits = |&state: &usize| compact.length(state) >= rows.length(row(state));
     if changed.len() > new.len() / 3 || !changed.iter().all(fits) {
         return false;
     }
@@ -259,9 +256,16 @@ fn sparse_form(model: &Model, rows: &Rows, policy: Policy) -> Result<Form> {
     {
         return Ok(Form::Mixed(memory::copied(shares)?));
     }
+    // Where nearly all rows have the same few entries, zeros make up the others.
+    let even = matches!(policy, Policy::Pairs(_))
+        && rows.longest() <= LONGEST_EVEN
+        && 5 * rows.entries() >= 4 * rows.longest() * rows.count();
     let length = |state| {
+        if even {
+            return rows.longest();
+        }
         let mut length = 0;
-        policy.for_each(model, state, |pair, _| length += rows.length(model.row(pair)));
+        policy.for_each(model, state, |pair, _| length += rows.length(model.row_in(state, pair)));
         length
     };
     let compact = Rows::build(states, states, length, |range, writer| {
@@ -271,7 +275,12 @@ fn sparse_form(model: &Model, rows: &Rows, policy: Policy) -> Result<Form> {
                 policy.for_each(model, (state + 16).min(states - 1), |pair, _| rows.prefetch(pair));
             }
             policy.for_each(model, state, |pair, share| {
-                writer.extend(rows.row(model.row(pair)).map(|(next, p)| (next, share * p)));
+                writer
+                    .extend(rows.row(model.row_in(state, pair)).map(|(next, p)| (next, share * p)));
+                if even {
+                    let missing = rows.longest() - rows.length(model.row_in(state, pair));
+                    (0..missing).for_each(|_| writer.push(state as u32, 0.0));
+                }
             });
         }
         Ok(())

@@ -6,6 +6,7 @@ use super::feedback::Feedback;
 use super::matrix::Matrix;
 use super::profile::{self, Profile};
 use super::refined::Refined;
+use super::tiny::{self, Tiny};
 use crate::Result;
 use crate::mdp::graph::{Graph, poll_sometimes, strong_components};
 use crate::mdp::model::NONE;
@@ -42,7 +43,9 @@ pub struct Elimination {
     /// About how many operations the last factorisation took.
     pub work: f64,
     /// For a small matrix, which is not split.
-    whole: Option<Profile>,
+    tiny: Tiny,
+    small: Profile,
+    is_split: bool,
     components: Graph,
     parts: Vec<Part>,
     inverse_diagonal: Vec<f64>,
@@ -57,7 +60,12 @@ impl Elimination {
             return self.split(false);
         }
         self.ensure_leaks();
-        self.whole.get_or_insert_default().factorise(&self.matrix)
+        (self.is_split, self.work) = (false, 0.0);
+        if self.matrix.size() > tiny::MOST_STATES {
+            return self.small.factorise(&self.matrix);
+        }
+        self.tiny.factorise(&self.matrix);
+        Ok(())
     }
 
     /// As [`Elimination::factorise`], but a class that never leaks is *closed*: one of its most
@@ -75,7 +83,9 @@ impl Elimination {
     fn ensure_leaks(&mut self) {
         for row in 0..self.matrix.size() {
             if self.matrix.leaks[row] < 1e-80 {
-                self.matrix.leaks[row] += 1e-100 * self.matrix.diagonal(row) + 1e-180;
+                // Any one of its chances tells the scale of a row well enough.
+                let scale = self.matrix.row(row).next().map_or(0.0, |(_, chance)| chance);
+                self.matrix.leaks[row] += 1e-100 * scale + 1e-180;
             }
         }
     }
@@ -83,11 +93,12 @@ impl Elimination {
     fn split(&mut self, pins: bool) -> Result<()> {
         let size = self.matrix.size();
         self.components = strong_components(&self.matrix.starts, &self.matrix.columns)?;
-        (self.whole, self.work) = (None, 20.0 * self.matrix.columns.len() as f64);
+        (self.is_split, self.work) =
+            (true, 40.0 * size as f64 + 20.0 * self.matrix.columns.len() as f64);
         self.parts.clear();
         self.places.clear();
         self.places.resize(size, NONE);
-        let leaky: Vec<bool> = self.matrix.leaks.iter().map(|&leak| !pins || leak > 0.0).collect();
+        let leaky: Vec<bool> = self.matrix.leaks.iter().map(|&leak| !pins | (leak > 0.0)).collect();
         self.ensure_leaks();
         self.inverse_diagonal.clear();
         self.inverse_diagonal.extend((0..size).map(|row| 1.0 / self.matrix.diagonal(row)));
@@ -236,10 +247,11 @@ impl Elimination {
     /// Replaces `x` by the solution for that right side. On the side of the visits, a state of a
     /// closed class gets the mass that enters the class there.
     pub fn solve(&mut self, side: Side, x: &mut [f64]) -> Result<()> {
-        match (&self.whole, side) {
-            (Some(whole), _) => whole.solve(side, x),
-            (None, Side::Values) => self.solve_values(x)?,
-            (None, Side::Visits) => self.solve_visits(x)?,
+        match side {
+            Side::Values if self.is_split => self.solve_values(x)?,
+            Side::Visits if self.is_split => self.solve_visits(x)?,
+            _ if x.len() > tiny::MOST_STATES => self.small.solve(side, x),
+            _ => self.tiny.solve(side, x),
         }
         Ok(())
     }

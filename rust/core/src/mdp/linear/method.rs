@@ -38,6 +38,12 @@ impl Method {
         }
     }
 
+    /// What the last elimination has cost, in products with the chain.
+    pub fn elimination_cost(&self, chain: &Chain) -> Option<f64> {
+        let Method::Split(elimination, true) = self else { return None };
+        Some(elimination.work / (2 * chain.entries() + 6 * chain.model.states) as f64)
+    }
+
     pub fn renew_budget(&mut self) {
         if let Method::Krylov { granted, left } = self {
             *left = *granted;
@@ -93,6 +99,13 @@ impl Method {
                 Err(declined) => persist(chain, declined),
             };
         };
+        // Long rows are dear to eliminate, and their chains seldom slow.
+        if model.shares_rows()
+            && chain.entries() > 16 * model.states
+            && matches!(self, Method::Iterate)
+        {
+            return Ok(Method::Krylov { granted: 100, left: 100 });
+        }
         if model.shares_rows() || model.splits()? {
             return Ok(Method::Split(Box::default(), false));
         }

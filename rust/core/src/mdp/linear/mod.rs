@@ -15,6 +15,7 @@ pub mod residual;
 mod stages;
 mod symbolic;
 mod system;
+mod tiny;
 
 pub use chain::Side;
 pub use elimination::Elimination;

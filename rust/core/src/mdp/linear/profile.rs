@@ -60,6 +60,8 @@ impl Profile {
                 |row| matrix.row(row).fold((row, row), |(a, b), (to, _)| (a.min(to), b.max(to)));
             let stored = cost((0..size).map(span)).1;
             memory::require_room(16 * stored as u128, "factorising this model")?;
+            (self.lower, self.upper) =
+                (memory::reserved(stored)?, memory::reserved(stored / WIDTH)?);
         }
         for first in (0..size).step_by(64) {
             let this = &mut *self;

@@ -17,6 +17,9 @@ use std::sync::Arc;
 /// Up to this many states, a dense factorisation costs less than finding out whether it is needed.
 pub const FEW_STATES: usize = 100;
 
+/// In products with the chain. After a dearer elimination, the next policy tries iteration again.
+const CHEAP_ELIMINATION: f64 = 40.0;
+
 /// A policy's values are the caller's vector plus `offset`, within `error` at every state.
 #[derive(Clone, Copy, Default)]
 pub struct Solved {
@@ -60,6 +63,8 @@ pub struct System {
     reused: bool,
     /// Whether iterating in stages has gone well so far.
     staged: bool,
+    /// With shared rows, the most further products for which iteration is preferred.
+    patience: usize,
     residual: Vec<f64>,
     /// Products and factorised solves so far, for progress reports.
     pub passes: u128,
@@ -75,6 +80,7 @@ impl System {
             method: Method::Iterate,
             reused,
             staged: true,
+            patience: CHEAP_ELIMINATION as usize,
             residual,
             passes: 0,
             reports: false,
@@ -86,7 +92,11 @@ impl System {
     }
 
     pub fn follow(&mut self, policy: Policy) -> Result<()> {
+        let cost = self.method.elimination_cost(&self.chain);
         if self.chain.follow(policy)? {
+            if let Some(cost) = cost.filter(|&cost| cost > CHEAP_ELIMINATION) {
+                (self.method, self.patience) = (Method::Iterate, cost as usize);
+            }
             self.method.forget_policy();
         }
         self.chain.model.require_scratch()
@@ -240,7 +250,7 @@ impl System {
         let (warm_up, patience) = match () {
             _ if self.chain.is_dense() => (8, model.states / 8),
             // Their chains are mostly cheap to eliminate.
-            _ if model.shares_rows() => (8, 40),
+            _ if model.shares_rows() => (8, self.patience),
             _ => (16, 200),
         };
         let slow = pace.rounds >= warm_up && !(size < mark && remaining <= patience as f64);

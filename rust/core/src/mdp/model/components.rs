@@ -26,6 +26,15 @@ impl Groups {
     }
 }
 
+/// The strongly connected components of the states under some pairs.
+pub struct Cycles {
+    /// Each comes after those that it leads to.
+    pub blocks: Graph,
+    /// Whether each pair is one of those, and cannot leave its component. Only such pairs can be
+    /// in an end component.
+    pub stays: Vec<bool>,
+}
+
 /// The maximal end components that some of the pairs form.
 pub struct EndComponents {
     pub count: usize,
@@ -65,6 +74,13 @@ impl Dynamics {
         let count = groups.map_or(self.states, |groups| groups.members.states());
         let rows = if self.shares_rows() { self.row_count() } else { 0 };
         let node = |state: usize| groups.map_or(state as u32, |groups| groups.of_state[state]);
+        let link = |row: usize, edges: &mut Vec<u32>| {
+            self.for_each_in_row(row, |to, _| {
+                if node(to) != NONE {
+                    edges.push(node(to));
+                }
+            });
+        };
         let mut starts = memory::reserved(count + rows + 1)?;
         let mut edges = memory::reserved(self.entries() + if rows > 0 { self.pairs() } else { 0 })?;
         for group in 0..count {
@@ -74,18 +90,14 @@ impl Dynamics {
                 let pairs = self.pairs_of(state as usize).filter(|&pair| active(pair));
                 match self.row_of() {
                     Some(row_of) => edges.extend(pairs.map(|pair| count as u32 + row_of[pair])),
-                    None => pairs
-                        .for_each(|pair| self.for_each_in_row(pair, |to, _| edges.push(node(to)))),
+                    None => pairs.for_each(|pair| link(pair, &mut edges)),
                 }
             }
             poll_sometimes(group)?;
         }
         for row in 0..rows {
             starts.push(edges.len());
-            // Only a row that no active pair has can lead to a state that is left out.
-            self.for_each_in_row(row, |to, _| {
-                edges.extend(Some(node(to)).filter(|&to| to != NONE))
-            });
+            link(row, &mut edges);
             poll_sometimes(row)?;
         }
         starts.push(edges.len());
@@ -103,17 +115,35 @@ impl Dynamics {
         Ok(found)
     }
 
-    /// The maximal end components among the `candidates`, which has a flag for each pair.
+    /// `live` has a flag for each pair.
+    pub(in crate::mdp) fn cycles(&self, live: Vec<bool>) -> Result<Cycles> {
+        let (blocks, mut stays) = (self.components(None, |pair| live[pair])?, live);
+        let labels = blocks.labels()?;
+        self.drop_leaving_pairs(0..self.states, |state| labels[state], &mut stays)?;
+        Ok(Cycles { blocks, stays })
+    }
+
+    /// The maximal end components among the `candidates`, which has a flag for each pair. Beyond one
+    /// pass over those, the work follows the states that have any.
     pub(in crate::mdp) fn end_components(&self, candidates: Vec<bool>) -> Result<EndComponents> {
         let (mut inner, mut predecessors) = (candidates, None);
+        let (mut of_state, mut states) = (memory::filled(self.states, NONE)?, Vec::new());
+        for state in (0..self.states).filter(|&state| inner[self.pairs_of(state)].contains(&true)) {
+            of_state[state] = states.len() as u32;
+            states.push(state as u32);
+        }
+        let members = Graph { starts: (0..=states.len()).collect(), neighbours: states };
+        let groups = Groups { of_state, members };
         for round in 0.. {
-            let components = self.components(None, |pair| inner[pair])?;
-            let labels = components.labels()?;
-            if !self.drop_leaving_pairs(&components, &labels, &mut inner)? {
-                return self.label_end_components(&components, inner);
+            let components = self.components(Some(&groups), |pair| inner[pair])?;
+            let (labels, states) = (components.labels()?, &groups.members.neighbours);
+            let label =
+                |state: usize| *labels.get(groups.of_state[state] as usize).unwrap_or(&NONE);
+            if !self.drop_leaving_pairs(states.iter().map(|&at| at as usize), label, &mut inner)? {
+                return Ok(self.label_end_components(&components, groups, inner));
             }
             // Without this, a long chain would lose one state in each round.
-            if round > 0 {
+            if round > 1 {
                 if predecessors.is_none() {
                     predecessors = Some(Predecessors::new(self, |pair| inner[pair])?);
                 }
@@ -124,31 +154,38 @@ impl Dynamics {
         unreachable!("each round drops a pair")
     }
 
-    /// Drops the pairs that can leave their component. Returns whether that may split one.
+    /// Drops the pairs that can leave their state's component. Returns whether that may split one.
     fn drop_leaving_pairs(
         &self,
-        components: &Graph,
-        labels: &[u32],
+        states: impl Iterator<Item = usize>,
+        label: impl Fn(usize) -> u32 + Sync,
         inner: &mut [bool],
     ) -> Result<bool> {
-        // The least and the largest label that a row leads to. No edge leads to a later component.
-        let span = |row: usize| {
-            let mut span = (NONE, 0);
+        // The one component in which a shared row stays, if there is one.
+        let home = |row: usize| {
+            let (mut least, mut largest) = (NONE, 0);
             self.for_each_in_row(row, |to, _| {
-                span = (span.0.min(labels[to]), span.1.max(labels[to]))
+                (least, largest) = (least.min(label(to)), largest.max(label(to)))
             });
-            span
+            if least == largest { least } else { NONE }
         };
-        let shared = memory::tabulate(if self.shares_rows() { self.row_count() } else { 0 }, span)?;
+        let homes = memory::tabulate(if self.shares_rows() { self.row_count() } else { 0 }, home)?;
         let mut splits = false;
-        for (state, &label) in labels.iter().enumerate() {
-            let alone = components.of(label as usize).len() == 1;
+        for state in states {
+            let own = label(state);
             for pair in self.pairs_of(state) {
-                if inner[pair] {
-                    let (least, largest) =
-                        if shared.is_empty() { span(pair) } else { shared[self.row(pair)] };
-                    inner[pair] = least == label;
-                    splits |= least != label && largest == label && !alone;
+                if inner[pair] && homes.get(self.row(pair)) != Some(&own) {
+                    let (mut stays, mut links) = (homes.is_empty(), false);
+                    if stays || !splits {
+                        self.for_each_next(pair, |to, _| {
+                            (stays, links) = (
+                                stays & (label(to) == own),
+                                links | ((label(to) == own) & (to != state)),
+                            );
+                        });
+                    }
+                    inner[pair] = stays;
+                    splits |= !stays & links;
                 }
             }
             poll_sometimes(state)?;
@@ -181,14 +218,21 @@ impl Dynamics {
         Ok(())
     }
 
-    fn label_end_components(&self, components: &Graph, inner: Vec<bool>) -> Result<EndComponents> {
-        let (mut of_state, mut count) = (memory::filled(self.states, NONE)?, 0);
-        for states in (0..components.states()).map(|component| components.of(component)) {
-            if inner[self.pairs_of(states[0] as usize)].contains(&true) {
-                states.iter().for_each(|&state| of_state[state as usize] = count);
-                count += 1;
-            }
+    fn label_end_components(
+        &self,
+        components: &Graph,
+        groups: Groups,
+        inner: Vec<bool>,
+    ) -> EndComponents {
+        let (Groups { mut of_state, members }, mut count) = (groups, 0);
+        for component in (0..components.states()).map(|component| components.of(component)) {
+            let state = |&group: &u32| members.neighbours[group as usize] as usize;
+            let is_one = inner[self.pairs_of(state(&component[0]))].contains(&true);
+            component
+                .iter()
+                .for_each(|group| of_state[state(group)] = if is_one { count } else { NONE });
+            count += u32::from(is_one);
         }
-        Ok(EndComponents { count: count as usize, of_state, inner })
+        EndComponents { count: count as usize, of_state, inner }
     }
 }

@@ -1,8 +1,10 @@
 //! The pairs together with their rows of probabilities.
 
+use super::NONE;
 use super::pairs::Pairs;
 use super::reduced::Derived;
 use super::rows::{Rows, piece_rows, product_work};
+use super::sharing::are_consecutive;
 use crate::Result;
 use crate::mdp::wide::dot;
 use crate::runtime::simd::Isa;
@@ -19,8 +21,8 @@ pub enum Transitions {
 /// Which row each pair has, where identical rows are stored once.
 pub(super) struct SharedRows {
     pub row_of: Vec<u32>,
-    /// For each state, whether its pairs have consecutive rows.
-    pub consecutive: Vec<bool>,
+    /// Each state's first row if its pairs have consecutive ones, or else [`NONE`].
+    first_rows: Vec<u32>,
 }
 
 pub struct Dynamics {
@@ -76,6 +78,20 @@ impl Dynamics {
     #[inline(always)]
     pub fn row(&self, pair: usize) -> usize {
         self.shared.as_ref().map_or(pair, |shared| shared.row_of[pair] as usize)
+    }
+
+    /// The row of one of a state's pairs, if they all have consecutive rows.
+    #[inline(always)]
+    pub(super) fn consecutive_row(&self, state: usize, pair: usize) -> Option<usize> {
+        let Some(shared) = &self.shared else { return Some(pair) };
+        let first = shared.first_rows[state];
+        (first != NONE).then(|| first as usize + pair - self.starts[state] as usize)
+    }
+
+    /// As [`Dynamics::row`], which this often spares a load from far away.
+    #[inline(always)]
+    pub(in crate::mdp) fn row_in(&self, state: usize, pair: usize) -> usize {
+        self.consecutive_row(state, pair).unwrap_or_else(|| self.row(pair))
     }
 
     pub fn row_count(&self) -> usize {
@@ -158,10 +174,16 @@ impl Dynamics {
         let pieces = out[..rows.len()].chunks_mut(piece).enumerate();
         parallel::map(pieces, product_work(entries), |(index, out)| {
             let first = rows.start + index * piece;
-            vectorized!(|isa| for (row, out) in (first..).zip(out) {
-                sparse.inspect(|rows| rows.prefetch_after(row..row + 1));
-                *out = factor * self.mean(isa, row, values);
-            });
+            match sparse {
+                Some(rows) => rows.multiply(first, values, out),
+                None => {
+                    let slots = (first..).zip(&mut *out);
+                    vectorized!(|isa| for (row, out) in slots {
+                        *out = self.mean(isa, row, values);
+                    })
+                }
+            }
+            for_lanes!([out], [], |_| *out *= factor);
             Ok(())
         })
         .map(drop)
@@ -181,9 +203,10 @@ impl Dynamics {
 
 impl SharedRows {
     fn new(index: &Pairs, row_of: Vec<u32>) -> Result<SharedRows> {
-        let consecutive = memory::tabulate(index.states, |state| {
-            super::sharing::are_consecutive(&row_of[index.pairs_of(state)])
+        let first_rows = memory::tabulate(index.states, |state| {
+            let rows = &row_of[index.pairs_of(state)];
+            rows.first().filter(|_| are_consecutive(rows)).copied().unwrap_or(NONE)
         })?;
-        Ok(SharedRows { row_of, consecutive })
+        Ok(SharedRows { row_of, first_rows })
     }
 }

@@ -4,12 +4,13 @@ use super::dynamics::Dynamics;
 use super::rows::{piece_rows, product_work};
 use crate::Result;
 use crate::mdp::wide::{first_sum_reaching, largest_sum};
+use crate::numeric::picks::prefetch;
 use crate::runtime::parallel;
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
 /// From this many pairs on, a state's best is found eight at a time.
-const WIDE_STATE: usize = 16;
+const WIDE_STATE: usize = 8;
 
 /// How far on either side of a pair a climb looks.
 const CLIMB_REACH: usize = 8;
@@ -27,10 +28,11 @@ impl Dynamics {
         held: usize,
     ) -> (f64, usize) {
         let rewards = &rewards[..pairs.len()];
-        let kept = rewards[held - pairs.start] + means[self.row(held)];
-        let consecutive = self.shared.as_ref().is_none_or(|shared| shared.consecutive[state]);
-        if consecutive && pairs.len() >= WIDE_STATE {
-            let means = &means[self.row(pairs.start)..][..pairs.len()];
+        let kept = rewards[held - pairs.start] + means[self.row_in(state, held)];
+        if pairs.len() >= WIDE_STATE
+            && let Some(first) = self.consecutive_row(state, pairs.start)
+        {
+            let means = &means[first..][..pairs.len()];
             let top = largest_sum(rewards, means);
             if top > kept {
                 return (top, pairs.start + first_sum_reaching(rewards, means, top));
@@ -39,7 +41,7 @@ impl Dynamics {
         }
         let mut best = (kept, held);
         for (pair, reward) in pairs.zip(rewards) {
-            let value = reward + means[self.row(pair)];
+            let value = reward + means[self.row_in(state, pair)];
             best = select_unpredictable(value > best.0, (value, pair), best);
         }
         best
@@ -96,8 +98,12 @@ impl Dynamics {
                 // Neighbouring states often have like actions, and so may those two apart.
                 let mut offsets = [0; 2];
                 vectorized!(|_| for (state, (chosen, best)) in slots {
-                    let pairs = self.pairs_of(state);
-                    let worth = |pair: usize| rewards[pair] + means[self.row(pair)];
+                    let (pairs, ahead) = (self.pairs_of(state), (state + 8).min(self.states - 1));
+                    let likely = self.starts[ahead] as usize + offsets[0];
+                    for place in [likely.wrapping_sub(CLIMB_REACH), likely, likely + CLIMB_REACH] {
+                        prefetch(rewards.as_ptr().wrapping_add(place));
+                    }
+                    let worth = |pair: usize| rewards[pair] + means[self.row_in(state, pair)];
                     let mut start = *chosen as usize;
                     for offset in offsets {
                         let other = (pairs.start + offset).min(pairs.end - 1);

@@ -87,7 +87,7 @@ impl Dynamics {
 impl Reduced {
     /// A node for each group, with the `kept` pairs of its members, none of which may lead to a
     /// state that is left out. `stop(group)` is the terminal at which it may stop. Within a block,
-    /// the groups keep their order.
+    /// the groups keep their order, unless another has far fewer moves to later groups.
     pub fn new(
         original: &Dynamics,
         groups: &Groups,
@@ -96,6 +96,25 @@ impl Reduced {
         stop: impl Fn(usize) -> Option<u32>,
     ) -> Result<Reduced> {
         let blocks = original.components(Some(groups), &kept)?;
+        Reduced::arranged(original, groups, blocks, kept, terminals, stop)
+    }
+
+    /// As [`Reduced::new`], given `blocks` of groups that each follow those that they lead to.
+    pub fn arranged(
+        original: &Dynamics,
+        groups: &Groups,
+        mut blocks: Graph,
+        kept: impl Fn(usize) -> bool,
+        terminals: usize,
+        stop: impl Fn(usize) -> Option<u32>,
+    ) -> Result<Reduced> {
+        let mut places = memory::filled(blocks.neighbours.len(), NONE)?;
+        for ends in blocks.starts.windows(2).filter(|ends| ends[1] > ends[0] + 1) {
+            let block = &mut blocks.neighbours[ends[0]..ends[1]];
+            if !is_nearly_acyclic(original, groups, block, &kept, &mut places) {
+                block.sort_unstable();
+            }
+        }
         Reduced::from_blocks(original, groups, blocks, kept, terminals, stop)
     }
 
@@ -111,7 +130,7 @@ impl Reduced {
     fn from_blocks(
         original: &Dynamics,
         groups: &Groups,
-        mut blocks: Graph,
+        blocks: Graph,
         kept: impl Fn(usize) -> bool,
         terminals: usize,
         stop: impl Fn(usize) -> Option<u32>,
@@ -124,9 +143,6 @@ impl Reduced {
         // For each choice and then for each stored row: an original row, or a terminal after those.
         let (mut sources, first_stop) =
             (memory::reserved(origin.capacity())?, original.row_count());
-        for ends in blocks.starts.windows(2) {
-            blocks.neighbours[ends[0]..ends[1]].sort_unstable();
-        }
         for (node, &group) in (terminals..).zip(&blocks.neighbours) {
             if let Some(terminal) = stop(group as usize) {
                 origin.push(NONE);
@@ -187,15 +203,26 @@ impl Reduced {
         memory::copied(&self.dynamics.starts[..self.dynamics.states])
     }
 
-    /// A figure for each choice, from one for each original pair. A stop has zero.
-    pub fn gather(&self, figures: &[f64]) -> Result<Vec<f64>> {
-        let len = if figures.is_empty() { 0 } else { self.origin.len() };
-        memory::tabulate(len, |choice| *figures.get(self.origin[choice] as usize).unwrap_or(&0.0))
+    /// A choice's figure, from one for each original pair or from none. A stop has zero.
+    #[inline(always)]
+    pub fn figure(&self, figures: &[f64], choice: usize) -> f64 {
+        *figures.get(self.origin[choice] as usize).unwrap_or(&0.0)
+    }
+
+    /// Sets `out` to the figures of some choices, or empties it if there are no figures.
+    #[inline(always)]
+    pub fn gather(&self, figures: &[f64], choices: Range<usize>, out: &mut Vec<f64>) {
+        out.clear();
+        if !figures.is_empty() {
+            out.extend(choices.map(|choice| self.figure(figures, choice)));
+        }
     }
 
     /// Gives each node the choice that is a state's pair in `policy`, if it has one.
     pub fn adopt(&self, policy: &[u32], choices: &mut [u32]) {
-        for (&node, &pair) in self.node_of.iter().zip(policy).filter(|(node, _)| **node != NONE) {
+        for (&node, &pair) in
+            self.node_of.iter().zip(policy).filter(|&(&node, &pair)| node.max(pair) != NONE)
+        {
             let own = self.dynamics.pairs_of(node as usize);
             let first = own.start + usize::from(self.origin[own.start] == NONE);
             if let Ok(place) = self.origin[first..own.end].binary_search(&pair) {
@@ -203,6 +230,37 @@ impl Reduced {
             }
         }
     }
+}
+
+/// Whether the `block` has far fewer moves to later groups in its present order than in theirs.
+/// `places` is scratch, and all [`NONE`].
+fn is_nearly_acyclic(
+    original: &Dynamics,
+    groups: &Groups,
+    block: &[u32],
+    kept: impl Fn(usize) -> bool,
+    places: &mut [u32],
+) -> bool {
+    if block.len() < 32 || original.shares_rows() {
+        return false;
+    }
+    (0..).zip(block).for_each(|(place, &group)| places[group as usize] = place);
+    let (mut as_it_is, mut sorted) = (0.0, 0.0);
+    for (place, &group) in (0..).zip(block) {
+        let states = groups.members.of(group as usize).iter();
+        for pair in
+            states.flat_map(|&state| original.pairs_of(state as usize)).filter(|&at| kept(at))
+        {
+            original.for_each_next(pair, |next, p| {
+                let other = groups.of_state[next];
+                let p = if places[other as usize] == NONE { 0.0 } else { p };
+                as_it_is += if places[other as usize] > place { p } else { 0.0 };
+                sorted += if other > group { p } else { 0.0 };
+            });
+        }
+    }
+    block.iter().for_each(|&group| places[group as usize] = NONE);
+    as_it_is < sorted / 2.0
 }
 
 /// Leaves in `sources` each block's distinct entries, in order, and returns each choice's place

@@ -9,6 +9,8 @@ use crate::mdp::linear::{Elimination, Side};
 use crate::mdp::model::reduced::Reduced;
 use crate::mdp::model::{Dynamics, Rows};
 use crate::numeric::elementary::at_least;
+use crate::runtime::memory;
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 /// Values are held for all nodes. Policies and rewards are the block's own: they start at its first
@@ -44,6 +46,17 @@ impl Drift {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Candidate {
+    choice: u32,
+    residual: f64,
+    /// How much of the residual may be rounding, that of the values included.
+    noise: f64,
+    moving: f64,
+    /// Whether it beats the held choice by far more than that.
+    clear: bool,
+}
+
 /// Buffers for shared rows: each row's discounted mean of the values, and of their magnitudes.
 #[derive(Default)]
 pub struct Means(Vec<f64>, Vec<f64>);
@@ -58,6 +71,20 @@ pub struct Caution {
 impl Caution {
     pub fn new(nodes: usize) -> Caution {
         Caution { factor: 1.0, rounds_left: 1000 + 10 * nodes }
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.rounds_left == 0
+    }
+
+    /// Whether some round has had no clear gain.
+    pub fn is_raised(&self) -> bool {
+        self.factor > 1.0
+    }
+
+    fn end_round(&mut self, clear_gain: bool) {
+        self.factor *= if clear_gain { 1.0 } else { 4.0 };
+        self.rounds_left -= 1;
     }
 }
 
@@ -85,11 +112,11 @@ impl<'a> Block<'a> {
 
     #[inline(always)]
     pub fn drift(&self, node: usize, choice: usize, x: &[f64]) -> Drift {
-        let (own, row) = (x[node], self.rows.row(self.dynamics.row(choice)));
+        let (own, row) = (x[node], self.rows.row_with(self.dynamics.row(choice), x));
         let grain = (row.len() + self.depth + 6) as f64 * f64::EPSILON;
         let (mut sum, mut size, mut moving) = (0.0, 0.0, 0.0);
-        for (next, p) in row {
-            let term = p * (x[next as usize] - own);
+        for (next, p, value) in row {
+            let term = p * (value - own);
             (sum, size) = (sum + term, size + term.abs());
             moving += if next as usize == node { 0.0 } else { p };
         }
@@ -141,8 +168,48 @@ impl<'a> Block<'a> {
         self.dynamics.row_means(rows, self.discount, x, out)
     }
 
-    /// Switches each node to its best choice, if that is better by more than rounding. Returns
-    /// whether any changed.
+    /// Whether a cheap pass over shared rows should find each node's one rival worth a closer look.
+    pub fn is_screened(&self) -> bool {
+        self.dynamics.shares_rows() && self.choices().len() > 4 * self.nodes.len()
+    }
+
+    /// The best of `rivals` if it beats `held` by more than rounding and `slack` for each move.
+    #[inline(always)]
+    fn choose(
+        &self,
+        (node, held, rivals): (usize, usize, Range<usize>),
+        (rewards, x): (&[f64], &[f64]),
+        (factor, slack): (f64, f64),
+    ) -> Candidate {
+        let grain = 2.0 * f64::EPSILON * x[node].abs();
+        let kept = self.candidate(node, held, (rewards, x), grain);
+        let mut best = kept;
+        for choice in rivals.filter(|&choice| choice != held) {
+            let rival = self.candidate(node, choice, (rewards, x), grain);
+            let needed = factor * (rival.noise + kept.noise) + slack * rival.moving;
+            if rival.residual > at_least(kept.residual + needed, best.residual) {
+                let clear = rival.residual - kept.residual > 1e7 * (rival.noise + kept.noise);
+                best = Candidate { clear, ..rival };
+            }
+        }
+        best
+    }
+
+    #[inline(always)]
+    fn candidate(
+        &self,
+        node: usize,
+        choice: usize,
+        (rewards, x): (&[f64], &[f64]),
+        grain: f64,
+    ) -> Candidate {
+        let drift = self.drift(node, choice, x);
+        let (residual, rounding) = drift.with(rewards[choice - self.first_choice]);
+        let (noise, moving) = (rounding + grain * drift.moving, drift.moving);
+        Candidate { choice: choice as u32, residual, noise, moving, clear: false }
+    }
+
+    /// Switches each node to its best choice. Returns whether any changed.
     pub fn improve(
         &self,
         (rewards, x): (&[f64], &[f64]),
@@ -150,11 +217,10 @@ impl<'a> Block<'a> {
         means: &mut Means,
         caution: &mut Caution,
     ) -> Result<bool> {
-        let Some(rounds_left) = caution.rounds_left.checked_sub(1) else {
+        if caution.is_spent() {
             return Ok(false);
-        };
-        // Among many shared rows a cheap pass finds the one rival that is worth a closer look.
-        let screened = self.dynamics.shares_rows() && rewards.len() > 4 * policy.len();
+        }
+        let screened = self.is_screened();
         if screened {
             self.find_means(x, &mut means.0)?;
         }
@@ -166,54 +232,82 @@ impl<'a> Block<'a> {
                 let (_, best) = vectorized!(|_| self.dynamics.best_among(all, own, means, held));
                 rivals = best..best + 1;
             }
-            if rivals == (held..held + 1) {
-                continue;
-            }
-            let judge = |choice: usize| {
-                let drift = self.drift(node, choice, x);
-                let (residual, rounding) = drift.with(rewards[choice - self.first_choice]);
-                (residual, rounding + 2.0 * f64::EPSILON * x[node].abs() * drift.moving)
-            };
-            let (kept, mut best) = (judge(held), 0.0);
-            for choice in rivals.filter(|&choice| choice != held) {
-                let (residual, noise) = judge(choice);
-                let (gain, noise) = (residual - kept.0, noise + kept.1);
-                if gain > at_least(caution.factor * noise, best) {
-                    (best, *slot, changed) = (gain, choice as u32, true);
-                    clear |= gain > 1e7 * noise;
-                }
+            if rivals != (held..held + 1) {
+                let best = self.choose((node, held, rivals), (rewards, x), (caution.factor, 0.0));
+                (changed, clear) = (changed | (best.choice != *slot), clear | best.clear);
+                *slot = best.choice;
             }
             poll_sometimes(node)?;
         }
-        caution.factor *= if clear { 1.0 } else { 4.0 };
-        caution.rounds_left = rounds_left;
+        caution.end_round(clear);
         Ok(changed)
     }
 
-    /// Gauss-Seidel sweeps, which carry news across the block in far fewer evaluations. They take
-    /// about `work` operations, and leave `x` as the values to improve on.
-    pub fn sweep(&self, rewards: &[f64], x: &mut [f64], work: f64) -> Result<()> {
-        let entries = self.rows.columns(self.row_span.clone()).len() + 4 * rewards.len();
-        for _ in 0..(work / (3 * entries) as f64) as usize {
-            let mut settled = true;
-            for node in self.nodes.clone() {
-                let mut rise = 0.0;
-                for choice in self.dynamics.pairs_of(node) {
-                    let drift = self.drift(node, choice, x);
-                    let residual = rewards[choice - self.first_choice] + drift.value;
-                    if residual > rise * drift.moving && drift.moving > 0.0 {
-                        rise = residual / drift.moving;
-                    }
-                }
-                settled &= rise <= 1e-12 * x[node].abs();
-                x[node] += rise;
-                poll_sometimes(node)?;
+    /// As [`Block::improve`], but each node's value rises at once to what its choice gives, so that
+    /// news crosses the block in one pass. Gains within a node's `slack` for each move are ignored.
+    pub fn improve_in_place(
+        &self,
+        (rewards, x): (&[f64], &mut [f64]),
+        policy: &mut [u32],
+        slack: &[f64],
+        caution: &mut Caution,
+    ) -> Result<bool> {
+        let (mut changed, mut clear) = (false, false);
+        for (place, (node, slot)) in self.nodes.clone().zip(policy).enumerate() {
+            let (all, slack) = (self.dynamics.pairs_of(node), *slack.get(place).unwrap_or(&0.0));
+            // Until a choice changes, the values are the policy's own.
+            if changed || all.len() > 1 {
+                let best =
+                    self.choose((node, *slot as usize, all), (rewards, x), (caution.factor, slack));
+                (changed, clear) = (changed | (best.choice != *slot), clear | best.clear);
+                let rises = changed & (best.residual > best.noise) & (best.moving > 0.0);
+                x[node] += select_unpredictable(rises, best.residual / best.moving, 0.0);
+                *slot = best.choice;
             }
-            if settled {
-                break;
-            }
+            poll_sometimes(node)?;
         }
-        Ok(())
+        caution.end_round(clear);
+        Ok(changed)
+    }
+
+    /// A plain Gauss-Seidel sweep, which is rougher and quicker. Returns the sum of the rises, and
+    /// whether each was within the node's `slack` plus a `share` of its value.
+    pub fn sweep(
+        &self,
+        (rewards, x): (&[f64], &mut [f64]),
+        policy: &mut [u32],
+        (slack, share): (&[f64], f64),
+    ) -> Result<(f64, bool)> {
+        const GRAIN: f64 = 8.0 * f64::EPSILON;
+        let (mut total, mut settled) = (0.0, true);
+        for (place, (node, slot)) in self.nodes.clone().zip(policy).enumerate() {
+            let (own, mut best) = (x[node], (f64::NEG_INFINITY, *slot));
+            let slack = slack.get(place).unwrap_or(&0.0) + GRAIN * own.abs();
+            for choice in self.dynamics.pairs_of(node) {
+                let row = self.rows.row_with(self.dynamics.row(choice), x);
+                let mean = row.fold(0.0, |sum, (_, p, value)| sum + p * value);
+                let worth = rewards[choice - self.first_choice] + self.discount * mean;
+                // The held choice stays unless another beats it by more than the slack.
+                let merit = worth + if choice as u32 == *slot { slack } else { 0.0 };
+                best = select_unpredictable(merit > best.0, (merit, choice as u32), best);
+            }
+            let value = at_least(best.0 - if best.1 == *slot { slack } else { 0.0 }, own);
+            settled &= value - own <= slack + share * own.abs();
+            (total, x[node], *slot) = (total + (value - own), value, best.1);
+            poll_sometimes(node)?;
+        }
+        Ok((total, settled))
+    }
+
+    /// Fails unless a few more vectors over the choices fit.
+    pub fn require_scratch(&self) -> Result<()> {
+        memory::require_room(48 * self.choices().len() as u128, "solving this model")
+    }
+
+    /// About how many operations a sweep takes.
+    pub fn sweep_work(&self) -> f64 {
+        let entries = self.rows.columns(self.row_span.clone()).len();
+        (self.choices().len() * (4 + 2 * entries / self.row_span.len())) as f64
     }
 
     /// Calls `visit(node, own choice, residual, rounding, moving)` for every choice. Of shared rows,

@@ -3,21 +3,22 @@
 
 pub mod block;
 mod certificate;
+mod iteration;
+mod proportion;
 
 use super::answers::Bounds;
 use super::reward::Reward;
 use crate::Result;
 use crate::mdp::graph::poll_sometimes;
-use crate::mdp::linear::Elimination;
+use crate::mdp::linear::Tolerance;
 use crate::mdp::model::reduced::Reduced;
 use crate::numeric::elementary::at_least;
 use crate::runtime::memory;
-use block::{Block, Caution, Means};
+use block::{Block, Caution};
+use iteration::{Advance, Iteration};
+use proportion::Proportion;
 use std::hint::select_unpredictable;
 use std::sync::Arc;
-
-/// From this many nodes on, sweeps come between a block's evaluations.
-const LEAST_SWEPT: usize = 64;
 
 pub struct BlockSolver {
     pub reduced: Arc<Reduced>,
@@ -33,15 +34,9 @@ pub struct Workspace {
     pub policy: Vec<u32>,
     pub values: Vec<f64>,
     pub radii: Vec<f64>,
-    elimination: Elimination,
-    scratch: Scratch,
-}
-
-#[derive(Default)]
-struct Scratch {
-    means: Means,
-    /// For each choice of the block at hand.
-    residuals: Vec<certificate::Residual>,
+    iteration: Iteration,
+    proportion: Proportion,
+    scratch: certificate::Scratch,
 }
 
 impl BlockSolver {
@@ -57,28 +52,51 @@ impl BlockSolver {
         Ok(BlockSolver { reduced, discount, depth, work })
     }
 
-    /// `reward` is for the original pairs; None pays nothing.
-    pub fn solve(&mut self, reward: Option<&Reward>) -> Result<()> {
-        let reduced = &*self.reduced;
-        let (rewards, errors) = match reward {
-            Some(reward) => (reduced.gather(&reward.values)?, reduced.gather(&reward.errors)?),
-            None => (memory::filled(reduced.origin.len(), 0.0)?, Vec::new()),
+    /// As [`BlockSolver::solve`], in haste if the result then meets the tolerance under `initial`.
+    pub fn solve_within(
+        &mut self,
+        reward: &Reward,
+        tolerance: Tolerance,
+        initial: &[f64],
+    ) -> Result<Bounds> {
+        let Tolerance::Relative(share) = tolerance else {
+            return self.solve(reward, 0.0).and_then(|()| self.bounds());
         };
+        self.solve(reward, share.min(1e-4) / 64.0)?;
+        let bounds = self.bounds()?;
+        if self.work.iteration.has_hurried {
+            let (value, radius) = bounds.mean(initial);
+            if !(4.0 * radius.max(bounds.widest_beyond_rounding()) <= share * value.abs()) {
+                return self.solve(reward, 0.0).and_then(|()| self.bounds());
+            }
+        }
+        Ok(bounds)
+    }
+
+    /// `reward` is for the original pairs. Sweeps may stop once no value moves by a `haste` of itself.
+    pub fn solve(&mut self, reward: &Reward, haste: f64) -> Result<()> {
+        let (reduced, work) = (&*self.reduced, &mut self.work);
+        let (mut rewards, mut errors) = (Vec::new(), Vec::new());
+        (work.iteration.haste, work.iteration.has_hurried) = (haste, false);
+        work.proportion = Proportion::new(&reward.values);
         for (index, bounds) in reduced.blocks().enumerate() {
             poll_sometimes(index)?;
             if bounds.0.len() == 1 {
-                let rounding = (self.discount, self.depth);
-                self.work.solve_alone(reduced, bounds.0.start, (&rewards, &errors), rounding);
+                work.solve_alone(reduced, bounds.0.start, reward, (self.discount, self.depth));
                 continue;
             }
             let block = Block::new(reduced, bounds, self.discount, self.depth);
-            let (rewards, errors) = (&rewards[block.choices()], errors.get(block.choices()));
-            memory::require_room(
-                40 * (rewards.len() + block.nodes.len()) as u128,
-                "solving this model",
-            )?;
-            self.work.iterate(&block, rewards)?;
-            self.work.certify(&block, rewards, errors.unwrap_or(&[]))?;
+            block.require_scratch()?;
+            reduced.gather(&reward.values, block.choices(), &mut rewards);
+            reduced.gather(&reward.errors, block.choices(), &mut errors);
+            rewards.resize(block.choices().len(), 0.0);
+            work.iterate(&block, &rewards)?;
+            if !work.certify_in_proportion(&block, (&rewards, &errors))? {
+                work.certify(&block, &rewards, &errors)?;
+                block
+                    .nodes
+                    .for_each(|node| work.proportion.admit(work.values[node], work.radii[node]));
+            }
         }
         Ok(())
     }
@@ -109,25 +127,26 @@ impl Workspace {
         &mut self,
         reduced: &Reduced,
         node: usize,
-        (rewards, errors): (&[f64], &[f64]),
+        reward: &Reward,
         (discount, depth): (f64, usize),
     ) {
         let (dynamics, rows) = (&reduced.dynamics, reduced.rows());
         let (mut best, mut ceiling) = ((f64::NEG_INFINITY, self.policy[node]), f64::NEG_INFINITY);
         for choice in dynamics.pairs_of(node) {
-            let row = rows.row(dynamics.row(choice));
+            let row = rows.row_with(dynamics.row(choice), &self.values);
             let grain = (2 * (row.len() + depth) + 6) as f64 * f64::EPSILON;
             let (mut sum, mut size, mut inherited, mut moving) = (0.0, 0.0, 0.0, 0.0);
-            for (next, p) in row.filter(|&(next, _)| next as usize != node) {
-                let term = p * self.values[next as usize];
+            for (next, p, value) in row.filter(|&(next, ..)| next as usize != node) {
+                let term = p * value;
                 (sum, size, moving) = (sum + term, size + term.abs(), moving + p);
                 inherited += p * self.radii[next as usize];
             }
             let moving = discount * moving + (1.0 - discount);
             if moving > 0.0 {
-                let (reward, repeats) = (rewards[choice], 1.0 / moving);
+                let error = reduced.figure(&reward.errors, choice);
+                let (reward, repeats) = (reduced.figure(&reward.values, choice), 1.0 / moving);
                 let value = (reward + discount * sum) * repeats;
-                let own = grain * (reward.abs() + size) + errors.get(choice).unwrap_or(&0.0);
+                let own = grain * (reward.abs() + size) + error;
                 let radius = (own + discount * inherited) * repeats * (1.0 + grain);
                 best = select_unpredictable(value > best.0, (value, choice as u32), best);
                 ceiling = at_least(value + radius, ceiling);
@@ -135,42 +154,21 @@ impl Workspace {
         }
         (self.values[node], self.policy[node]) = best;
         self.radii[node] = if best.0.is_finite() { ceiling - best.0 } else { f64::INFINITY };
+        self.proportion.admit(best.0, self.radii[node]);
     }
 
-    /// Policy iteration, which leaves the last policy factorised.
     fn iterate(&mut self, block: &Block, rewards: &[f64]) -> Result<()> {
-        let Workspace { policy, values, elimination, scratch, .. } = self;
-        let (policy, mut caution) =
-            (&mut policy[block.nodes.clone()], Caution::new(block.nodes.len()));
-        block.assemble(policy, elimination)?;
-        elimination.factorise()?;
+        let Workspace { policy, values, iteration, .. } = self;
+        let policy = &mut policy[block.nodes.clone()];
+        let mut caution = Caution::new(policy.len());
+        iteration.is_factorised = false;
         loop {
-            block.evaluate(policy, |own| rewards[own], elimination, values)?;
-            if !scratch.advance(block, (rewards, values), policy, elimination, &mut caution)? {
+            iteration.evaluate(block, policy, |own| rewards[own], values)?;
+            if iteration.advance(block, (rewards, values), policy, &[], &mut caution)?
+                != Advance::Changed
+            {
                 return Ok(());
             }
         }
-    }
-}
-
-impl Scratch {
-    /// Improves a policy whose values are `x`, and factorises the result. Returns whether to go on.
-    fn advance(
-        &mut self,
-        block: &Block,
-        (rewards, x): (&[f64], &mut [f64]),
-        policy: &mut [u32],
-        elimination: &mut Elimination,
-        caution: &mut Caution,
-    ) -> Result<bool> {
-        if !block.improve((rewards, x), policy, &mut self.means, caution)? {
-            return Ok(false);
-        }
-        if policy.len() >= LEAST_SWEPT && !block.dynamics.shares_rows() {
-            block.sweep(rewards, x, elimination.work)?;
-            block.improve((rewards, x), policy, &mut self.means, &mut Caution::new(0))?;
-        }
-        block.assemble(policy, elimination)?;
-        elimination.factorise().map(|()| true)
     }
 }

@@ -64,7 +64,7 @@ fn by_blocks(
         *solver = Some(block_solver(&policy.chain(model)?, model.discount, policy.depth(model))?);
     }
     let solver = solver.as_mut().expect("just made");
-    solver.solve(Some(&Reward::under(model, policy, rewards)?))?;
+    solver.solve(&Reward::under(model, policy, rewards)?, 0.0)?;
     solver.bounds()
 }
 

@@ -115,7 +115,7 @@ impl Improver {
         let mut changed = 0;
         for (state, best) in best.into_iter().enumerate() {
             let (held, top) = (self.policy[state] as usize, self.residual[state]);
-            let kept = reward[held] + means[model.row(held)];
+            let kept = reward[held] + means[model.row_in(state, held)];
             let wins = top - kept > GRAIN * (values[state].abs() + reward[best as usize].abs());
             let (pair, value) = if wins { (best as usize, top) } else { (held, kept) };
             (self.policy[state], self.reward[state]) = (pair as u32, reward[pair]);

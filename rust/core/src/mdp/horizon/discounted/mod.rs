@@ -71,7 +71,7 @@ impl DiscountedSolver {
 
     pub fn optimize(&mut self, weights: &[f64], tolerance: Tolerance) -> Result<Optimum> {
         if self.blocks.is_some() {
-            return self.optimize_by_blocks(weights);
+            return self.optimize_by_blocks(weights, tolerance);
         }
         let model = self.model.clone();
         model.require_scratch()?;
@@ -86,7 +86,7 @@ impl DiscountedSolver {
         };
         let Outcome::Found { residual, collected, stuck } = self.search.run(reward, tolerance)?
         else {
-            return self.optimize_by_blocks(weights);
+            return self.optimize_by_blocks(weights, tolerance);
         };
         let horizon = 1.0 / (1.0 - model.discount);
         let (mut values, offset) =
@@ -97,7 +97,7 @@ impl DiscountedSolver {
             + horizon * self.cancellation(weights)?;
         let collected = collected.max(inner(&model.initial, &values).abs() - radius);
         if is_loose(2.0 * radius, tolerance, collected) {
-            let sharper = if_room(self.optimize_by_blocks(weights))?;
+            let sharper = if_room(self.optimize_by_blocks(weights, tolerance))?;
             match sharper.filter(|sharper| sharper.bounds.mean(&model.initial).1 < radius) {
                 Some(sharper) => return Ok(sharper),
                 None => self.blocks = None,
@@ -110,7 +110,7 @@ impl DiscountedSolver {
         })
     }
 
-    fn optimize_by_blocks(&mut self, weights: &[f64]) -> Result<Optimum> {
+    fn optimize_by_blocks(&mut self, weights: &[f64], tolerance: Tolerance) -> Result<Optimum> {
         let model = &*self.model;
         if self.blocks.is_none() {
             let mut solver = block_solver(model, model.discount, 0)?;
@@ -118,10 +118,11 @@ impl DiscountedSolver {
             self.blocks = Some(solver);
         }
         let solver = self.blocks.as_mut().expect("just made");
-        solver.solve(Some(&Reward::weighted(&model.rewards, weights)?))?;
+        let reward = Reward::weighted(&model.rewards, weights)?;
+        let bounds = solver.solve_within(&reward, tolerance, &model.initial)?;
         let node_of = &solver.reduced.node_of;
         let policy = memory::tabulate(model.states, |state| solver.chosen_pair(node_of[state]))?;
-        Ok(Optimum { policy, bounds: solver.bounds()?, removable: 0.0 })
+        Ok(Optimum { policy, bounds, removable: 0.0 })
     }
 
     /// The rounding in the policy's weighted rewards, which cancellation can make large beside them.

@@ -179,22 +179,29 @@ impl Search {
         let model = &*self.model;
         let (horizon, depth) = (1.0 / (1.0 - model.discount), model.depth + model.objectives);
         // The fewer actions change, the more of an evaluation will still be of use afterwards.
-        let rough = step.residual.radius() * (step.changed as f64 / model.states as f64).min(0.1);
+        // The first step from nothing may change few, and still be far from the last.
+        let changed =
+            if self.system.passes == 0 { 1.0 } else { step.changed as f64 / model.states as f64 };
+        let rough = step.residual.radius() * changed.min(0.1);
         course.evaluations += 1;
-        let exact = self.slow
+        self.system.follow(Policy::Pairs(&self.improver.policy))?;
+        let exact = (self.slow && (!model.shares_rows() || self.system.has_factors()))
             || model.states <= FEW_STATES
             || rough <= step.goal / 2.0
             || course.evaluations > MOST_ROUGH_STEPS;
+        // While many actions change, one solve with the factors is exact enough.
+        let hasty = model.shares_rows() && changed > 0.01 && course.evaluations <= MOST_ROUGH_STEPS;
         let aim = match () {
             _ if course.stall.is_faltering() => 0.0,
+            _ if exact && hasty => (step.goal / 2.0).max(1e-4 * rough),
             _ if exact => step.goal / 2.0,
             _ => rough,
         };
+        let (exact, insist) = (exact && aim <= step.goal / 2.0, self.slow || model.shares_rows());
         let aim = Tolerance::Absolute(horizon * model.discount * aim);
-        self.system.follow(Policy::Pairs(&self.improver.policy))?;
         let (solved, finished) =
-            self.system.try_values(&self.improver.reward, &mut self.values, aim, 0.0, self.slow)?;
-        self.slow |= !finished;
+            self.system.try_values(&self.improver.reward, &mut self.values, aim, 0.0, insist)?;
+        self.slow |= !finished || (model.shares_rows() && self.system.has_factors());
         let margin = |value: f64| horizon * (solved.usual_residual + rounding(depth, value.abs()));
         let fell =
             exact && finished && course.stall.note_values(&self.values, solved.offset, margin);

@@ -6,7 +6,8 @@ use super::answers::{Bounds, Optimum, name_states};
 use super::blocks::BlockSolver;
 use super::reward::Reward;
 use crate::Result;
-use crate::mdp::model::components::EndComponents;
+use crate::mdp::linear::Tolerance;
+use crate::mdp::model::components::{Cycles, EndComponents};
 use crate::mdp::model::reduced::cached;
 use crate::mdp::model::routing::{Predecessors, Router};
 use crate::mdp::model::{Dynamics, Model, NONE};
@@ -20,6 +21,7 @@ pub struct Total {
     /// Whether each state ends the run. Without a goal, a run may rest wherever nothing is paid.
     pub goal: Option<Vec<bool>>,
     idle: OnceLock<Vec<bool>>,
+    cycles: OnceLock<Cycles>,
     recurrent: OnceLock<EndComponents>,
     latest: Mutex<Option<Arc<Structure>>>,
 }
@@ -40,7 +42,8 @@ fn may_pay(reward: &Reward) -> bool {
 
 impl Total {
     pub fn new(goal: Option<Vec<bool>>) -> Total {
-        Total { goal, idle: OnceLock::new(), recurrent: OnceLock::new(), latest: Mutex::new(None) }
+        let (idle, cycles, recurrent, latest) = Default::default();
+        Total { goal, idle, cycles, recurrent, latest }
     }
 
     fn rest(&self, model: &Model) -> Result<Rest<'_>> {
@@ -53,14 +56,15 @@ impl Total {
 
     fn structure(&self, model: &Model, reward: &Reward) -> Result<Arc<Structure>> {
         let (rest, free) = (self.rest(model)?, free_pairs(reward)?);
+        let cycles = cached(&self.cycles, || model.cycles(live_pairs(model, rest)?))?;
         let latest = || self.latest.lock().expect("no panic while the lock is held");
         let known = latest().clone();
         let structure = match known.filter(|known| known.free == free) {
             Some(known) => known,
-            None => Arc::new(Structure::new(model, rest, free)?),
+            None => Arc::new(Structure::new(model, (rest, cycles), free)?),
         };
         if may_pay(reward) {
-            let find = || model.end_components(live_pairs(model, rest)?);
+            let find = || model.end_components(memory::copied(&cycles.stays)?);
             let winning =
                 structure.winning_states(model, cached(&self.recurrent, find)?, (reward, 0))?;
             require!(
@@ -78,14 +82,15 @@ impl Total {
     pub fn evaluate(&self, chain: &Dynamics, reward: &Reward, depth: usize) -> Result<Bounds> {
         let free = free_pairs(reward)?;
         let rest = self.goal.as_deref().map_or(Rest::Idle(&free), Rest::Goal);
-        let structure = Structure::new(chain, rest, memory::copied(&free)?)?;
+        let cycles = chain.cycles(live_pairs(chain, rest)?)?;
+        let structure = Structure::new(chain, (rest, &cycles), memory::copied(&free)?)?;
         let proper = memory::copied(&structure.proper)?;
         let mut solver = BlockSolver::new(structure.reduced.clone(), 1.0, depth, proper)?;
-        solver.solve(Some(reward))?;
+        solver.solve(reward, 0.0)?;
         let mut bounds = solver.bounds()?;
         if structure.reduced.node_of.contains(&NONE) && may_pay(reward) {
             let mut live = live_pairs(chain, rest)?;
-            let recurrent = chain.end_components(memory::copied(&live)?)?;
+            let recurrent = chain.end_components(cycles.stays)?;
             let winning = structure.winning_states(chain, &recurrent, (reward, depth))?;
             if winning.contains(&true) {
                 mark_unbounded(
@@ -145,13 +150,13 @@ impl TotalSolver {
         Ok(())
     }
 
-    pub fn optimize(&mut self, reward: &Reward) -> Result<Optimum> {
+    pub fn optimize(&mut self, reward: &Reward, tolerance: Tolerance) -> Result<Optimum> {
         let structure = self.total.structure(&self.model, reward)?;
         let known =
             self.solver.take().filter(|known| Arc::ptr_eq(&known.reduced, &structure.reduced));
         let mut solver = known.map_or_else(|| self.solver_for(&structure), Ok)?;
-        solver.solve(Some(reward))?;
-        let (policy, bounds) = (self.policy_of(&structure, &solver)?, solver.bounds()?);
+        let bounds = solver.solve_within(reward, tolerance, &self.model.initial)?;
+        let policy = self.policy_of(&structure, &solver)?;
         self.solver = Some(solver);
         Ok(Optimum { policy, bounds, removable: 0.0 })
     }
@@ -183,7 +188,7 @@ impl TotalSolver {
             let is_settled =
                 |&state: &usize| loops.of_state[state] != NONE && policy[state] != NONE;
             let settled: Vec<usize> = (0..model.states).filter(is_settled).collect();
-            let graph = (&**model, &structure.within_loops);
+            let graph = (&**model, structure.within_loops(model)?);
             Router::new(model)?.route(graph, settled, |pair| loops.inner[pair], &mut policy)?;
         }
         Ok(policy)

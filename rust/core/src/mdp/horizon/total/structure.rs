@@ -2,16 +2,17 @@
 //! ever, and which loops pay nothing.
 
 use crate::Result;
+use crate::mdp::graph::Graph;
 use crate::mdp::horizon::answers::name_states;
 use crate::mdp::horizon::gain::GainSolver;
 use crate::mdp::horizon::reward::Reward;
 use crate::mdp::linear::Tolerance;
-use crate::mdp::model::components::EndComponents;
-use crate::mdp::model::reduced::Reduced;
+use crate::mdp::model::components::{Cycles, EndComponents, Groups};
+use crate::mdp::model::reduced::{Reduced, cached};
 use crate::mdp::model::routing::{Predecessors, Router};
 use crate::mdp::model::{Dynamics, NONE};
 use crate::runtime::memory;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// Where a run may end.
 #[derive(Clone, Copy)]
@@ -27,8 +28,7 @@ pub struct Structure {
     pub free: Vec<bool>,
     /// The end components of those pairs.
     pub loops: EndComponents,
-    /// The ways into each state within its loop.
-    pub within_loops: Predecessors,
+    within_loops: OnceLock<Predecessors>,
     /// For each state in which a run may rest, the pair that it takes there; else [`NONE`].
     pub resting: Vec<u32>,
     /// The states that can rest almost surely, with each loop as one node. A stop is a rest.
@@ -47,16 +47,74 @@ pub fn live_pairs(dynamics: &Dynamics, rest: Rest) -> Result<Vec<bool>> {
     Ok(live)
 }
 
+/// Routes every state that is on a cycle off it, or to a rest. If that succeeds and no other state
+/// is a trap, every run can rest, as each block leads to an earlier one. Most models pass, and then
+/// need no search through the states that are on no cycle.
+fn route_cycles(
+    dynamics: &Dynamics,
+    (cycles, resting): (&Cycles, &[u32]),
+    router: &mut Router,
+    route: &mut [u32],
+) -> Result<bool> {
+    let (mut on_cycle, mut is_end) =
+        (memory::filled(dynamics.pairs(), false)?, memory::filled(dynamics.states, true)?);
+    for block in cycles.blocks.starts.windows(2).filter(|ends| ends[1] > ends[0] + 1) {
+        for state in cycles.blocks.neighbours[block[0]..block[1]].iter().map(|&at| at as usize) {
+            on_cycle[dynamics.pairs_of(state)].fill(true);
+            is_end[state] = resting[state] != NONE;
+        }
+    }
+    let can_end = |state: usize| {
+        cycles.stays[dynamics.pairs_of(state)].contains(&false) || resting[state] != NONE
+    };
+    if !(0..dynamics.states).all(|state| !is_end[state] || can_end(state)) {
+        return Ok(false);
+    }
+    let predecessors = Predecessors::new(dynamics, |pair| on_cycle[pair])?;
+    let ends = (0..dynamics.states).filter(|&state| is_end[state]);
+    router.route((dynamics, &predecessors), ends, |_| true, route)?;
+    Ok(router.order.len() == dynamics.states)
+}
+
+/// The blocks of the states, as blocks of their groups.
+fn blocks_of_groups(blocks: &Graph, groups: &Groups) -> Result<Graph> {
+    let (starts, neighbours) =
+        (memory::reserved(blocks.starts.len())?, memory::reserved(groups.of_state.len())?);
+    let (mut merged, mut met) =
+        (Graph { starts, neighbours }, memory::filled(groups.members.states(), false)?);
+    merged.starts.push(0);
+    for block in 0..blocks.states() {
+        let own = blocks.of(block).iter().map(|&state| groups.of_state[state as usize]);
+        merged
+            .neighbours
+            .extend(own.filter(|&group| !std::mem::replace(&mut met[group as usize], true)));
+        merged.starts.push(merged.neighbours.len());
+    }
+    Ok(merged)
+}
+
 impl Structure {
-    pub fn new(dynamics: &Dynamics, rest: Rest, free: Vec<bool>) -> Result<Structure> {
-        let mut usable = live_pairs(dynamics, rest)?;
-        let loops =
-            dynamics.end_components(memory::tabulate(free.len(), |at| free[at] & usable[at])?)?;
-        let first_in = |inner: &[bool]| {
-            memory::tabulate(dynamics.states, |state| {
-                dynamics.pairs_of(state).find(|&pair| inner[pair]).map_or(NONE, |pair| pair as u32)
+    /// `cycles` are those of the live pairs.
+    pub fn new(
+        dynamics: &Dynamics,
+        (rest, cycles): (Rest, &Cycles),
+        free: Vec<bool>,
+    ) -> Result<Structure> {
+        let loops_of = |flags: &[bool]| {
+            let (mut candidates, stays) = (memory::copied(flags)?, &cycles.stays);
+            for_lanes!([candidates], [stays], |_| *candidates &= stays);
+            dynamics.end_components(candidates)
+        };
+        let first_in = |loops: &EndComponents| {
+            memory::tabulate(dynamics.states, |state| match loops.of_state[state] {
+                NONE => NONE,
+                _ => dynamics
+                    .pairs_of(state)
+                    .find(|&at| loops.inner[at])
+                    .map_or(NONE, |at| at as u32),
             })
         };
+        let loops = loops_of(&free)?;
         let resting = match rest {
             Rest::Goal(goal) => {
                 memory::tabulate(
@@ -64,25 +122,35 @@ impl Structure {
                     |at| if goal[at] { dynamics.starts[at] } else { NONE },
                 )?
             }
-            Rest::Idle(idle) if idle == free => first_in(&loops.inner)?,
-            Rest::Idle(idle) => first_in(&dynamics.end_components(memory::copied(idle)?)?.inner)?,
+            Rest::Idle(idle) if idle == free => first_in(&loops)?,
+            Rest::Idle(idle) => first_in(&loops_of(idle)?)?,
         };
         let (mut router, mut route) =
             (Router::new(dynamics)?, memory::filled(resting.len(), NONE)?);
-        let predecessors = Predecessors::new(dynamics, |pair| usable[pair])?;
-        router.route_surely(
-            (dynamics, &predecessors),
-            |at| resting[at] != NONE,
-            &mut usable,
-            &mut route,
-        )?;
-        drop(predecessors);
+        let mut usable = live_pairs(dynamics, rest)?;
+        let all_can_rest = route_cycles(dynamics, (cycles, &resting), &mut router, &mut route)?;
+        if !all_can_rest {
+            let graph = (dynamics, &Predecessors::new(dynamics, |pair| usable[pair])?);
+            route.fill(NONE);
+            router.route_surely(graph, |state| resting[state] != NONE, &mut usable, &mut route)?;
+        }
         // Numbered outward from the rests, a sweep meets each node after those that it leads to.
         let groups = loops.merged(router.order.iter().map(|&state| state as usize))?;
-        let rests =
-            |group: usize| groups.members.of(group).iter().any(|&at| resting[at as usize] != NONE);
+        let members = |group: usize| groups.members.of(group).iter();
+        let stop =
+            |group: usize| members(group).any(|&at| resting[at as usize] != NONE).then_some(0);
         let kept = |pair: usize| usable[pair] && !loops.inner[pair];
-        let reduced = Reduced::new(dynamics, &groups, kept, 1, |group| rests(group).then_some(0))?;
+        let reduced = match all_can_rest {
+            true => Reduced::arranged(
+                dynamics,
+                &groups,
+                blocks_of_groups(&cycles.blocks, &groups)?,
+                kept,
+                1,
+                stop,
+            ),
+            false => Reduced::new(dynamics, &groups, kept, 1, stop),
+        }?;
         // A loop leaves as the member does that the search reached first.
         let mut met = memory::filled(loops.count, false)?;
         for &state in &router.order {
@@ -93,8 +161,19 @@ impl Structure {
         }
         let mut proper = reduced.first_choices()?;
         reduced.adopt(&route, &mut proper);
-        let within_loops = Predecessors::new(dynamics, |pair| loops.inner[pair])?;
-        Ok(Structure { free, loops, within_loops, resting, reduced: Arc::new(reduced), proper })
+        Ok(Structure {
+            free,
+            loops,
+            within_loops: OnceLock::new(),
+            resting,
+            reduced: Arc::new(reduced),
+            proper,
+        })
+    }
+
+    /// The ways into each state within its loop.
+    pub fn within_loops(&self, dynamics: &Dynamics) -> Result<&Predecessors> {
+        cached(&self.within_loops, || Predecessors::new(dynamics, |pair| self.loops.inner[pair]))
     }
 
     /// Whether each state is in an end component in which some policy gains without bound. Fails if
@@ -109,7 +188,10 @@ impl Structure {
         let pays =
             |pair: usize| recurrent.inner[pair] && reward.values[pair] + reward.error(pair) > 0.0;
         let mut suspect = vec![false; recurrent.count];
-        for state in (0..dynamics.states).filter(|&state| dynamics.pairs_of(state).any(pays)) {
+        let is_recurrent = |&state: &usize| recurrent.of_state[state] != NONE;
+        for state in
+            (0..dynamics.states).filter(is_recurrent).filter(|&at| dynamics.pairs_of(at).any(pays))
+        {
             suspect[recurrent.of_state[state] as usize] = true;
         }
         if !suspect.contains(&true) {
