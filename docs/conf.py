@@ -10,7 +10,8 @@ html_show_copyright = False
 default_role = "py:obj"
 myst_heading_anchors = 3
 
-autodoc_default_options = {"members": True, "inherited-members": "BaseException,ValueError,Warning,tuple"}
+# Inherited members are listed, but for those of these classes.
+autodoc_default_options = {"members": True, "inherited-members": "BaseException,tuple"}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 autodoc_preserve_defaults = True

@@ -2,6 +2,8 @@
 
 import re
 import runpy
+import subprocess
+import sys
 
 import pytest
 from support import ROOT
@@ -18,6 +20,7 @@ def code_blocks(page):
     ("name", "expected"),
     [
         ("million_arms", "certified: True"),
+        ("choose_a_prompt", r"interrupted(.|\n)*with 499 scores(.|\n)*worked, certified: True"),
         ("rank_rated_items", r"certified=False(.|\n)*certified: True"),
     ],
 )
@@ -32,3 +35,9 @@ def test_manual(page, tmp_path, monkeypatch):
     namespace = {}
     for block in code_blocks(page):
         exec(compile(block, page.name, "exec"), namespace)
+
+
+def test_the_example_with_worker_processes():
+    command = [sys.executable, ROOT / "examples" / "serve_with_workers.py"]
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert re.search(r"served: (\S+) visitors, recorded: \1\n.*certified: True", output)

@@ -1,33 +1,170 @@
-"""Writing a file so that a crash leaves the old or the new one whole."""
+"""Reading a file, and replacing it so that a crash leaves the old or the new one whole."""
 
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
-import shutil
-from pathlib import Path
+import stat
+import sys
+import zlib
+from typing import TYPE_CHECKING, Self
+
+from itlearn._locks import INNERMOST
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+if sys.platform != "win32":
+    import fcntl
+
+FileIdentity = tuple[int, int]
+
+# By path. Closing any other handle to one of these would drop the process's locks on it.
+HELD_BY_SQLITE: dict[str, FileIdentity | None] = {}
+_SQLITE_SIGNATURE = b"SQLite format 3\0"
+_CREATE = os.O_RDWR | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
-def replace_atomically(path: str | os.PathLike[str], content: bytes) -> None:
-    target = Path(path).resolve()
-    draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot save {path}: the folder {target.parent} does not exist")
+def identity(path: str | os.PathLike[str]) -> FileIdentity | None:
     try:
-        with draft.open("xb") as file:
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copymode(target, draft)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-    # The rename itself survives a power cut only once its folder is flushed. Windows and some
-    # network file systems cannot do that, and the file is already in place.
-    with contextlib.suppress(OSError):
-        folder = os.open(target.parent, os.O_RDONLY)
+        status = os.stat(path)
+    except FileNotFoundError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def read_unless_sqlite(path: str | os.PathLike[str]) -> bytes | None:
+    """The file's content, or None if it is a SQLite database."""
+    with contextlib.ExitStack() as stack:
+        with INNERMOST:
+            if HELD_BY_SQLITE and identity(path) in HELD_BY_SQLITE.values():
+                return None
+            file = stack.enter_context(open(path, "rb"))
+            if file.peek().startswith(_SQLITE_SIGNATURE):
+                file.close()
+                return None
+        return file.read()
+
+
+class Draft:
+    """The next version of `target`, beside it, for use in a ``with`` block.
+
+    A file's draft has a fixed name and is locked. Writers therefore take turns, and each clears
+    the draft of one that was killed. Where files cannot be locked, each has a draft of its own.
+    """
+
+    def __init__(self, target: Path) -> None:
+        self.target, self._is_locked = target, False
+        self.path = self._named(f"{zlib.crc32(os.fsencode(target.name)):08x}")
+
+    def _named(self, mark: str) -> Path:
+        return self.target.with_name(f".{self.target.name[:40]}.{mark}.tmp")
+
+    def __enter__(self) -> Self:
+        if not self.target.parent.is_dir():
+            raise FileNotFoundError(
+                f"cannot save {self.target}: the folder {self.target.parent} does not exist"
+            )
+        old = check_writable(self.target)
+        # Nobody who may not read the old file may read the draft, at any moment.
+        mode = 0o666 if old is None else 0o600
         try:
-            os.fsync(folder)
+            self._descriptor, self._is_locked = _create_locked(self.path, mode), True
+        except OSError:
+            self.path = self._named(os.urandom(6).hex())
+            self._descriptor = os.open(self.path, _CREATE, mode)
+        if old is not None:
+            _copy_rights(old, self._descriptor)
+        return self
+
+    def write(self, content: bytes) -> None:
+        with open(self._descriptor, "wb", closefd=False) as file:
+            file.write(content)
+
+    def publish(self) -> None:
+        os.fsync(self._descriptor)
+        if not self._is_locked:
+            self._close()  # Windows renames no open file.
+        self.path.replace(self.target)
+        # The rename itself survives a power cut only once its folder is flushed. Windows and some
+        # network file systems cannot do that, and the file is already in place.
+        with contextlib.suppress(OSError):
+            folder = os.open(self.target.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            if not self._is_locked:
+                self._close()
+                self.path.unlink(missing_ok=True)
+            elif _is_at(self._descriptor, self.path):
+                self.path.unlink()
         finally:
-            os.close(folder)
+            self._close()
+
+    def _close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            os.close(descriptor)
+
+
+def check_writable(path: Path) -> os.stat_result | None:
+    """The file's status, or None if it is absent. A rename would override its protection."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    if stat.S_ISDIR(status.st_mode):
+        raise IsADirectoryError(errno.EISDIR, "This is a folder; name a file in it", str(path))
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError(errno.EINVAL, "This is not a regular file; name one", str(path))
+    if not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise PermissionError(errno.EACCES, "This file is read-only", str(path))
+    return status
+
+
+def _create_locked(path: Path, mode: int) -> int:
+    if sys.platform == "win32":
+        raise OSError(errno.ENOLCK, "files cannot be locked")
+    while True:
+        try:
+            descriptor, is_new = os.open(path, _CREATE, mode), True
+        except FileExistsError:
+            try:
+                descriptor, is_new = os.open(path, os.O_RDWR | os.O_NOFOLLOW), False
+            except FileNotFoundError:
+                continue
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            # Whoever held the lock may have renamed or removed the draft.
+            if _is_at(descriptor, path):
+                if is_new:
+                    return descriptor
+                path.unlink()
+        except BaseException as error:
+            os.close(descriptor)
+            if is_new and isinstance(error, OSError):
+                path.unlink(missing_ok=True)
+            raise
+        os.close(descriptor)
+
+
+def _is_at(descriptor: int, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.lstat())
+    except FileNotFoundError:
+        return False
+
+
+def _copy_rights(old: os.stat_result, descriptor: int) -> None:
+    if sys.platform != "win32":
+        # Anyone may keep a group of theirs, but only root may keep another's ownership.
+        for owner in -1, old.st_uid:
+            with contextlib.suppress(OSError):
+                os.fchown(descriptor, owner, old.st_gid)
+        with contextlib.suppress(OSError):
+            os.fchmod(descriptor, stat.S_IMODE(old.st_mode))

@@ -13,8 +13,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from _thread import RLock
+    from collections.abc import Callable
 
-_REGISTRY = threading.RLock()
+# Whoever holds this one takes no other.
+INNERMOST = threading.RLock()
+# Called before each fork, once every lock is held.
+BEFORE_FORK: list[Callable[[], None]] = []
+
+_OUTERMOST = threading.RLock()
 _LOCKS: weakref.WeakSet[RLock] = weakref.WeakSet()
 _held_for_fork: list[RLock] = []
 
@@ -22,17 +28,19 @@ _held_for_fork: list[RLock] = []
 def new_lock() -> RLock:
     """A re-entrant lock. Whoever holds one must neither take nor make another."""
     lock = threading.RLock()
-    with _REGISTRY:
+    with _OUTERMOST:
         _LOCKS.add(lock)
     return lock
 
 
 def _before_fork() -> None:
-    _REGISTRY.acquire()
-    _held_for_fork.append(_REGISTRY)
-    for lock in list(_LOCKS):
+    _OUTERMOST.acquire()
+    _held_for_fork.append(_OUTERMOST)
+    for lock in [*_LOCKS, INNERMOST]:
         lock.acquire()
         _held_for_fork.append(lock)
+    for prepare in BEFORE_FORK:
+        prepare()
 
 
 def _after_fork() -> None:

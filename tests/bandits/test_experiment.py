@@ -265,20 +265,23 @@ def test_threads_may_share_one_experiment():
         (lambda e: e.tell_sums(["a", "b"], [2, 0], [4, 1]), r"sums\[1\] is 1"),
         (lambda e: e.tell_sums(["a", "b"], [2, -1], [4, 1]), r"counts\[1\] is -1"),
         (lambda e: e.tell_sums(["b", "b"], 2**62, [2**63] * 2), r"2\*\*62"),
-        (lambda e: e.tell_tickets([1, 2], [1, np.inf]), r"rewards\[1\] is inf"),
-        (lambda e: e.tell_tickets([1, 2, 1], [1, 1, 1]), r"tickets\[2\] is 1.*twice"),
-        (lambda e: e.tell_tickets([1, 0], [1, 1]), r"tickets\[1\] is 0.*already"),
-        (lambda e: e.tell_tickets([1, 3], [1, 1]), r"tickets\[1\] is 3.*already"),
-        (lambda e: e.tell_tickets([1, 10], [1, 1]), "never handed out"),
-        (lambda e: e.release([1, -1]), r"tickets\[1\] is -1"),
+        (lambda e: e.tell_tickets(np.add(e.first, [1, 2]), [1, np.inf]), r"rewards\[1\] is inf"),
+        (
+            lambda e: e.tell_tickets(np.add(e.first, [1, 2, 1]), [1, 1, 1]),
+            r"tickets\[2\] is .*twice",
+        ),
+        (lambda e: e.tell_tickets(np.add(e.first, [1, 0]), [1, 1]), r"tickets\[1\] is .*already"),
+        (lambda e: e.tell_tickets(np.add(e.first, [1, 3]), [1, 1]), r"tickets\[1\] is .*already"),
+        (lambda e: e.tell_tickets(np.add(e.first, [1, 10]), [1, 1]), "never handed out"),
+        (lambda e: e.release([e.first + 1, -1]), r"tickets\[1\] is -1"),
         (lambda e: e.ask(3, size=3), "one of them"),
         (lambda e: e.ask(-1), "max_pulls is -1"),
     ],
 )
 def test_a_refused_call_changes_nothing(call, message):
     live = Experiment(["a", "b"], Bounded(1, 5), epsilon=0.1)
-    live.ask(size=10)
-    live.tell_tickets([0, 3], [2, 2])
+    live.first = live.ask(size=10).tickets()[0].min()
+    live.tell_tickets([live.first, live.first + 3], [2, 2])
     before = live.__getstate__()
     with pytest.raises(ValueError, match=message):
         call(live)

@@ -5,13 +5,13 @@ import pickle
 import subprocess
 import sys
 import time
-import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 from itlearn import bandits
 from itlearn.bandits import Experiment
+from saved_fields import sealed
 from support import fingerprint, shortfall
 from variants import ARMS
 
@@ -38,10 +38,6 @@ def gaussian_arms(n):
     return bandits.Gaussian(np.linspace(0, 2, n), variances=np.resize([0.02, 0.1, 0.1, 0, 0.1], n))
 
 
-def sealed(content):
-    return content + zlib.crc32(content).to_bytes(4, "little")
-
-
 @pytest.mark.parametrize(
     ("arms", "method", "size"),
     [(gaussian_arms(30), method, 3000 if place > 1 else 15) for place, method in enumerate(METHODS)]
@@ -66,7 +62,7 @@ def test_a_run_resumed_every_day_equals_an_unbroken_one(tmp_path, arms, method, 
             if resume:
                 live.save(tmp_path / "state")
                 live = Experiment.load(tmp_path / "state")
-            history.append((live.pending, live.ask(5).tickets()[0].tolist()))
+            history.append((live.pending, live.ask(5).tickets()[1].tolist()))
         assert len(history) > 2
         assert live.result().noise == arms.noise
         histories.append((history, fingerprint(live.result())))
@@ -198,6 +194,96 @@ def test_saving_keeps_the_mode_and_follows_a_link(tmp_path):
     assert (target.stat().st_mode & 0o777, Experiment.load(target).pending) == (0o600, 0)
 
 
+def clicks(**settings):
+    return Experiment(2, bandits.BernoulliNoise(), epsilon=1e-4, rng=0, **settings)
+
+
+@pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid(), reason="only root gives files away")
+def test_saving_keeps_the_owner(tmp_path):
+    (path := tmp_path / "state").touch()
+    os.chown(path, 1234, 5678)
+    clicks().save(path)
+    assert (path.stat().st_uid, path.stat().st_gid) == (1234, 5678)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs named pipes")
+@pytest.mark.parametrize("call", [clicks().save, Experiment.open], ids=["save", "open"])
+def test_read_only_files_pipes_and_folders_are_left_alone(tmp_path, call):
+    (tmp_path / "kept").touch(0o444)
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "folder").mkdir()
+    for name, message in ("kept", "read-only"), ("pipe", "regular file"), ("folder", "folder"):
+        before = (tmp_path / name).stat()
+        with pytest.raises(OSError, match=message):
+            call(tmp_path / name)
+        assert (tmp_path / name).stat() == before
+    assert len(os.listdir(tmp_path)) == 3
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda live: live.tell(0, 1),
+        lambda live: live.tell_tickets(live.ask(size=4).tickets()[0][-1], 1),
+        lambda live: live.add_arms(1),
+    ],
+)
+def test_a_copy_cannot_save_over_what_it_has_not_seen(tmp_path, change):
+    clicks().save(path := tmp_path / "state")
+    first, second = Experiment.load(path), Experiment.load(path)
+    change(first)
+    first.save(path)
+    before = path.read_bytes()
+    for _ in range(3):
+        with pytest.raises(FileExistsError, match=r"Experiment\.open"):
+            second.save(path)
+        second.tell(1, [0] * 100)
+    assert (path.read_bytes(), os.listdir(tmp_path)) == (before, ["state"])
+    clicks().save(path)
+    assert Experiment.load(path).result().total_pulls == 0
+
+
+def test_two_copies_of_a_format_1_file_cannot_drop_each_others_rewards(tmp_path):
+    (path := tmp_path / "state").write_bytes((FIXTURES / "format-1-ladder.itlearn").read_bytes())
+    first, second = Experiment.load(path), Experiment.load(path)
+    first.tell("a", 0)
+    first.save(path)
+    with pytest.raises(FileExistsError):
+        second.save(path)
+
+
+def test_a_run_resumed_many_times_stays_small_and_can_renew_its_old_backups(tmp_path):
+    live = clicks()
+    first_ticket = live.ask(size=1).tickets()[0]
+    for day in range(600):
+        live.tell_tickets(live.ask(size=1).tickets()[0], day % 2)
+        if day in (0, 500):
+            live.save(tmp_path / f"day {day}")
+        live = pickle.loads(pickle.dumps(live))
+    live.tell_tickets(first_ticket, 1)
+    live.save(tmp_path / "day 0")
+    live.save(tmp_path / "day 500")
+    assert (tmp_path / "day 0").stat().st_size < 15_000
+
+
+def test_tickets_of_a_lost_state_or_of_a_twin_are_refused():
+    saved = pickle.dumps(live := clicks())
+    tickets, arms = live.ask(size=1000).tickets()
+    for other in pickle.loads(saved), clicks():
+        np.testing.assert_array_equal(other.ask(size=1000).tickets()[1], arms)
+        for ticket in tickets[:20]:
+            with pytest.raises(ValueError, match="does not know"):
+                other.tell_tickets(ticket, 1)
+
+
+def test_tickets_survive_floats_and_fifteen_digits_or_are_refused():
+    tickets, _ = (live := clicks()).ask(size=100).tickets()
+    with pytest.raises(ValueError, match=r"float32.*rounded"):
+        live.tell_tickets(tickets.astype(np.float32), np.ones(100))
+    live.tell_tickets([float(f"{ticket:.15g}") for ticket in tickets], np.ones(100))
+    assert live.pending == 0
+
+
 SAVER = """
 import sys, numpy as np
 from itlearn import bandits
@@ -220,5 +306,8 @@ def test_a_process_killed_while_saving_leaves_a_whole_state(tmp_path):
             while len(os.listdir(folder)) < 2 and time.monotonic() < deadline:
                 pass
             saver.kill()
-        pulls = Experiment.load(folder / "state").result().pulls
+        live = Experiment.load(folder / "state")
+        pulls = live.result().pulls
         assert pulls.min() == pulls.max() >= 1
+        live.save(folder / "state")
+        assert os.listdir(folder) == ["state"] or sys.platform == "win32"

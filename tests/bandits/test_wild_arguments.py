@@ -126,13 +126,14 @@ def call_arms(wild):
 
 def call_experiment(wild):
     live = bandits.Experiment(wild(3), wild.noise(3), method=wild.method(), rng=0, **wild.goal())
+    first = int(live.ask(1).tickets()[0].sum())
     steps = [
         lambda: live.ask(wild(None, 0, 5)),
         lambda: live.ask(size=wild(0, 1, 50, 2**61)),
         lambda: live.tell([0, 1, wild(2)], wild.numbers(3, wild.one_of([0, 1, np.inf]))),
         lambda: live.tell_sums([0, 1, 2], wild(1, 10**9, 2**61), wild.numbers(3)),
-        lambda: live.tell_tickets(wild(0, [1, 2]), wild(0, [1, 1])),
-        lambda: live.release(wild(None, None, [0])),
+        lambda: live.tell_tickets(wild(first, [first + 1, first + 2]), wild(0, [1, 1])),
+        lambda: live.release(wild(None, None, [first])),
     ]
     for _ in range(20):
         with contextlib.suppress(ValueError, TypeError):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from itlearn import _core
 
 if TYPE_CHECKING:
@@ -34,7 +36,8 @@ class Batch:
 
     arms: NDArray[Any]
     counts: Integers
-    _first_ticket: int = field(repr=False)
+    # Its number, and how many came before it.
+    _first_ticket: tuple[int, int] = field(repr=False)
     _key: int = field(repr=False)
     # In the order of the tickets' numbers, or None if arms do not share items.
     _items: NDArray[Any] | None = field(repr=False)
@@ -83,4 +86,13 @@ class Batch:
         """
         if self._items is None:
             raise ValueError("these arms share no items; give the experiment paired=True or items=")
-        return self._items[self.tickets()[0] - self._first_ticket]
+        return self._items[self.tickets()[0] - self._first_ticket[0]]
+
+    def _in_order_to_score(self) -> tuple[Integers, list[NDArray[Any]]]:
+        """The tickets, and their arms and any items."""
+        if self._items is None:
+            tickets, arms = self.tickets()
+            return tickets, [arms]
+        # Shared items need no shuffling, and a scorer is quickest with each arm's together.
+        tickets = self._first_ticket[0] + np.arange(len(self._items))
+        return tickets, [self.arms.repeat(self.counts), self._items.copy()]

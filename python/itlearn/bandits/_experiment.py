@@ -27,7 +27,7 @@ from itlearn.bandits._names import Names
 from itlearn.bandits._noise import Noise, SubGaussian, noise_for
 from itlearn.bandits._result import Identification, UncertifiedWarning, identification
 from itlearn.bandits._saving import Saving
-from itlearn.bandits._state import repeated
+from itlearn.bandits._state import in_turn, repeated, up_to_date
 from itlearn.bandits._telling import Telling, as_vector
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ class Experiment(Telling, Saving):
         }
         chosen = live_method(method, noise, goal)._to_core()
         handle = _core.Experiment(self._count, noise._to_core(), goal, design, chosen)
-        self._turn = self._look = new_lock()
+        self._lock = new_lock()
         self._adopt(handle, names, item_set, key)
 
     def _index_of_control(self, control: Any) -> int:
@@ -138,18 +138,19 @@ class Experiment(Telling, Saving):
             return int(self._names.indices([control], "control")[0])
         return as_integer("control", control, least=0, most=self._count - 1)
 
+    @in_turn
     def __repr__(self) -> str:
-        with self._turn:
-            backlog = self._handle.backlog()
-            counts = f"{self._handle.total_pulls():,} rewards, {self.pending:,} pending"
-            held = f", {backlog[0]:,} held" if backlog[0] else ""
-            reason = None if self.done else hold_up(backlog, self._noise, self._name)
+        backlog = self._handle.backlog()
+        counts = f"{self._handle.total_pulls():,} rewards, {self.pending:,} pending"
+        held = f", {backlog[0]:,} held" if backlog[0] else ""
+        reason = None if self.done else hold_up(backlog, self._noise, self._name)
         return (
             f"Experiment({self._count:,} arms, m={self._goal.m}, epsilon={self._goal.epsilon}, "
             f"{counts}{held}{f': {reason}' if reason else ''})"
         )
 
     @property
+    @in_turn
     def done(self) -> bool:
         """Whether the answer is final. From then on it stands, whatever is told later.
 
@@ -161,10 +162,10 @@ class Experiment(Telling, Saving):
         >>> test.done
         True
         """
-        with self._turn:
-            return self._handle.done()
+        return self._handle.done()
 
     @property
+    @up_to_date
     def pending(self) -> int:
         """How many pulls are handed out and neither answered nor released.
 
@@ -176,10 +177,10 @@ class Experiment(Telling, Saving):
         >>> test.pending
         100
         """
-        with self._look:
-            return self._handle.pending()
+        return self._handle.pending()
 
     @property
+    @up_to_date
     def held(self) -> int:
         """How many answers do not count yet. The repr says what they wait for.
 
@@ -194,9 +195,9 @@ class Experiment(Telling, Saving):
         >>> test.held
         0
         """
-        with self._look:
-            return self._handle.backlog()[0]
+        return self._handle.backlog()[0]
 
+    @up_to_date
     def pending_tickets(self) -> tuple[Integers, NDArray[Any]]:
         """The pulls that are handed out and neither answered nor released.
 
@@ -215,10 +216,10 @@ class Experiment(Telling, Saving):
         >>> set(test.pending_tickets()[1])
         {'b'}
         """
-        with self._look:
-            tickets, arms, _ = self._handle.pending_tickets()
-            return tickets, self._named(arms)
+        tickets, arms, _ = self._handle.pending_tickets()
+        return tickets, self._named(arms)
 
+    @up_to_date
     def pending_items(self) -> NDArray[Any]:
         """The item of each pending pull, in the order of `pending_tickets`.
 
@@ -234,12 +235,12 @@ class Experiment(Telling, Saving):
         >>> test.pending_items()
         array([0, 1, 2])
         """
-        with self._look:
-            items = self._items(self._handle.pending_tickets()[2])
+        items = self._items(self._handle.pending_tickets()[2])
         if items is None:
             raise ValueError("these arms share no items; give the experiment paired=True or items=")
         return items
 
+    @in_turn
     def ask(self, max_pulls: int | None = None, *, size: int | None = None) -> Batch:
         """Hand out pulls. No pull is handed out twice, unless it is released.
 
@@ -270,10 +271,10 @@ class Experiment(Telling, Saving):
             most = as_integer("size", size, least=0, most=2**62)
         else:
             raise ValueError("max_pulls and size are both given; give one of them")
-        with self._turn:
-            first_ticket, arms, counts, places = self._handle.ask(most, size is not None, self._key)
-            return Batch(self._named(arms), counts, first_ticket, self._key, self._items(places))
+        first_ticket, arms, counts, places = self._handle.ask(most, size is not None, self._key)
+        return Batch(self._named(arms), counts, first_ticket, self._key, self._items(places))
 
+    @in_turn
     def add_arms(self, names: int | Iterable[Any], *, variances: ArrayLike | None = None) -> None:
         """Add arms in mid-run. Tickets, data and the guarantee all carry on.
 
@@ -295,22 +296,23 @@ class Experiment(Telling, Saving):
         >>> test.ask().arms
         array(['a', 'b', 'c'], dtype=object)
         """
-        with self._turn:
-            if self._names:
-                added = Names([names] if is_one_label(names) else names, "names").labels  # type: ignore[arg-type]
-                all_names, count = Names(self._names.labels + added), len(added)
-            elif np.iterable(names):
-                added, count = list(names), len(list(names))
-                if added != list(range(self._count, self._count + count)):
-                    raise ValueError(
-                        f"names is {names!r:.60}, but the arms are numbered; give a count"
-                    )
-                all_names = None
-            else:
-                all_names, count, added = None, as_integer("names", names, least=0), []
-            noise = self._noise_with(aligned("variances", variances, added or count), count)
+        if self._names:
+            added = Names([names] if is_one_label(names) else names, "names").labels  # type: ignore[arg-type]
+            all_names, count = Names(self._names.labels + added), len(added)
+        elif np.iterable(names):
+            added, count = list(names), len(list(names))
+            if added != list(range(self._count, self._count + count)):
+                raise ValueError(f"names is {names!r:.60}, but the arms are numbered; give a count")
+            all_names = None
+        else:
+            all_names, count, added = None, as_integer("names", names, least=0), []
+        noise = self._noise_with(aligned("variances", variances, added or count), count)
+        try:
             self._handle.add_arms(count, noise._to_core())
-            self._adopt(self._handle, all_names, self._item_set, self._key)
+        finally:
+            # The arms may have joined although Ctrl-C or a lack of memory ended the call.
+            if self._handle.settings()[0]["arms"] > self._count:
+                self._adopt(self._handle, all_names, self._item_set, self._key)
 
     def _noise_with(self, variances: Any, count: int) -> Noise:
         noise = self._noise
@@ -325,6 +327,7 @@ class Experiment(Telling, Saving):
         added = repeated(as_floats("variances", variances, ndim=(0, 1)), count)
         return SubGaussian(np.concatenate([np.broadcast_to(noise.variances, self._count), added]))
 
+    @in_turn
     def retire(self, names: Any) -> None:
         """Take arms out in mid-run, for any reason. They are never again asked for or selected.
 
@@ -344,8 +347,7 @@ class Experiment(Telling, Saving):
         >>> test.ask().arms
         array(['a', 'c'], dtype=object)
         """
-        with self._turn:
-            self._handle.retire(self._indices(names, 1))
+        self._handle.retire(self._indices(names, 1))
 
     def run(
         self,
@@ -385,20 +387,13 @@ class Experiment(Telling, Saving):
         budget = None if max_pulls is None else as_integer("max_pulls", max_pulls, least=0)
         if not callable(pull):
             raise TypeError(f"pull is {pull!r:.60}; give a function from arms to rewards")
-        if self.pending and not self.done:
-            raise ValueError(
-                f"{self.pending} pulls are pending; tell their rewards, or call release(), first"
-            )
+        self._check_none_pending()
         must_end = self._goal.epsilon or self._goal.max_pulls or self._item_set
         tie_cap = NO_LIMIT if must_end else RUN_TIE_CAP
         limit, spent = tie_cap if budget is None else budget, 0
         with Reporting(progress, "pulls") as reporter:
             while spent < limit and not self.done:
-                try:
-                    spent += self._serve(self.ask(min(limit - spent, RUN_BATCH)), pull)
-                except BaseException:
-                    self.release()
-                    raise
+                spent += self._serve(min(limit - spent, RUN_BATCH), pull)
                 if reporter:
                     reporter(spent, budget)
         result = self._identification("cap" if budget is None else "max_pulls")
@@ -411,20 +406,40 @@ class Experiment(Telling, Saving):
             )
         return result
 
-    def _serve(self, batch: Batch, pull: Callable[..., ArrayLike]) -> int:
-        if not batch:
-            return 0
-        if batch._items is None:
-            arms = batch.tickets()[1]
-            rewards = pull(arms.copy())
-        else:
-            # Shared items need no shuffling, and a scorer is quickest with each arm's together.
-            arms = batch.arms.repeat(batch.counts)
-            rewards = pull(arms.copy(), batch._items.copy())
-        values = as_vector("rewards", rewards)
-        with self._turn:
-            self._handle.tell(self._indices(arms, len(values)), values, None)
-        return len(arms)
+    def _check_none_pending(self) -> None:
+        if (pending := self.pending) and not self.done:
+            raise ValueError(
+                f"{pending} pulls are pending; tell their rewards, or call release(), first"
+            )
+
+    def _serve(self, most: int, pull: Callable[..., ArrayLike]) -> int:
+        batch = None
+        try:
+            if batch := self.ask(most):
+                tickets, arguments = batch._in_order_to_score()
+                rewards = as_vector("rewards", pull(*arguments))
+                if len(rewards) != len(tickets):
+                    raise ValueError(
+                        f"arms has length {len(tickets)} but rewards has length {len(rewards)}; "
+                        "pull must return one reward for each entry of arms"
+                    )
+                self.tell_tickets(tickets, rewards)
+                return len(tickets)
+        except BaseException:
+            self._release_batch(batch)
+            raise
+        self._check_none_pending()
+        return 0
+
+    @in_turn
+    def _release_batch(self, batch: Batch | None) -> None:
+        if not self._sharing:
+            self.release()
+        elif batch:
+            # The other pending tickets are other workers'.
+            pending = self.pending_tickets()[0]
+            offsets = pending - batch._first_ticket[0]
+            self.release(pending[(offsets >= 0) & (offsets < batch.counts.sum())])
 
     def result(self) -> Identification:
         """The answer so far, with the epsilon proved and an interval for each arm.
@@ -446,13 +461,20 @@ class Experiment(Telling, Saving):
         """
         return self._identification("running")
 
-    def _identification(self, unfinished: Status) -> Identification:
-        with self._turn:
-            outcome, names, noise = self._handle.result(), self._names, self._noise
-            is_running = outcome[2] == "unfinished"
-            reason = hold_up(self._handle.backlog(), noise, self._name) if is_running else None
-            if is_running and self._handle.total_pulls() >= (self._goal.max_pulls or np.inf):
+    @in_turn
+    def _outcome(
+        self, unfinished: Status
+    ) -> tuple[_core._Outcome, Status, str | None, Names | None, Noise]:
+        """With why it is unfinished, and the names and noise as they are at that moment."""
+        outcome, reason = self._handle.result(), None
+        if outcome[2] == "unfinished":
+            reason = hold_up(self._handle.backlog(), self._noise, self._name)
+            if self._handle.total_pulls() >= (self._goal.max_pulls or np.inf):
                 unfinished, reason = out_of_budget(self._goal, outcome[1])
+        return outcome, unfinished, reason, self._names, self._noise
+
+    def _identification(self, unfinished: Status) -> Identification:
+        outcome, unfinished, reason, names, noise = self._outcome(unfinished)
         collection: Collection = "items" if self._design["paired"] else "visitors"
         return identification(
             outcome,

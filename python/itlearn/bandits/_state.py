@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import functools
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
 from itlearn import _core
-from itlearn._inputs import (
-    as_integer,
-    as_integers,
-)
+from itlearn._inputs import as_integer, as_integers
 from itlearn._locks import new_lock
 from itlearn.bandits._design import ItemSet
 from itlearn.bandits._goal import Goal
@@ -19,20 +17,52 @@ from itlearn.bandits._names import Names
 from itlearn.bandits._noise import noise_from_fields
 
 if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
+    from _thread import RLock
+    from collections.abc import Callable
 
     from numpy.typing import NDArray
 
     from itlearn._inputs import Integers
+    from itlearn.bandits._sharing import Sharing
+
+
+P = ParamSpec("P")
+S = TypeVar("S", bound="State")
+T = TypeVar("T")
+
+
+def in_turn(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
+    """For a call that may change the state, as any that runs the method may."""
+
+    @functools.wraps(method)
+    def taking_turns(self: S, /, *args: P.args, **settings: P.kwargs) -> T:
+        with self._lock:
+            if self._sharing is None:
+                return method(self, *args, **settings)
+            return self._sharing.transact(self, functools.partial(method, self, *args, **settings))
+
+    return taking_turns
+
+
+def up_to_date(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
+    """For a call that only reads the state."""
+
+    @functools.wraps(method)
+    def reading(self: S, /, *args: P.args, **settings: P.kwargs) -> T:
+        with self._lock:
+            if self._sharing:
+                self._sharing.follow(self)
+            return method(self, *args, **settings)
+
+    return reading
 
 
 class State:
-    """The base of `Experiment`. Every use of the state lies within `_turn` or `_look`."""
+    """The base of `Experiment`. Every use of `_handle` is `in_turn` or `up_to_date`."""
 
-    # For a call that may change the state, as any that runs the method may.
-    _turn: AbstractContextManager[object]
-    # For a call that only reads it.
-    _look: AbstractContextManager[object]
+    _lock: RLock
+    # For an experiment that lives in a SQLite file.
+    _sharing: Sharing | None = None
 
     def _adopt(
         self, handle: _core.Experiment, names: Names | None, item_set: ItemSet | None, key: int
@@ -44,22 +74,29 @@ class State:
         self._design: dict[str, Any] = problem["design"]
         self._method = method_from_core(method)
 
+    @up_to_date
     def __getstate__(self) -> bytes:
-        with self._look:
-            notes = {
-                "names": self._names and self._names.plain,
-                "items": self._item_set and self._item_set.to_notes(),
-                "key": self._key,
-            }
-            return self._handle.to_bytes(notes)
+        return self._to_bytes()
 
     def __setstate__(self, content: bytes) -> None:
-        import json
+        self._lock = new_lock()
+        self._from_bytes(content)
 
-        self._turn = self._look = new_lock()
+    def _to_bytes(self) -> bytes:
+        notes = {
+            "names": self._names and self._names.plain,
+            "items": self._item_set and self._item_set.to_notes(),
+            "key": self._key,
+        }
+        return self._handle.to_bytes(notes)
+
+    def _from_bytes(self, content: bytes) -> None:
+        """An error completes the sentence "The file ..."."""
         handle, notes = _core.Experiment.from_bytes(content)
         try:
             if "format_1_header" in notes:
+                import json
+
                 notes = dict(json.loads(notes["format_1_header"]))
             names = None if notes.get("names") is None else Names(notes["names"])
             key = as_integer("key", notes["key"], least=0, most=2**64 - 1)

@@ -12,7 +12,7 @@ from itlearn._inputs import (
     as_integers,
 )
 from itlearn.bandits._design import core_periods, is_one_label
-from itlearn.bandits._state import State, repeated
+from itlearn.bandits._state import State, in_turn, repeated
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -26,6 +26,7 @@ _UNLABELLED = frozenset({np.ndarray, list, float, int, bool, np.float64})
 class Telling(State):
     """The part of `Experiment` that takes rewards in."""
 
+    @in_turn
     def tell(self, arms: Any, rewards: ArrayLike, *, period: Any = None) -> None:
         """Add new rewards, complete and in arrival order.
 
@@ -54,9 +55,9 @@ class Telling(State):
             arms, rewards, period = _in_one_order(period, arms=arms, rewards=rewards)
         values = as_vector("rewards", rewards)
         periods = core_periods(period, len(values))
-        with self._turn:
-            self._handle.tell(self._indices(arms, len(values)), values, periods)
+        self._handle.tell(self._indices(arms, len(values)), values, periods)
 
+    @in_turn
     def tell_sums(
         self,
         arms: Any,
@@ -94,15 +95,15 @@ class Telling(State):
             period, arms=arms, counts=counts, sums=sums, squares=squares
         )
         totals = as_vector("sums", sums)
-        with self._turn:
-            self._handle.tell_sums(
-                self._indices(arms, len(totals)),
-                repeated(as_integers("counts", counts, ndim=(0, 1)), len(totals)),
-                totals,
-                None if squares is None else as_vector("squares", squares),
-                core_periods(period, len(totals)),
-            )
+        self._handle.tell_sums(
+            self._indices(arms, len(totals)),
+            repeated(as_integers("counts", counts, ndim=(0, 1)), len(totals)),
+            totals,
+            None if squares is None else as_vector("squares", squares),
+            core_periods(period, len(totals)),
+        )
 
+    @in_turn
     def tell_tickets(self, tickets: ArrayLike, rewards: ArrayLike) -> None:
         """Answer tickets: late, in part and in any order, but once each.
 
@@ -129,9 +130,9 @@ class Telling(State):
         if type(rewards) not in _UNLABELLED:
             columns = {"tickets": tickets, "rewards": rewards}
             tickets, rewards = aligned_columns(columns, key="tickets")
-        with self._turn:
-            self._handle.tell_tickets(_tickets(tickets), as_vector("rewards", rewards))
+        self._handle.tell_tickets(_tickets(tickets), as_vector("rewards", rewards))
 
+    @in_turn
     def release(self, tickets: ArrayLike | None = None) -> None:
         """Give up on tickets that were lost by accident, so that other pulls make up for them.
 
@@ -152,8 +153,7 @@ class Telling(State):
         >>> test.pending
         0
         """
-        with self._turn:
-            self._handle.release(None if tickets is None else _tickets(tickets))
+        self._handle.release(None if tickets is None else _tickets(tickets))
 
 
 def _in_one_order(period: Any, **columns: Any) -> list[Any]:
@@ -168,4 +168,13 @@ def as_vector(name: str, values: ArrayLike) -> Floats:
 
 
 def _tickets(tickets: ArrayLike) -> Integers:
-    return as_integers("tickets", tickets, ndim=(0, 1)).reshape(-1)
+    numbers = as_integers("tickets", tickets, ndim=(0, 1)).reshape(-1)
+    if type(tickets) is not int and (given := np.asarray(tickets)).dtype.kind == "f":
+        # A rounded number could be that of another ticket.
+        bits = np.finfo(given.dtype).nmant + 1
+        if numbers.max(initial=0) >= 2**bits:
+            raise ValueError(
+                f"tickets holds {given.dtype} numbers past 2**{bits}, which may have been rounded; "
+                "keep tickets as 64-bit integers"
+            )
+    return numbers

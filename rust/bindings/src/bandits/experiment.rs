@@ -6,7 +6,7 @@ use super::outcome::outcome;
 use super::question::{GoalTuple, NamedMethod, to_method, to_problem};
 use crate::arrays;
 use crate::runtime::job::{self, raise};
-use itlearn_core::bandits::{self, Amount, Backlog, Labels, MethodSpec, Pending, storage};
+use itlearn_core::bandits::{self, Amount, Backlog, Change, Labels, MethodSpec, Pending, storage};
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
@@ -14,6 +14,8 @@ use pyo3::types::{PyBytes, PyDict, PyList};
 use std::sync::Mutex;
 
 type Integers<'py> = Bound<'py, PyArray1<i64>>;
+/// Its number and its serial.
+type Ticket = (u64, u64);
 
 /// The periods' labels as texts, and each row's place among them unless there is only one.
 type Periods<'py> = Option<(Vec<String>, PyReadonlyArray1<'py, i64>)>;
@@ -71,6 +73,35 @@ impl Experiment {
         arrays::bytes(py, &self.with(py, |this| storage::save(this, notes.0))?)
     }
 
+    fn has_unseen_changes(&self, py: Python<'_>, saved: &[u8]) -> PyResult<bool> {
+        self.with(py, |this| storage::has_unseen_changes(this, saved))
+    }
+
+    /// Returns the number that tells this experiment from others.
+    fn keep_journal(&self, py: Python<'_>, is_kept: bool) -> PyResult<u64> {
+        self.with(py, |this| {
+            this.keep_journal(is_kept);
+            Ok(this.lineage().experiment)
+        })
+    }
+
+    /// What has changed since the last call: None for nothing, and no bytes if only the whole state
+    /// tells it.
+    fn take_change<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyBytes>>> {
+        let change = self.with(py, |this| match this.take_change() {
+            Change::Nothing => Ok(None),
+            Change::Events(fields) => storage::encode(&fields).map(Some),
+            Change::Everything => Ok(Some(Vec::new())),
+        })?;
+        change.map(|bytes| arrays::bytes(py, &bytes)).transpose()
+    }
+
+    /// If this fails, the experiment must be discarded.
+    fn replay(&self, py: Python<'_>, changes: Vec<Bound<'_, PyBytes>>) -> PyResult<()> {
+        let changes = Vec::from_iter(changes.iter().map(|change| change.as_bytes()));
+        self.with(py, |this| storage::replay(this, &changes))
+    }
+
     /// The problem's fields, and the method.
     fn settings(&self, py: Python<'_>) -> PyResult<(Dict, NamedMethod)> {
         self.with(py, |this| {
@@ -79,19 +110,24 @@ impl Experiment {
         })
     }
 
-    /// `(first_ticket, arms, counts, items)`, with the items in the order of the tickets, or None.
+    /// `(first ticket, arms, counts, items)`, with the items in the order of the tickets, or None.
     fn ask<'py>(
         &self,
         py: Python<'py>,
         pulls: u64,
         exactly: bool,
         key: u64,
-    ) -> PyResult<(u64, Integers<'py>, Integers<'py>, Option<Integers<'py>>)> {
+    ) -> PyResult<(Ticket, Integers<'py>, Integers<'py>, Option<Integers<'py>>)> {
         let amount = if exactly { Amount::Exactly(pulls) } else { Amount::AtMost(pulls) };
         let batch = self.with(py, |this| this.ask(amount, key))?;
         let (arms, counts) = batch.pulls.into_iter().unzip();
         let items = (!batch.items.is_empty()).then(|| arrays::counts(py, batch.items));
-        Ok((batch.first_ticket, arrays::indices(py, arms), arrays::counts(py, counts), items))
+        Ok((
+            (batch.first_ticket, batch.serial),
+            arrays::indices(py, arms),
+            arrays::counts(py, counts),
+            items,
+        ))
     }
 
     fn tell(
@@ -179,7 +215,7 @@ impl Experiment {
 
 #[pyfunction]
 pub fn shuffled_tickets<'py>(
-    first_ticket: u64,
+    first_ticket: Ticket,
     counts: PyReadonlyArray1<'py, i64>,
     key: u64,
 ) -> PyResult<(Integers<'py>, Integers<'py>)> {

@@ -17,7 +17,7 @@ pub mod storage;
 
 pub use drivers::certify::{Layout, Scores, certify};
 pub use drivers::experiment::{
-    Amount, Backlog, Batch, Experiment, Labels, Pending, shuffled_tickets,
+    Amount, Backlog, Batch, Change, Experiment, Labels, Pending, shuffled_tickets,
 };
 pub use drivers::identify::identify;
 pub use drivers::outcome::{Evidence, Identification};

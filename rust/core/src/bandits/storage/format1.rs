@@ -119,7 +119,18 @@ pub fn read(body: &[u8]) -> Option<Fields> {
         "held_counts" => Vec::from_iter(ranges.iter().map(|range| range.held.len() as u64)),
         "held" => Vec::from_iter(ranges.iter().flat_map(|range| &range.held).copied()),
     };
+    // Its tickets' numbers are their serials, and only its names and seed tell it from others.
+    let series = fields! { "numbers" => vec![0u64], "serials" => vec![0u64], "counts" => vec![saved.issued] };
+    let experiment = u64::from(crc32fast::hash(saved.header.as_bytes()));
+    let held = ranges.iter().flat_map(|range| &range.held).filter(|held| held.is_finite()).count();
+    let lineage = fields! {
+        "experiment" => experiment,
+        "branches" => vec![experiment],
+        "changes" => vec![u64::try_from(total + held as u128).unwrap_or(u64::MAX)],
+    };
     let fields = fields! {
+        "series" => series,
+        "lineage" => lineage,
         "data" => moments(accounts.iter().map(|account| account.0), &saved.noise),
         "problem" => fields! {
             "arms" => accounts.len(),

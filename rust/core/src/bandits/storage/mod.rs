@@ -4,7 +4,7 @@
 mod format1;
 mod format2;
 
-use super::drivers::experiment::Experiment;
+use super::drivers::experiment::{Experiment, Lineage};
 use super::model::fields::Fields;
 use crate::runtime::memory;
 use crate::{Error, Result};
@@ -23,7 +23,7 @@ pub fn encode(fields: &Fields) -> Result<Vec<u8>> {
 /// The fields of a file of any format. An error completes the sentence "The file ...".
 pub fn decode(bytes: &[u8]) -> Result<Fields> {
     require!(bytes.starts_with(SIGNATURE), "is not a saved experiment, or its start is damaged");
-    let (content, checksum) = bytes.split_last_chunk().expect("the signature is longer");
+    let content = &bytes[..bytes.len() - size_of::<u32>()];
     let Some((version, body)) = content.get(SIGNATURE.len()..).and_then(<[u8]>::split_first_chunk)
     else {
         return Err(damaged("it is cut short"));
@@ -34,7 +34,7 @@ pub fn decode(bytes: &[u8]) -> Result<Fields> {
         "has format version {version}, newer than the {VERSION} that this itlearn reads, or is \
          damaged; upgrade itlearn"
     );
-    if crc32fast::hash(content) != u32::from_le_bytes(*checksum) {
+    if !is_sealed(bytes) {
         return Err(damaged("its checksum does not match"));
     }
     memory::require_room(4 * bytes.len() as u128, "reading so large an experiment")?;
@@ -56,8 +56,45 @@ pub fn load(bytes: &[u8]) -> Result<(Experiment, Fields)> {
     let mut fields = decode(bytes)?;
     let restored =
         fields.take("notes").and_then(|notes| Ok((Experiment::from_fields(fields)?, notes)));
-    restored.map_err(|error| match error {
-        Error::Invalid(_) | Error::InvalidEntry { .. } => damaged(&error.to_string()),
-        _ => error,
+    restored.map_err(as_damage)
+}
+
+/// Brings an experiment up to date with encoded changes. An error completes the sentence "The
+/// file ...", and the experiment must then be discarded.
+pub fn replay(experiment: &mut Experiment, changes: &[&[u8]]) -> Result<()> {
+    let mut unreadable = None;
+    let decoded =
+        changes.iter().map_while(|bytes| decode(bytes).map_err(|e| unreadable = Some(e)).ok());
+    experiment.replay(decoded).map_err(as_damage)?;
+    unreadable.map_or(Ok(()), Err)
+}
+
+/// Whether a file may hold rewards of this experiment that it has not seen.
+pub fn has_unseen_changes(experiment: &Experiment, bytes: &[u8]) -> Result<bool> {
+    let lineage =
+        decode(bytes).and_then(|mut fields| Lineage::from_fields(fields.take("lineage")?));
+    match lineage {
+        Ok(lineage) => Ok(experiment.lineage().is_behind(&lineage)),
+        // A whole file of a newer format cannot be told from this experiment's.
+        Err(Error::Invalid(_)) => Ok(bytes.starts_with(SIGNATURE)
+            && is_sealed(bytes)
+            && !bytes[SIGNATURE.len()..].starts_with(&VERSION.to_le_bytes())),
+        Err(error) => Err(error),
+    }
+}
+
+fn is_sealed(bytes: &[u8]) -> bool {
+    let parts = bytes.split_last_chunk();
+    parts.is_some_and(|(content, checksum)| {
+        crc32fast::hash(content) == u32::from_le_bytes(*checksum)
     })
+}
+
+fn as_damage(error: Error) -> Error {
+    match error {
+        Error::Invalid(_) | Error::InvalidEntry { .. } | Error::Unresolvable(_) => {
+            damaged(&error.to_string())
+        }
+        _ => error,
+    }
 }

@@ -1,5 +1,6 @@
 //! Each arm's counted data, and what the current round is still owed.
 
+use super::ledger::Tickets;
 use crate::Result;
 use crate::bandits::model::batch::Order;
 use crate::bandits::model::caps::{MAX_PULLS, check_saved_arms};
@@ -43,6 +44,8 @@ pub struct Accounts {
     pub queue: VecDeque<u32>,
     /// Whose turn it is in `plan` for pulls beyond it.
     pub surplus_turn: usize,
+    /// How often an arm has left the queue, for the journal.
+    pub turns_taken: usize,
 }
 
 impl Accounts {
@@ -61,6 +64,7 @@ impl Accounts {
             first_fresh_ticket: 0,
             queue: VecDeque::new(),
             surplus_turn: 0,
+            turns_taken: 0,
         })
     }
 
@@ -98,6 +102,10 @@ impl Accounts {
         }
     }
 
+    pub fn add_outstanding(&mut self, tickets: &[Tickets]) {
+        tickets.iter().for_each(|some| self.arms[some.arm as usize].outstanding += some.count);
+    }
+
     /// These tickets are no longer outstanding.
     #[inline]
     pub fn write_off(&mut self, arm: u32, tickets: u64) {
@@ -116,6 +124,7 @@ impl Accounts {
         while left > 0
             && let Some(arm) = self.queue.pop_front()
         {
+            self.turns_taken = self.turns_taken.wrapping_add(1);
             let account = &mut self.arms[arm as usize];
             let count = share(account.wanted(), wanted, most).min(account.wanted()).min(left);
             (account.outstanding, left) = (account.outstanding + count, left - count);
@@ -173,9 +182,9 @@ impl Accounts {
         let counts: Vec<u64> = round.take_column("counts", planned.len())?;
         let (owed, queue): (Vec<u64>, Vec<u32>) =
             (round.take_column("owed", arms)?, round.take("queue")?);
-        check_saved_arms(&planned, arms)?;
         check_saved_arms(&heard, arms)?;
         let plan = Order { pulls: planned.into_iter().zip(counts).collect() };
+        check_pooled_plan(&plan, arms)?;
         self.open_round(plan, round.get("first_fresh_ticket")?);
         let all = Moments::from_fields(data, arms)?;
         self.total_pulls = all.iter().map(|arm| u128::from(arm.count)).sum();
@@ -191,13 +200,20 @@ impl Accounts {
             (heard, queue.into(), round.get("surplus_turn")?);
         require!(
             self.queue.iter().all(|&arm| (arm as usize) < arms)
-                && self.plan.pulls.iter().all(|(_, count)| (1..=MAX_PULLS).contains(count))
                 && self.surplus_turn < self.plan.pulls.len().max(1)
                 && self.owed <= self.planned,
             "its round does not add up"
         );
         Ok(())
     }
+}
+
+/// Refuses a saved round that could not be handed out.
+pub fn check_pooled_plan(plan: &Order, arms: usize) -> Result<()> {
+    check_saved_arms(&Vec::from_iter(plan.pulls.iter().map(|pulls| pulls.0)), arms)?;
+    let is_possible = |pulls: &(u32, u64)| (1..=MAX_PULLS).contains(&pulls.1);
+    require!(plan.pulls.iter().all(is_possible), "its round does not add up");
+    Ok(())
 }
 
 /// `part / whole` of `size`, rounded up.

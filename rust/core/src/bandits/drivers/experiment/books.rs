@@ -2,8 +2,11 @@
 
 use super::accounts::Accounts;
 use super::dealer::Dealer;
+use super::intake::Filing;
 use super::ledger::{Books, Ledger, Tickets};
 use crate::bandits::model::history::History;
+use crate::numeric::picks::prefetch;
+use crate::runtime::parallel::TILE;
 
 /// Some rewards of one arm: their number, their sum and their own centred squares.
 #[derive(Clone, Copy)]
@@ -22,9 +25,31 @@ pub struct OpenBooks<'a> {
 }
 
 impl OpenBooks<'_> {
-    /// Rewards without tickets. They take the place of their arm's oldest pending pulls.
+    /// Rewards without tickets. They take the place of their arms' oldest pending pulls. A journal
+    /// holds just these rows, so where they go is part of the saved format.
+    pub fn take_all(
+        &mut self,
+        ledger: &mut Ledger,
+        rows: impl ExactSizeIterator<Item = Rewards>,
+        is_labelled: bool,
+    ) {
+        let arms = self.accounts.arms.len();
+        if arms <= TILE || rows.len() <= TILE {
+            return rows.for_each(|rewards| self.take(ledger, rewards, is_labelled));
+        }
+        // A tile's accounts and tickets fit in cache, so it pays to deal the rewards out first.
+        let mut tiles = vec![Vec::new(); arms.div_ceil(TILE)];
+        rows.for_each(|rewards| tiles[rewards.arm as usize / TILE].push(rewards));
+        for rows in tiles {
+            for (place, &rewards) in rows.iter().enumerate() {
+                prefetch(&self.accounts.arms[rows[(place + 16).min(rows.len() - 1)].arm as usize]);
+                self.take(ledger, rewards, is_labelled);
+            }
+        }
+    }
+
     #[inline]
-    pub fn take(&mut self, ledger: &mut Ledger, rewards: Rewards, is_labelled: bool) {
+    fn take(&mut self, ledger: &mut Ledger, rewards: Rewards, is_labelled: bool) {
         let Rewards { arm, count, sum, squares } = rewards;
         self.accounts.add(arm, count, sum, squares, self.by_place.is_none());
         let (mut left, mut last_place) = (count, None);
@@ -66,10 +91,13 @@ impl OpenBooks<'_> {
     }
 
     /// Ends the rows of one call that share a label, or that have none.
-    pub fn file(&mut self, label: Option<&str>) {
-        if let Some((History::Periods(periods), dealer)) = &mut self.by_place {
-            dealer.news += dealer.intake.file(periods, &dealer.plan, label);
-        }
+    pub fn file(&mut self, label: Option<&str>) -> Filing {
+        let Some((History::Periods(periods), dealer)) = &mut self.by_place else {
+            return Filing::default();
+        };
+        let (filing, entered) = dealer.intake.file(periods, &dealer.plan, label);
+        dealer.news += entered;
+        filing
     }
 
     /// Adds `count` of the rewards to a period or an item.

@@ -3,6 +3,7 @@
 use super::{Amount, Experiment, State};
 use crate::Result;
 use crate::bandits::model::batch::Order;
+use crate::bandits::model::fields::Fields;
 use crate::bandits::model::history::History;
 
 impl Experiment {
@@ -35,6 +36,7 @@ impl Experiment {
                 dealer.intake.close(periods);
             }
         }
+        self.record_everything();
         self.state = State::Stopped(self.verdict()?);
         Ok(())
     }
@@ -53,6 +55,7 @@ impl Experiment {
             || u128::from(dealer.left_in_period()) > 2 * next.total();
         if let Some(history) = self.data.history_mut().filter(|_| is_outdated) {
             dealer.drop_round(history);
+            self.record("dropped", 0, |_| Fields::default());
         }
     }
 }

@@ -1,12 +1,14 @@
 //! Hands out pulls for a method that compares arms by period or by item.
 
 use super::Amount;
+use super::accounts::check_pooled_plan;
 use super::intake::Intake;
 use super::ledger::Tickets;
+use super::saved::{pulls_from_fields, pulls_to_fields};
 use super::urn::Urn;
 use crate::Result;
 use crate::bandits::model::batch::Order;
-use crate::bandits::model::caps::{MAX_PULLS, check_saved_arms};
+use crate::bandits::model::caps::MAX_PULLS;
 use crate::bandits::model::fields::Fields;
 use crate::bandits::model::history::{History, Items, Periods};
 use crate::bandits::model::problem::Problem;
@@ -31,11 +33,11 @@ pub struct Dealer {
     pub news: u128,
     /// By period: what is left of the round, and of the period that is filling.
     round_left: u64,
-    urn: Urn,
+    pub urn: Urn,
     pub intake: Intake,
     /// By item: the arms still to serve in this round, each with the number of items to reach; and
     /// the items whose tickets were released.
-    targets: VecDeque<(u32, u64)>,
+    pub targets: VecDeque<(u32, u64)>,
     pub released: VecDeque<(u32, u64)>,
 }
 
@@ -169,7 +171,7 @@ impl Dealer {
             let room = most.saturating_mul(problem.arms as u64);
             memory::require_room(40 * u128::from(size.min(room)), "a batch of so many items")?;
         }
-        if self.targets.is_empty() && self.released.is_empty() && may_begin {
+        if self.targets.is_empty() && self.released.is_empty() && may_begin && size > 0 {
             items.require_room(self.plan.pulls.iter().copied())?;
             self.aim(items, most, |count| count);
             self.may_overlap = false;
@@ -215,65 +217,93 @@ impl Dealer {
         self.targets.extend(self.plan.pulls.iter().filter_map(target));
     }
 
-    pub fn to_fields(&self) -> Fields {
+    /// The part of its tuning that any call may change.
+    pub fn pace(&self) -> Fields {
         fields! {
-            "plan" => pulls_to_fields(&self.plan.pulls),
             "may_overlap" => self.may_overlap,
             "awaits_round" => self.awaits_round,
             "news" => u64::try_from(self.news).unwrap_or(u64::MAX),
             "round_left" => self.round_left,
-            "urn" => pulls_to_fields(self.urn.contents()),
-            "intake" => self.intake.to_fields(),
-            "targets" => pulls_to_fields(&self.targets),
-            "released" => pulls_to_fields(&self.released),
         }
     }
 
-    pub fn from_fields(mut fields: Fields, problem: &Problem, history: &History) -> Result<Dealer> {
-        let mut pulls = |name| pulls_from_fields(fields.take(name)?, problem.arms);
-        let (plan, urn, targets, released) =
-            (pulls("plan")?, pulls("urn")?, pulls("targets")?, pulls("released")?);
-        check_saved_arms(&Vec::from_iter(plan.iter().map(|pulls| pulls.0)), problem.arms)?;
-        let in_a_round = problem.goal.budget.pulls().unwrap_or(2 * history.size() as u64 + 64);
-        let most = problem.design.set_size().map_or(in_a_round, |size| size as u64);
+    /// Without these fields, the method looks at the data again and a new round begins.
+    pub fn restore_pace(&mut self, pace: &Fields) {
+        self.may_overlap = pace.get("may_overlap").unwrap_or(false);
+        self.awaits_round = pace.get("awaits_round").unwrap_or(false);
+        self.news = pace.get("news").unwrap_or(u64::MAX).into();
+        self.round_left = pace.get("round_left").unwrap_or(0).min(MAX_PULLS);
+    }
+
+    pub fn to_fields(&self) -> Fields {
+        let tuning = (self.pace().with("plan", pulls_to_fields(&self.plan.pulls)))
+            .with("urn", pulls_to_fields(self.urn.contents()))
+            .with("targets", pulls_to_fields(&self.targets));
+        fields! {
+            "intake" => self.intake.to_fields(),
+            "released" => pulls_to_fields(&self.released),
+            "tuning" => tuning,
+        }
+    }
+
+    /// Fills a new dealer, which follows its method's first round.
+    pub fn restore(
+        &mut self,
+        mut fields: Fields,
+        problem: &Problem,
+        history: &mut History,
+    ) -> Result<()> {
+        self.released = pulls_from_fields(fields.take("released")?, problem.arms)?.into();
         let fits = match history {
-            History::Periods(_) => {
-                !plan.is_empty()
-                    && urn.iter().map(|pulls| u128::from(pulls.1)).sum::<u128>() <= MAX_PULLS.into()
+            History::Periods(periods) => {
+                self.intake = Intake::from_fields(fields.take("intake")?, problem.arms, periods)?;
+                self.released.is_empty()
             }
             History::Items(items) => {
-                urn.is_empty()
-                    && plan.iter().all(|pulls| pulls.1 <= most)
-                    && targets.iter().all(|target| target.1 <= most)
-                    && released.iter().all(|&(arm, item)| items.is_open(arm, item as usize))
+                self.released.iter().all(|&(arm, item)| items.is_open(arm, item as usize))
             }
         };
-        require!(fits && plan.iter().all(|pulls| pulls.1 > 0), "its round does not add up");
-        let mut this = Dealer {
-            urn: Urn::new(urn),
-            targets: targets.into(),
-            released: released.into(),
-            ..Dealer::default()
-        };
-        if let History::Periods(periods) = history {
-            this.intake = Intake::from_fields(fields.take("intake")?, problem.arms, periods)?;
+        require!(fits, "its released items are impossible");
+        let tuning = fields.take_optional("tuning")?.unwrap_or_default();
+        if self.restore_tuning(tuning, problem, history).is_err() {
+            self.intake.follow(&self.plan);
+            self.drop_round(history);
+            self.restore_pace(&Fields::default());
         }
-        this.follow(Order { pulls: plan }, fields.get("may_overlap")?);
-        (this.awaits_round, this.round_left) =
-            (fields.get("awaits_round")?, fields.get("round_left")?);
-        this.news = fields.get::<u64>("news")?.into();
-        Ok(this)
+        Ok(())
+    }
+
+    fn restore_tuning(
+        &mut self,
+        mut tuning: Fields,
+        problem: &Problem,
+        history: &History,
+    ) -> Result<()> {
+        let mut pulls = |name| pulls_from_fields(tuning.take(name)?, problem.arms);
+        let (plan, targets) = (Order { pulls: pulls("plan")? }, pulls("targets")?);
+        check_plan(&plan, problem, history)?;
+        check_targets(&targets, problem, history)?;
+        (self.urn, self.targets) =
+            (Urn::from_fields(tuning.take("urn")?, problem.arms)?, targets.into());
+        self.follow(plan, false);
+        self.restore_pace(&tuning);
+        Ok(())
     }
 }
 
-fn pulls_to_fields<'a>(pulls: impl IntoIterator<Item = &'a (u32, u64)>) -> Fields {
-    let (arms, counts): (Vec<u32>, Vec<u64>) = pulls.into_iter().copied().unzip();
-    fields! { "arms" => arms, "counts" => counts }
+/// Refuses a saved round that could not be dealt.
+pub fn check_plan(plan: &Order, problem: &Problem, history: &History) -> Result<()> {
+    check_pooled_plan(plan, problem.arms)?;
+    if matches!(history, History::Items(_)) {
+        return check_targets(&plan.pulls, problem, history);
+    }
+    require!(!plan.pulls.is_empty(), "its round does not add up");
+    Ok(())
 }
 
-fn pulls_from_fields(mut fields: Fields, arms: usize) -> Result<Vec<(u32, u64)>> {
-    let listed: Vec<u32> = fields.take("arms")?;
-    let counts: Vec<u64> = fields.take_column("counts", listed.len())?;
-    require!(listed.iter().all(|&arm| (arm as usize) < arms), "its round names an unknown arm");
-    Ok(listed.into_iter().zip(counts).collect())
+pub fn check_targets(targets: &[(u32, u64)], problem: &Problem, history: &History) -> Result<()> {
+    let in_a_round = problem.goal.budget.pulls().unwrap_or(2 * history.size() as u64 + 64);
+    let most = problem.design.set_size().map_or(in_a_round, |size| size as u64);
+    require!(targets.iter().all(|target| target.1 <= most), "its round does not add up");
+    Ok(())
 }

@@ -52,6 +52,36 @@ pub struct Intake {
     pub last_told: Option<u32>,
 }
 
+/// Where the rewards of one call and label went. Every decision of [`Intake::file`] must show here,
+/// because a journal keeps this.
+#[derive(Default)]
+pub struct Filing {
+    /// Whether the waiting rewards were first made a period, and the label became the latest.
+    starts_afresh: bool,
+    /// An earlier period, and the arms whose rewards joined it. The others' wait.
+    joined: Option<(u32, Vec<u32>)>,
+    /// Whether the waiting rewards were then made a period.
+    closes: bool,
+}
+
+impl Filing {
+    pub fn save(self, fields: Fields) -> Fields {
+        let joined = self.joined.filter(|joined| !joined.1.is_empty());
+        let joined = joined.map(|(period, arms)| fields! { "period" => period, "arms" => arms });
+        let fields = fields.with_optional("starts_afresh", self.starts_afresh.then_some(true));
+        fields.with_optional("joined", joined).with_optional("closes", self.closes.then_some(true))
+    }
+
+    pub fn restore(mut fields: Fields) -> Result<Filing> {
+        let joined = |mut joined: Fields| Ok((joined.get("period")?, joined.take("arms")?));
+        Ok(Filing {
+            starts_afresh: fields.take_optional("starts_afresh")?.unwrap_or(false),
+            joined: fields.take_optional("joined")?.map(joined).transpose()?,
+            closes: fields.take_optional("closes")?.unwrap_or(false),
+        })
+    }
+}
+
 fn is_running(plan: &Order, arm: u32) -> bool {
     plan.pulls.binary_search_by_key(&arm, |pulls| pulls.0).is_ok()
 }
@@ -72,9 +102,15 @@ impl Intake {
         self.incoming.add(arm, count, sum, squares);
     }
 
-    /// Files the rewards just added, which share `label`. Returns how many have entered a period.
-    pub fn file(&mut self, periods: &mut Periods, plan: &Order, label: Option<&str>) -> u128 {
-        let Intake { incoming, waiting, .. } = self;
+    /// Files the rewards just added, which share `label`. Says how, and how many rewards have
+    /// entered a period.
+    pub fn file(
+        &mut self,
+        periods: &mut Periods,
+        plan: &Order,
+        label: Option<&str>,
+    ) -> (Filing, u128) {
+        let (Intake { incoming, waiting, .. }, mut filing) = (&*self, Filing::default());
         let rewards: u128 =
             incoming.arms.iter().map(|&arm| u128::from(incoming.by_arm[arm as usize].count)).sum();
         let (is_latest, known) = (
@@ -82,36 +118,78 @@ impl Intake {
             label.and_then(|label| self.labels.get(label).copied()),
         );
         if rewards == 0 {
-            return 0;
+            return (filing, 0);
         } else if let Some(period) = known.filter(|_| !is_latest) {
-            incoming.drain().for_each(|(arm, rewards)| periods.add_gathered(arm, period, &rewards));
-            return rewards;
+            filing.joined = Some((period, incoming.arms.clone()));
+            let entered = self.distribute(periods, plan, &filing);
+            return (filing, entered);
         }
         // The same arms over again are another day's data, from a user who left a running arm out.
         let repeats = label.is_none()
             && waiting.arms.len() > 1
             && waiting.arms.iter().all(|&arm| incoming.has(arm));
-        let mut entered = if !is_latest || repeats { self.close(periods) } else { 0 };
-        if !is_latest {
-            self.label = label.map(String::from);
-        }
+        filing.starts_afresh = !is_latest || repeats;
+        let mut entered = if filing.starts_afresh { self.start_afresh(periods, label) } else { 0 };
         // Arms told one by one may complete a period before the last of them comes.
-        let Intake { incoming, waiting, covered, .. } = self;
+        let Intake { incoming, waiting, .. } = &*self;
         let only_paused = || !incoming.arms.iter().any(|&arm| is_running(plan, arm));
         let just_closed =
             if label.is_some() { known } else { self.last_told.filter(|_| only_paused()) };
-        let just_closed = just_closed.filter(|_| waiting.arms.is_empty());
-        for (arm, rewards) in incoming.drain() {
-            if let Some(period) = just_closed.filter(|&period| !periods.has_entry(arm, period)) {
-                periods.add_gathered(arm, period, &rewards);
+        filing.joined = just_closed.filter(|_| waiting.arms.is_empty()).map(|period| {
+            let late = incoming.arms.iter().copied().filter(|&arm| !periods.has_entry(arm, period));
+            (period, late.collect())
+        });
+        entered += self.distribute(periods, plan, &filing);
+        // Single rewards under a label make one period, which the next label ends.
+        filing.closes = self.covered == plan.pulls.len() && (label.is_none() || rewards > 1);
+        entered += if filing.closes { self.close(periods) } else { 0 };
+        (filing, entered)
+    }
+
+    /// Files the rewards just added as [`Intake::file`] once did.
+    pub fn refile(
+        &mut self,
+        periods: &mut Periods,
+        plan: &Order,
+        label: Option<&str>,
+        filing: &Filing,
+    ) -> Result<()> {
+        if filing.starts_afresh {
+            self.start_afresh(periods, label);
+        }
+        let is_possible = |(period, arms): &(u32, Vec<u32>)| {
+            *period < periods.len() && arms.iter().all(|&arm| self.incoming.has(arm))
+        };
+        require!(filing.joined.iter().all(is_possible), "its periods are out of order");
+        self.distribute(periods, plan, filing);
+        if filing.closes {
+            self.close(periods);
+        }
+        Ok(())
+    }
+
+    fn start_afresh(&mut self, periods: &mut Periods, label: Option<&str>) -> u128 {
+        let entered = self.close(periods);
+        self.label = label.map(String::from);
+        entered
+    }
+
+    /// Moves the incoming rewards on. Returns how many have joined a period.
+    fn distribute(&mut self, periods: &mut Periods, plan: &Order, filing: &Filing) -> u128 {
+        let (Intake { incoming, waiting, covered, .. }, mut entered) = (self, 0);
+        if let Some((period, arms)) = &filing.joined {
+            for &arm in arms {
+                let rewards = std::mem::take(&mut incoming.by_arm[arm as usize]);
+                periods.add_gathered(arm, *period, &rewards);
                 entered += u128::from(rewards.count);
-            } else if waiting.add(arm, rewards.count, rewards.sum(), rewards.squares) {
+            }
+        }
+        for (arm, rewards) in incoming.drain().filter(|(_, rewards)| rewards.count > 0) {
+            if waiting.add(arm, rewards.count, rewards.sum(), rewards.squares) {
                 *covered += usize::from(is_running(plan, arm));
             }
         }
-        // Single rewards under a label make one period, which the next label ends.
-        let is_whole = self.covered == plan.pulls.len() && (label.is_none() || rewards > 1);
-        entered + if is_whole { self.close(periods) } else { 0 }
+        entered
     }
 
     /// Makes a period of whatever is waiting. Returns how many rewards that was.

@@ -1,4 +1,5 @@
-//! The pulls that are handed out and not yet counted. Every pull has a ticket.
+//! The pulls that are handed out and not yet counted. Every pull has a ticket, which is known here
+//! by its serial.
 //!
 //! Where rewards are pooled, an arm's answers count in ticket order, and one that overtakes an
 //! earlier ticket is held back, so how fast an answer comes cannot decide whether it is counted.
@@ -9,10 +10,14 @@ use crate::bandits::model::fields::Fields;
 use crate::numeric::select;
 use crate::runtime::memory;
 use std::collections::VecDeque;
+use std::ops::Range;
 
 /// How far an answer may run ahead of the oldest open ticket of its arm and batch.
 const MAX_LEAD: u64 = 1 << 28;
 const NONE: usize = usize::MAX;
+const UNKNOWN: &str = "this experiment does not know. It was never handed out, or by another \
+    experiment or copy, or after the save that was loaded, or it was answered long ago; leave it \
+    out. With Experiment.open, every ticket outlives a crash";
 
 // Rewards are finite, which leaves two marks. The second is for a ticket with nothing left to count.
 const UNANSWERED: f64 = f64::NAN;
@@ -169,12 +174,16 @@ impl Ledger {
     pub fn settle(
         &mut self,
         tickets: &[i64],
+        mut to_serial: impl FnMut(i64) -> u64,
         outcome: impl Fn(usize) -> f64,
         books: &mut impl Books,
     ) -> Result<()> {
         memory::require_room(48 * tickets.len() as u128, "answering so many tickets")?;
-        let mut answers: Vec<_> =
-            tickets.iter().enumerate().map(|(at, &ticket)| (ticket as u64, outcome(at))).collect();
+        let mut answers: Vec<_> = tickets
+            .iter()
+            .enumerate()
+            .map(|(at, &ticket)| (to_serial(ticket), outcome(at)))
+            .collect();
         if !answers.is_sorted_by_key(|answer| answer.0) {
             select::sort(&mut answers, |a, b| a.0.cmp(&b.0))?;
         }
@@ -186,7 +195,7 @@ impl Ledger {
             }
             let range = self.ranges.get(at).filter(|range| range.is_open(ticket));
             let fault = match range {
-                _ if ticket >= self.issued => "was never handed out; use those of Batch.tickets()",
+                _ if ticket >= self.issued => UNKNOWN,
                 _ if previous == Some(ticket) => "appears twice; give each once",
                 None => "was already answered or released; give each once",
                 Some(range)
@@ -199,7 +208,7 @@ impl Ledger {
                     continue;
                 }
             };
-            let given = tickets.iter().rposition(|&given| given as u64 == ticket).unwrap_or(0);
+            let given = tickets.iter().rposition(|&given| to_serial(given) == ticket).unwrap_or(0);
             return Err(invalid!("tickets[{given}] is {}, which {fault}", tickets[given]));
         }
         at = 0;
@@ -286,6 +295,11 @@ impl Ledger {
             }
         }
         Ok(pending)
+    }
+
+    /// The serials of the tickets that are not finished with, in rising ranges.
+    pub fn unfinished(&self) -> impl Iterator<Item = Range<u64>> {
+        self.ranges.iter().map(|range| range.next..range.end).filter(|range| !range.is_empty())
     }
 
     pub fn to_fields(&self) -> Fields {

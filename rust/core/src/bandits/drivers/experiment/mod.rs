@@ -4,8 +4,11 @@ mod accounts;
 mod books;
 mod budget;
 mod dealer;
+mod identity;
 mod intake;
+mod journal;
 mod ledger;
+mod replay;
 mod roster;
 mod rounds;
 mod saved;
@@ -13,6 +16,8 @@ mod shuffle;
 mod tell;
 mod urn;
 
+pub use identity::Lineage;
+pub use journal::Change;
 pub use ledger::Pending;
 pub use shuffle::shuffled_tickets;
 pub use tell::Labels;
@@ -32,6 +37,8 @@ use crate::random::Stream;
 use crate::runtime::memory;
 use accounts::Accounts;
 use dealer::Dealer;
+use identity::Numbering;
+use journal::Journal;
 use ledger::{Ledger, Places, Tickets};
 
 /// The stop is tested once there is a new reward for every this many figures that the test reads,
@@ -48,6 +55,10 @@ pub struct Experiment {
     state: State,
     accounts: Accounts,
     ledger: Ledger,
+    numbering: Numbering,
+    lineage: Lineage,
+    /// Kept only while a file follows every call.
+    journal: Option<Journal>,
     /// Its tally is a copy of the accounts, brought up to date when the method is to read it.
     data: Data,
     /// For a method that reads a history. Any other is served by the accounts' rounds.
@@ -71,8 +82,11 @@ pub enum Amount {
 }
 
 /// Pulls handed out together. Their tickets run on from `first_ticket`, arm after arm.
+#[derive(Default)]
 pub struct Batch {
     pub first_ticket: u64,
+    /// How many tickets came before. Unlike their numbers, this follows the seed.
+    pub serial: u64,
     /// In rising order of arm.
     pub pulls: Vec<(u32, u64)>,
     /// If arms share items, each ticket's place in their order.
@@ -121,6 +135,9 @@ impl Experiment {
             state: State::Running(method),
             accounts: Accounts::new(problem.arms, reads)?,
             ledger: Ledger::new(problem.arms, places)?,
+            numbering: Numbering::default(),
+            lineage: Lineage::new(),
+            journal: None,
             data: Data::new(&problem, reads)?,
             dealer: (reads == Reads::History).then(Dealer::default),
             rounds: 0,
@@ -140,6 +157,10 @@ impl Experiment {
         &self.spec
     }
 
+    pub fn lineage(&self) -> &Lineage {
+        &self.lineage
+    }
+
     pub fn total_pulls(&self) -> u128 {
         self.accounts.total_pulls
     }
@@ -150,7 +171,9 @@ impl Experiment {
     }
 
     pub fn pending_tickets(&self) -> Result<Pending> {
-        self.ledger.pending()
+        let mut pending = self.ledger.pending()?;
+        self.numbering.to_numbers(&mut pending.tickets);
+        Ok(pending)
     }
 
     pub fn backlog(&mut self) -> Result<Backlog> {
@@ -202,7 +225,7 @@ impl Experiment {
 
     /// `key` seeds the choice of pulls for a small batch.
     pub fn ask(&mut self, amount: Amount, key: u64) -> Result<Batch> {
-        let (first_ticket, amount) = (self.ledger.issued, self.within_budget(amount));
+        let (serial, amount) = (self.ledger.issued, self.within_budget(amount));
         if let Some((dealer, history)) = self.dealer.as_ref().zip(self.data.history.as_deref())
             && dealer.news > 0
             && dealer.needs_plan(amount, history)
@@ -210,7 +233,7 @@ impl Experiment {
             self.review()?;
         }
         if self.is_done()? {
-            return Ok(Batch { first_ticket, pulls: Vec::new(), items: Vec::new() });
+            return Ok(Batch::default());
         }
         let (Amount::AtMost(most) | Amount::Exactly(most)) = amount;
         let (plan, owed) = match &self.dealer {
@@ -219,28 +242,31 @@ impl Experiment {
         };
         let bound =
             if matches!(amount, Amount::Exactly(_)) { most.into() } else { owed.min(most.into()) };
+        let first_ticket = self.numbering.free_numbers(bound as u64);
         require!(
-            u128::from(first_ticket) + bound <= i64::MAX as u128,
+            u128::from(first_ticket.max(serial)) + bound <= i64::MAX as u128,
             "this batch would take the tickets past 2**63; raise epsilon, or ask for fewer pulls"
         );
         self.ledger.require_room(plan.pulls.len().min(most as usize))?;
+        let before = self.before_issue();
         let tickets = match self.dealer.as_mut().zip(self.data.history_mut()) {
             Some((dealer, history)) => {
                 let (stream, has_pending) =
-                    (|| Stream::new(key, first_ticket, 1), self.ledger.unanswered > 0);
+                    (|| Stream::new(key, serial, 1), self.ledger.unanswered > 0);
                 let tickets = dealer.deal(&self.problem, history, amount, has_pending, stream)?;
-                tickets.iter().for_each(|some| {
-                    self.accounts.arms[some.arm as usize].outstanding += some.count
-                });
+                self.accounts.add_outstanding(&tickets);
                 tickets
             }
             None => self.hand_out(amount),
         };
         self.ledger.issue(&tickets);
+        self.numbering.issue(first_ticket, serial, self.ledger.issued - serial);
+        self.record_issue(before, first_ticket, &tickets);
         let with_items =
             tickets.iter().filter(|_| self.problem.design.pairing != Pairing::Independent);
         Ok(Batch {
             first_ticket,
+            serial,
             pulls: Order::merged(tickets.iter().map(|some| (some.arm, some.count)).collect()).pulls,
             items: with_items
                 .flat_map(|&Tickets { count, place, .. }| place..place + count)
@@ -285,6 +311,7 @@ impl Experiment {
         self.checked_at = self.accounts.total_pulls;
         if verdict.ending != Ending::Unfinished {
             self.state = State::Stopped(verdict.clone());
+            self.record_method();
         }
         Ok(verdict)
     }
@@ -312,7 +339,12 @@ impl Experiment {
         if let Some(dealer) = &mut self.dealer {
             let may_overlap = self.ledger.unanswered == 0
                 || !Counted::new(&self.problem, &self.data)?.is_waiting();
-            dealer.follow(Order::of(&method.ask(&self.problem), &self.problem), may_overlap);
+            // A method that has stopped has no round, and the last one says which arms were running.
+            let plan = match has_stopped && !dealer.plan.pulls.is_empty() {
+                true => std::mem::take(&mut dealer.plan),
+                false => Order::of(&method.ask(&self.problem), &self.problem),
+            };
+            dealer.follow(plan, may_overlap);
         } else if has_stopped {
             self.accounts.open_round(Order::default(), 0);
         } else {
@@ -324,6 +356,7 @@ impl Experiment {
                 first_fresh_ticket,
             );
         }
+        self.record_round();
         if has_stopped {
             self.verdict()?;
         }

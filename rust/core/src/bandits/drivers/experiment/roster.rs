@@ -65,6 +65,8 @@ impl Experiment {
             dealer.drop_round(history);
         }
         (self.data.tally, self.problem) = (tally, problem);
+        self.lineage.note_change();
+        self.record_everything();
         self.review()
     }
 }

@@ -6,9 +6,10 @@ use crate::random::{Stream, below};
 use crate::runtime::{memory, monitor};
 
 /// For each pull of a batch, its ticket and its arm's place in `counts`. The order is uniformly
-/// random, so that the time of day favours no arm, but each arm's tickets rise.
+/// random, so that the time of day favours no arm, but each arm's tickets rise. It follows `key`
+/// and the first ticket's serial, not its number.
 pub fn shuffled_tickets(
-    first_ticket: u64,
+    (first_ticket, serial): (u64, u64),
     counts: &[u64],
     key: u64,
 ) -> Result<(Vec<u64>, Vec<u32>)> {
@@ -20,7 +21,7 @@ pub fn shuffled_tickets(
         next.push(first_ticket + places.len() as u64);
         places.extend(std::iter::repeat_n(place, count as usize));
     }
-    let mut stream = Stream::new(key, first_ticket, 0);
+    let mut stream = Stream::new(key, serial, 0);
     for start in (0..places.len()).step_by(BLOCK) {
         monitor::poll()?;
         for (last, &bits) in (start..).zip(stream.bits(BLOCK.min(places.len() - start)).iter()) {

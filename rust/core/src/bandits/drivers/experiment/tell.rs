@@ -7,12 +7,11 @@ use crate::Result;
 use crate::bandits::MAX_PULLS;
 use crate::bandits::model::caps::MAX_MAGNITUDE;
 use crate::bandits::model::design::Pairing;
+use crate::bandits::model::fields::Fields;
 use crate::bandits::model::history::History;
 use crate::bandits::model::noise::Noise;
-use crate::numeric::picks::prefetch;
 use crate::numeric::reduce::first_failure;
 use crate::runtime::memory;
-use crate::runtime::parallel::TILE;
 use std::collections::HashMap;
 
 fn check_lengths(named: &[(&str, usize)]) -> Result<()> {
@@ -24,6 +23,10 @@ fn check_lengths(named: &[(&str, usize)]) -> Result<()> {
         );
     }
     Ok(())
+}
+
+fn numbers(tickets: &[i64]) -> Vec<u64> {
+    bytemuck::cast_slice(tickets).to_vec()
 }
 
 /// The periods that a user names.
@@ -92,21 +95,40 @@ impl Experiment {
         check_lengths(&[("tickets", tickets.len()), ("rewards", rewards.len())])?;
         self.check_rewards(rewards)?;
         let rewards = self.problem.noise.cut_to_range(rewards)?;
-        let (ledger, mut books) = self.open_books();
-        ledger.settle(tickets, |at| rewards[at], &mut books)
-    }
-
-    /// Gives up on these tickets, or on every pending one, so that their pulls are asked for again.
-    pub fn release(&mut self, tickets: Option<&[i64]>) -> Result<()> {
-        let (ledger, mut books) = self.open_books();
-        match tickets {
-            Some(tickets) => ledger.settle(tickets, |_| RELEASED, &mut books)?,
-            None => ledger.release_all(&mut books),
+        self.settle(tickets, |at| rewards[at])?;
+        if !tickets.is_empty() {
+            self.lineage.note_change();
+            self.record("answered", tickets.len(), |_| {
+                fields! { "tickets" => numbers(tickets), "rewards" => rewards.to_vec() }
+            });
         }
         Ok(())
     }
 
-    fn open_books(&mut self) -> (&mut Ledger, OpenBooks<'_>) {
+    /// Gives up on these tickets, or on every pending one, so that their pulls are asked for again.
+    pub fn release(&mut self, tickets: Option<&[i64]>) -> Result<()> {
+        let pending = self.pending();
+        if let Some(tickets) = tickets {
+            self.settle(tickets, |_| RELEASED)?;
+        } else {
+            let (ledger, mut books) = self.open_books();
+            ledger.release_all(&mut books);
+        }
+        if self.pending() < pending {
+            self.record("released", tickets.map_or(0, <[i64]>::len), |_| {
+                Fields::default().with_optional("tickets", tickets.map(numbers))
+            });
+        }
+        Ok(())
+    }
+
+    pub(super) fn settle(&mut self, tickets: &[i64], outcome: impl Fn(usize) -> f64) -> Result<()> {
+        let by_place = self.data.history_mut().zip(self.dealer.as_mut());
+        let mut books = OpenBooks { accounts: &mut self.accounts, by_place };
+        self.ledger.settle(tickets, self.numbering.to_serials(), outcome, &mut books)
+    }
+
+    pub(super) fn open_books(&mut self) -> (&mut Ledger, OpenBooks<'_>) {
         let by_place = self.data.history_mut().zip(self.dealer.as_mut());
         (&mut self.ledger, OpenBooks { accounts: &mut self.accounts, by_place })
     }
@@ -123,48 +145,48 @@ impl Experiment {
             check_lengths(&[("arms", arms.len()), ("period", of_rows.len())])?;
         }
         self.check_items_were_asked(arms)?;
-        memory::require_room(64 * arms.len() as u128, "so many rewards")?;
-        let (labels, count) = (labels.filter(|_| has_periods), self.problem.arms);
-        if let Some(dealer) = self.dealer.as_mut().filter(|_| has_periods) {
-            dealer.intake.make_room(count)?;
-        }
-        let (ledger, mut books) = self.open_books();
-        match labels {
+        self.make_room_for_rows(arms.len())?;
+        match labels.filter(|_| has_periods) {
             Some(Labels { texts, of_rows }) if texts.len() > 1 => {
                 let mut groups = vec![Vec::new(); texts.len()];
                 of_rows.iter().enumerate().for_each(|(at, &label)| groups[label as usize].push(at));
                 for (text, group) in texts.iter().zip(groups) {
-                    group.into_iter().for_each(|at| books.take(ledger, row(at), true));
-                    books.file(Some(text));
+                    self.take_group(group.iter().map(|&at| row(at)), Some(text));
                 }
-                return Ok(());
             }
-            _ if count <= TILE || arms.len() <= TILE => {
-                (0..arms.len()).for_each(|at| books.take(ledger, row(at), labels.is_some()))
-            }
-            _ => {
-                // A tile's accounts and tickets fit in cache, so it pays to deal the rewards out first.
-                let mut tiles = vec![Vec::new(); count.div_ceil(TILE)];
-                (0..arms.len())
-                    .map(&row)
-                    .for_each(|rewards| tiles[rewards.arm as usize / TILE].push(rewards));
-                for rows in tiles {
-                    for (place, &rewards) in rows.iter().enumerate() {
-                        prefetch(
-                            &books.accounts.arms
-                                [rows[(place + 16).min(rows.len() - 1)].arm as usize],
-                        );
-                        books.take(ledger, rewards, labels.is_some());
-                    }
-                }
+            labels => {
+                let label = labels.and_then(|labels| labels.texts.first()).map(String::as_str);
+                self.take_group((0..arms.len()).map(&row), label);
             }
         }
-        books.file(labels.and_then(|labels| labels.texts.first()).map(String::as_str));
         Ok(())
     }
 
+    /// Enters rows that share a label, or that have none.
+    fn take_group(
+        &mut self,
+        rows: impl ExactSizeIterator<Item = Rewards> + Clone,
+        label: Option<&str>,
+    ) {
+        if rows.len() > 0 {
+            let (ledger, mut books) = self.open_books();
+            books.take_all(ledger, rows.clone(), label.is_some());
+            let filing = books.file(label);
+            self.lineage.note_change();
+            self.record_rows(rows, label, filing);
+        }
+    }
+
+    pub(super) fn make_room_for_rows(&mut self, rows: usize) -> Result<()> {
+        memory::require_room(64 * rows as u128, "so many rewards")?;
+        match self.dealer.as_mut().zip(self.data.history.as_deref()) {
+            Some((dealer, History::Periods(_))) => dealer.intake.make_room(self.problem.arms),
+            _ => Ok(()),
+        }
+    }
+
     /// The items of a finite set come in an order that only `ask` tells.
-    fn check_items_were_asked(&self, arms: &[i64]) -> Result<()> {
+    pub(super) fn check_items_were_asked(&self, arms: &[i64]) -> Result<()> {
         if self.problem.design.set_size().is_none() {
             return Ok(());
         }
@@ -258,7 +280,7 @@ impl Experiment {
         Ok(possible)
     }
 
-    fn check_room(&self, arms: &[i64], count: impl Fn(usize) -> u64) -> Result<()> {
+    pub(super) fn check_room(&self, arms: &[i64], count: impl Fn(usize) -> u64) -> Result<()> {
         let added: u128 = (0..arms.len()).map(|at| u128::from(count(at))).sum();
         if self.accounts.total_pulls + added <= MAX_PULLS.into() {
             return Ok(());

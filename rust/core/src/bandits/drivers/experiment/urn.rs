@@ -1,6 +1,10 @@
 //! Drawing a period's pulls one at a time, uniformly and without replacement.
 
+use super::saved::pulls_from_fields;
+use crate::Result;
 use crate::bandits::model::batch::Order;
+use crate::bandits::model::caps::MAX_PULLS;
+use crate::bandits::model::fields::Fields;
 use crate::numeric::block::BLOCK;
 use crate::random::{Stream, below};
 
@@ -22,6 +26,26 @@ impl Urn {
             sums.get_mut(place | (place + 1)).into_iter().for_each(|parent| *parent += own);
         }
         Urn { contents, sums, left }
+    }
+
+    pub fn from_fields(fields: Fields, arms: usize) -> Result<Urn> {
+        let contents = Order { pulls: pulls_from_fields(fields, arms)? };
+        require!(contents.total() <= MAX_PULLS.into(), "its round does not add up");
+        Ok(Urn::new(contents.pulls))
+    }
+
+    /// Takes out pulls that were drawn elsewhere, as far as they are there.
+    pub fn take_out(&mut self, arm: u32, count: u64) {
+        let Ok(mut place) = self.contents.binary_search_by_key(&arm, |pulls| pulls.0) else {
+            return;
+        };
+        let count = count.min(self.contents[place].1);
+        self.contents[place].1 -= count;
+        self.left -= count;
+        while let Some(sum) = self.sums.get_mut(place) {
+            *sum -= count;
+            place |= place + 1;
+        }
     }
 
     pub fn contents(&self) -> &[(u32, u64)] {

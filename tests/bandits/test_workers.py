@@ -1,0 +1,233 @@
+"""Processes and threads that share an experiment, and that crash, fork or run out of disk."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from itlearn import bandits
+from itlearn.bandits import Experiment
+from support import run_python
+
+pytestmark = [
+    pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals"),
+    pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning"),
+]
+TIED = {"arms": 4, "noise": bandits.BernoulliNoise(), "epsilon": 1e-4}
+
+
+def forked(job):
+    """The id of a child that does `job`. It fails if that raises, or takes 30 s."""
+    if child := os.fork():
+        return child
+    try:
+        signal.alarm(30)
+        job()
+        os._exit(0)
+    finally:
+        os._exit(1)
+
+
+def succeeds(child):
+    return os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("settings", [{}, {"paired": True}, {"method": bandits.LUCB()}], ids=str)
+def test_workers_killed_at_random_lose_nothing_that_returned(tmp_path, settings):
+    path, notes = (
+        tmp_path / "test.db",
+        os.open(tmp_path / "notes", os.O_CREAT | os.O_APPEND | os.O_RDWR),
+    )
+
+    def work():
+        live = Experiment.open(path, **TIED, **settings)
+        while True:
+            (ticket,), (arm,) = live.ask(size=1).tickets()
+            os.write(notes, b"asked %16d %d\n" % (ticket, arm))
+            live.tell_tickets(ticket, ticket // 7 % 2)
+            os.write(notes, b"heard %16d %d\n" % (ticket, arm))
+
+    rng, workers, kills = np.random.default_rng(0), [forked(work) for _ in range(4)], 0
+    while workers:
+        time.sleep(0.03 * rng.random())
+        os.kill(victim := workers.pop(rng.integers(len(workers))), signal.SIGKILL)
+        assert os.waitpid(victim, 0)[1] == signal.SIGKILL
+        kills += 1
+        if kills < 25 or (kills < 500 and os.fstat(notes).st_size < 10_000):
+            workers.append(forked(work))
+    os.close(notes)
+    lines = [line.split() for line in (tmp_path / "notes").read_text().splitlines()]
+    asked, heard = (
+        [(int(x[1]), int(x[2])) for x in lines if x[0] == kind] for kind in ("asked", "heard")
+    )
+    assert len(dict(asked)) == len(asked) >= len(heard) > 100
+    live = Experiment.open(path)
+    pending = dict(zip(*(column.tolist() for column in live.pending_tickets()), strict=True))
+    assert pending.keys().isdisjoint(dict(heard))
+    assert len(pending) <= kills
+    live.tell_tickets(list(pending), [ticket // 7 % 2 for ticket in pending])
+    tickets, arms = np.array(list({*asked, *pending.items()})).T
+    result = live.result()
+    assert result.pulls.tolist() == np.bincount(arms).tolist()
+    np.testing.assert_allclose(result.means * result.pulls, np.bincount(arms, tickets // 7 % 2))
+
+
+def test_forked_workers_outlive_their_parents_connection(tmp_path):
+    live = Experiment.open(tmp_path / "test.db", **TIED)
+    live.tell(0, 1)
+
+    def work():
+        for _ in range(50):
+            live.tell(1, 1)
+
+    children = [forked(work) for _ in range(3)]
+    live.tell(0, 1)
+    live.close()
+    assert all(map(succeeds, children))
+    assert live.result().pulls.tolist() == [2, 150, 0, 0]
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_fork_amid_another_threads_calls_gets_a_whole_state(tmp_path, is_shared):
+    settings = TIED | {"arms": 50_000, "method": bandits.Ladder()}
+    live = (
+        Experiment.open(tmp_path / "test.db", **settings) if is_shared else Experiment(**settings)
+    )
+    stop = threading.Event()
+
+    def work():
+        while not stop.wait(0.001):
+            live.tell(np.arange(50_000), np.zeros(50_000))
+            live.save(tmp_path / "backup")
+
+    def look():
+        assert np.ptp(live.result().pulls) == 0
+        live.save(tmp_path / "other")
+
+    with ThreadPoolExecutor(1) as pool:
+        working = pool.submit(work)
+        outcomes = [time.sleep(0.02) or succeeds(forked(look)) for _ in range(4)]
+        stop.set()
+        working.result()
+    assert all(outcomes)
+
+
+def test_a_forked_copy_in_memory_is_a_copy(tmp_path):
+    live = Experiment(**TIED)
+    live.tell_tickets(live.ask(size=1).tickets()[0], 1)
+
+    def work():
+        np.save(tmp_path / "tickets.npy", live.ask(size=10).tickets()[0])
+        live.tell(0, 1)
+        live.save(tmp_path / "state")
+
+    assert succeeds(forked(work))
+    live.ask(size=10)
+    live.tell(1, 1)
+    with pytest.raises(ValueError, match="does not know"):
+        live.tell_tickets(np.load(tmp_path / "tickets.npy"), np.ones(10))
+    with pytest.raises(FileExistsError):
+        live.save(tmp_path / "state")
+
+
+def test_processes_that_load_tell_and_save_lose_no_reward(tmp_path):
+    path = tmp_path / "state"
+    Experiment(**TIED).save(path)
+
+    def work():
+        saved = 0
+        while saved < 20:
+            live = Experiment.load(path)
+            live.tell(0, 1)
+            try:
+                live.save(path)
+                saved += 1
+            except FileExistsError:
+                pass
+
+    assert all(map(succeeds, [forked(work) for _ in range(3)]))
+    assert (Experiment.load(path).result().total_pulls, os.listdir(tmp_path)) == (60, ["state"])
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_threads_add_arms_tell_and_save_at_once(tmp_path, is_shared):
+    settings = TIED | {"arms": ["a", "b"]}
+    live = (
+        Experiment.open(tmp_path / "test.db", **settings) if is_shared else Experiment(**settings)
+    )
+
+    def work(thread):
+        for step in range(10):
+            live.add_arms([f"{thread} {step}"])
+            live.tell(f"{thread} {step}", [0] * thread)
+            live.save(tmp_path / "state")
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(1, 5)))
+    result = Experiment.load(tmp_path / "state").result()
+    assert len(result.names) == 42
+    assert result.pulls[2:].tolist() == [int(name[0]) for name in result.names[2:]]
+
+
+def test_copying_the_open_file_loses_no_later_reward(tmp_path):
+    live = Experiment.open(path := tmp_path / "test.db", **TIED)
+    other = f"from itlearn import bandits; bandits.Experiment.open({str(path)!r}).tell(1, 1)"
+    live.tell(0, 1)
+    path.read_bytes()
+    run_python(other)
+    live.tell(0, 1)
+    run_python(other)
+    assert live.result().pulls.tolist() == [2, 2, 0, 0]
+
+
+def test_a_limit_on_file_size_loses_nothing_that_returned(tmp_path):
+    import resource
+
+    path = tmp_path / "test.db"
+
+    def work():
+        live, told = Experiment.open(path, **TIED), 0
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, resource.RLIM_INFINITY))
+        with pytest.raises(OSError, match="full"):
+            while True:
+                live.tell(0, 1)
+                told += 1
+        assert live.result().total_pulls == told > 0
+        resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        live.tell(1, [1] * told)
+
+    assert succeeds(forked(work))
+    pulls = Experiment.load(path).result().pulls
+    assert pulls[0] == pulls[1] > 0
+
+
+INTERRUPTED = """
+import random, signal, sqlite3, sys
+from itlearn import bandits
+live = bandits.Experiment.open(sys.argv[1], 2, bandits.BernoulliNoise(), epsilon=1e-4)
+other, told = sqlite3.connect(sys.argv[1], timeout=0, isolation_level=None), 0
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for _ in range(500):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 1e-3))
+        while True:
+            live.tell(0, 1)
+            told += 1
+    except KeyboardInterrupt:
+        other.executescript("BEGIN IMMEDIATE; COMMIT")
+        stored = bandits.Experiment.load(sys.argv[1]).result().total_pulls
+        assert live.result().total_pulls == stored and stored - told in (0, 1)
+        told = stored
+"""
+
+
+def test_ctrl_c_at_any_moment_leaves_the_file_unlocked_and_the_object_equal_to_it(tmp_path):
+    subprocess.run(
+        [sys.executable, "-c", INTERRUPTED, tmp_path / "test.db"], check=True, timeout=120
+    )
