@@ -9,6 +9,8 @@ from itlearn import mdp
 from . import exact
 
 CRITERIA = ["max-min", "limited", "fair"]
+# The verdicts on an answer that claims nothing false.
+HONEST = {"right", "unconverged", "infeasible", "no answer"}
 
 
 def moves_of(rng, states, actions):
@@ -43,6 +45,12 @@ def with_penalty(seed, **horizon):
     allowed[-1, 1:] = False
     horizon = horizon or {"discount": rng.choice([0.5, 0.9, 0.99, 0.999])}
     start = np.eye(states + 1)[0] if rng.random() < 0.6 else np.append(np.ones(states), 0) / states
+    if horizon == {"discount": 1}:
+        # Each step ends the run with a chance of 1/64, in one more state.
+        moves = np.pad(moves * 63 / 64, ((0, 1), (0, 0), (0, 1)))
+        moves[..., -1] = 1 - moves.sum(axis=2)
+        rewards, start = np.pad(rewards, ((0, 0), (0, 1), (0, 0))), np.append(start, 0)
+        allowed = np.vstack([allowed, allowed[-1]])
     return {
         "transitions": moves,
         "rewards": rewards,
@@ -132,7 +140,7 @@ def true_returns(truth, solution):
 
 
 def verdict(arguments, name, seed, tol=1e-6):
-    """One of "right", "unconverged", "infeasible" and "no answer", or else what is wrong."""
+    """One of `HONEST`, or else what is wrong."""
     truth = exact_model(**arguments)
     columns, rng = truth.columns(), np.random.default_rng([seed, 1])
     if not len(columns):

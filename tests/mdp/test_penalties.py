@@ -11,10 +11,21 @@ from numpy.testing import assert_allclose
 from . import exact, nasty
 
 
-@pytest.mark.parametrize("name", nasty.CRITERIA)
-def test_no_solve_claims_a_poor_or_infeasible_policy(name):
-    verdicts = {nasty.verdict(nasty.with_penalty(seed), name, seed) for seed in range(100)}
-    assert {"right"} <= verdicts <= {"right", "infeasible", "no answer", "unconverged"}
+@pytest.mark.parametrize(("discount", "penalty"), [(0.9, 1e15), (0.999, 1e12), (0.5, 1e90)])
+def test_a_failure_state_that_no_good_policy_enters(discount, penalty):
+    moves, failed, steps = np.zeros((2, 3, 2)), [-penalty] * 3, 1 / (1 - discount)
+    moves[0, 1:, 0] = moves[0, 0, 1] = moves[1, :, 1] = 1
+    model = mdp.MDP(moves, [[[9, 1, 7], [0] * 3], [[7, 8, 1], failed]], discount, initial=[1, 0])
+    assert mdp.solve(model, mdp.MaxMin()).objective == pytest.approx(55 / 13 * steps)
+    model = model.replace(rewards=[[[9, 3, 3], failed], [[9, 1, 2], failed]])
+    found = mdp.solve(model, mdp.Constrained(maximize=0, at_least={1: 1.5}, per_step=True))
+    assert (found.objective, found.violation) == (pytest.approx(3 * steps), 0)
+
+
+def test_a_ruinous_action_gets_no_trace_of_probability():
+    model = mdp.MDP(np.ones((1, 3, 1)), [[[3, 1, 1]], [[-1e15, 2, 7]]], 0.9)
+    found = mdp.solve(model, mdp.MaxMin())
+    assert (found.objective, found.policy[0, 0]) == (pytest.approx(10), 0)
 
 
 def test_the_exact_master_agrees_with_a_plain_tableau():

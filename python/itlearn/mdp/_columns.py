@@ -69,7 +69,7 @@ def _start(pool: Pool, goal: Goal) -> tuple[Master, Bound | None]:
 def _allowed_gap(oracle: Oracle, pool: Pool, goal: Goal, cut: Cut) -> float:
     """The tolerance at the latest mixture, or else what the master can resolve."""
     size = gap_size(goal, cut, pool.mixed(), pool.collected())
-    resolved = RESOLUTION * max(size, float(np.abs(cut.slope) @ pool.sizes()))
+    resolved = RESOLUTION * max(size, float(np.abs(cut.slope) @ pool.collected()))
     return max(float(oracle.allowed(size)), resolved)
 
 

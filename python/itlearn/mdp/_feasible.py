@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from itlearn._frozen import frozen
-from itlearn.mdp._certify import limit_sizes
+from itlearn.mdp._certify import RESOLUTION, limit_sizes
 from itlearn.mdp._goal import Cut, Goal
 from itlearn.mdp._master import MaxMinMaster, Mixture
 from itlearn.mdp._search import Search
@@ -85,7 +85,10 @@ def _raise_least_term(pool: Pool, goal: Goal, *, strictly: bool) -> tuple[Bound,
         return float((cut.multipliers * allowed / units).sum()) / 2
 
     def disproves(bound: Bound | None) -> bool:
-        return bound is not None and bound.value < -max(margin(bound.cut), bound.floor)
+        if bound is None:
+            return False
+        rounding = RESOLUTION * (abs(bound.optimum.upper) + abs(bound.cut.intercept))
+        return bound.value < -max(margin(bound.cut), rounding)
 
     def settled(mixture: Mixture, bound: Bound | None) -> bool:
         return mixture.value > 0 or (mixture.value == 0 and not strictly) or disproves(bound)

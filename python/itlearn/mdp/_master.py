@@ -121,7 +121,8 @@ class ConcaveMaster:
                 break
             trial, cut = found[0], Cut.blend(cuts, found[1])
             self._cuts = [each for each, weight in zip(cuts, found[1], strict=True) if weight]
-            if cut.at(table).max() - value <= max(accuracy, 1e-12 * size):
+            rounding = 1e-12 * np.abs(cut.slope) @ (shares @ np.abs(table))
+            if cut.at(table).max() - value <= max(accuracy, rounding):
                 break
             trial = self._inside(table, shares, trial)
             cuts.append(goal.cut(trial @ table))

@@ -40,7 +40,10 @@ class Pool:
         return self.shares @ self._collected[: len(self.shares)]
 
     def sizes(self) -> Floats:
-        """As `collected`, but where that is nothing, the least that another policy collects."""
+        """As `collected`, but where that is nothing, the least that another policy collects.
+
+        That may be a huge penalty, so this only scales the masters and sets no tolerance.
+        """
         every = self._collected
         own: Floats = np.where(self.shares > 1e-9, self.shares, 0) @ every[: len(self.shares)]
         if own.all():

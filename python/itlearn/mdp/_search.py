@@ -79,8 +79,9 @@ class Search:
         """The master's best mixture, once the policies in it are known well enough."""
         pool = self._pool
         while (mixture := self._master(pool.table, pool.sizes(), self._accuracy)) is not None:
-            pool.shares, self._target = mixture.shares, self._allowed(mixture.cut) / 2
-            self._size = max(float(np.abs(mixture.cut.slope) @ pool.sizes()), 1e-200)
+            pool.shares = mixture.shares
+            self._target = self._allowed(mixture.cut) / 2
+            self._size = max(float(np.abs(mixture.cut.slope) @ pool.collected()), 1e-200)
             if not pool.sharpen(0.0 if self._is_done(mixture) else self._column_error(mixture)):
                 break
             self._exhausted = False

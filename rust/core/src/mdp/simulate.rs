@@ -61,6 +61,8 @@ struct Walker<'a> {
     periods: usize,
     /// Row 0 draws the first state, and row 1 the policy.
     first: Laws,
+    /// Each row's move, if the policies are deterministic; otherwise `choices` draws it.
+    sure: Option<&'a [u32]>,
     choices: Laws,
     moves: Laws,
     goal: &'a [bool],
@@ -82,6 +84,8 @@ impl<'a> Walker<'a> {
         first.rebuild(2, |row, add| {
             [initial, rules.weights][row].iter().enumerate().for_each(|(i, &p)| add(i, p));
         })?;
+        let sure = (chosen.len() == rows).then_some(chosen);
+        let rows = if sure.is_some() { 0 } else { rows };
         let mut choices = Laws::with_room(rows, chosen.len())?;
         choices.rebuild(rows, |row, add| {
             let own = rules.starts[row] as usize..rules.starts[row + 1] as usize;
@@ -95,6 +99,7 @@ impl<'a> Walker<'a> {
             states: initial.len(),
             periods: rules.periods,
             first,
+            sure,
             choices,
             moves,
             goal: rules.goal,
@@ -115,7 +120,11 @@ impl<'a> Walker<'a> {
         for step in 0..steps {
             let period = step.min(self.periods - 1) * self.states;
             for (lane, (state, policy)) in runs.iter_mut().enumerate() {
-                let chosen = self.choices.draw(*policy + period + *state, words.next());
+                let row = *policy + period + *state;
+                let chosen = match self.sure {
+                    Some(moves) => moves[row] as usize,
+                    None => self.choices.draw(row, words.next()),
+                };
                 if self.goal.get(*state) != Some(&true) {
                     *state = self.moves.draw(chosen, words.next());
                 }
