@@ -52,6 +52,10 @@ def test_averages_against_storm(name):
     model = SMALL[name]()
     # Storm's precision is relative, so keep the gain away from zero.
     model = model._replace(rewards=model.rewards - model.rewards.max() - 1)
+    # It also counts the states by the last that is entered.
+    if not model.transitions[:, -1].nnz:
+        model = model._replace(transitions=model.transitions.tolil())
+        model.transitions[-1] = np.eye(model.states)[-1]
     assert peers.storm_solve(model, "LRA")() == optimum(model, average=True)
 
 

@@ -70,6 +70,10 @@ def _allowed_gap(oracle: Oracle, pool: Pool, goal: Goal, cut: Cut) -> float:
     """The tolerance at the latest mixture, or else what the master can resolve."""
     size = gap_size(goal, cut, pool.mixed(), pool.collected())
     resolved = RESOLUTION * max(size, float(np.abs(cut.slope) @ pool.collected()))
+    if goal.kind == "concave":
+        # A return far below its offset is rounded when the two are added.
+        matrix, levels = goal.rows()
+        resolved += 2.0**-49 * float(np.abs(cut.slope) @ matrix.T @ np.abs(levels))
     return max(float(oracle.allowed(size)), resolved)
 
 

@@ -31,6 +31,23 @@ class Mixture:
     cut: Cut
 
 
+class StallDetector:
+    """Ends every search: within `patience` rounds, the gap must beat its record by a share."""
+
+    def __init__(self, patience: int) -> None:
+        self._record, self._idle, self._patience = np.inf, 0, patience
+
+    def note(self, gap: float) -> None:
+        if gap < 0.99 * self._record:
+            self._record, self._idle = max(gap, 0.0), 0
+        else:
+            self._idle += 1
+
+    @property
+    def is_stalled(self) -> bool:
+        return self._idle > self._patience
+
+
 class Master(Protocol):
     def __call__(self, table: Floats, sizes: Floats, accuracy: float) -> Mixture | None:
         """`table` has a row of returns for each policy, and `sizes` is their typical magnitude.
@@ -107,7 +124,7 @@ class ConcaveMaster:
             shares = self._descend(table, shares)
         value, cut = goal.value(shares @ table), goal.cut(shares @ table)
         cuts = [*self._cuts, cut]
-        self._cuts = [cut]
+        self._cuts, stall = [cut], StallDetector(2 + 2 * table.shape[1])
         for _ in range(MOST_CUTS):
             if cut.at(table).max() - value <= accuracy:
                 break
@@ -122,7 +139,8 @@ class ConcaveMaster:
             trial, cut = found[0], Cut.blend(cuts, found[1])
             self._cuts = [each for each, weight in zip(cuts, found[1], strict=True) if weight]
             rounding = 1e-12 * np.abs(cut.slope) @ (shares @ np.abs(table))
-            if cut.at(table).max() - value <= max(accuracy, rounding):
+            stall.note(gap := cut.at(table).max() - value)
+            if gap <= max(accuracy, rounding) or stall.is_stalled:
                 break
             trial = self._inside(table, shares, trial)
             cuts.append(goal.cut(trial @ table))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from itlearn.mdp._goal import Cut
-from itlearn.mdp._master import ConcaveMaster
+from itlearn.mdp._master import ConcaveMaster, StallDetector
 from itlearn.mdp._pool import ROUGH
 
 if TYPE_CHECKING:
@@ -21,23 +21,6 @@ if TYPE_CHECKING:
 SMOOTHING = 0.7
 # How often a secant query may fail to cut the gap to a third before they are given up.
 SECANT_MISSES = 4
-
-
-class _StallDetector:
-    """Ends every search: the gap must keep falling below its own record, by a share."""
-
-    def __init__(self) -> None:
-        self._record, self._idle = np.inf, 0
-
-    def note(self, gap: float) -> None:
-        if gap < 0.99 * self._record:
-            self._record, self._idle = max(gap, 0.0), 0
-        else:
-            self._idle += 1
-
-    def is_stalled(self, multipliers: int) -> bool:
-        # A master with many rows can need a policy for each before its value moves.
-        return self._idle > 50 + 5 * multipliers
 
 
 class Search:
@@ -56,7 +39,8 @@ class Search:
         settled: Callable[[Mixture, Bound | None], bool] | None = None,
     ) -> None:
         self._pool, self._master, self._allowed, self._settled = pool, master, allowed, settled
-        self._best, self._stall = best, _StallDetector()
+        # A master with many rows can need a policy for each before its value moves.
+        self._best, self._stall = best, StallDetector(50 + 5 * pool.table.shape[1])
         self._linear = not isinstance(master, ConcaveMaster)
         # The gap aimed at, the last round's gap, and how exact the next queries need be.
         self._target, self._gap, self._accuracy = 0.0, np.inf, np.inf
@@ -102,8 +86,7 @@ class Search:
         return self._gap_of(mixture) <= max(self._target, rounding)
 
     def _is_done(self, mixture: Mixture) -> bool:
-        stalled = self._stall.is_stalled(len(mixture.cut.slope))
-        return self._exhausted or stalled or self._is_closed(mixture)
+        return self._exhausted or self._stall.is_stalled or self._is_closed(mixture)
 
     def _is_settled(self, mixture: Mixture) -> bool:
         return self._settled is not None and self._settled(mixture, self._best)
