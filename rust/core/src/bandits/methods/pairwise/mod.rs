@@ -85,10 +85,12 @@ impl Pairwise {
         let deepest = |&&arm: &&u32| std::cmp::Reverse(counted.depth(arm));
         let &reference =
             self.leaders.iter().chain(&arms).min_by_key(deepest).expect("m is at least 1");
+        let (incumbents, bonus) = (rising(&self.leaders), pace::incumbents_bonus(counted.problem, arms.len()));
+        let score = |(estimate, &arm): (f64, &u32)| {
+            (estimate + if incumbents.binary_search(&arm).is_ok() { bonus } else { 0.0 }, arm)
+        };
         let scored = parallel::map(arms.chunks(BLOCK), counted.work(arms.len()), |arms| {
-            Ok(Vec::from_iter(
-                counted.estimates(reference, arms).into_iter().zip(arms.iter().copied()),
-            ))
+            Ok(Vec::from_iter(counted.estimates(reference, arms).into_iter().zip(arms).map(score)))
         })?;
         best_first(scored.concat())
     }

@@ -1,4 +1,4 @@
-//! How many pulls each running arm gets in a round.
+//! How many pulls each running arm gets in a round, and how readily leaders change.
 
 use super::Unsettled;
 use crate::bandits::model::batch::Order;
@@ -8,6 +8,10 @@ use crate::bandits::model::noise::Noise;
 use crate::bandits::model::problem::Problem;
 use crate::numeric::sorted::union;
 
+/// The share by which an arm's pulls grow in a round. It overshoots what it needs by half of this.
+const GROWTH: f64 = 0.1;
+/// From this many rivals for each leader on, leaders get more pulls than the others.
+const MANY_RIVALS: f64 = 16.0;
 /// From this many running arms on, rounds grow faster, because each costs memory and time.
 const WIDE: usize = 4096;
 const WIDE_GROWTH: f64 = 0.25;
@@ -26,6 +30,14 @@ pub fn first(problem: &Problem, arms: &[u32]) -> Order {
     Order { pulls: arms.iter().map(|&arm| (arm, count)).collect() }
 }
 
+/// By how much an arm must seem better than a leader to take its place. A new leader has to beat
+/// the paused arms all over again, which with many of them costs more than a slightly worse leader.
+pub fn incumbents_bonus(problem: &Problem, running: usize) -> f64 {
+    let rivals_each = (problem.arms - problem.goal.m) as f64 / problem.goal.m as f64;
+    let paused = 1.0 - running as f64 / problem.arms as f64;
+    0.5 * problem.goal.epsilon * paused * rivals_each / (rivals_each + 30.0)
+}
+
 fn with_control(problem: &Problem, running: &[u32]) -> Vec<u32> {
     union(running, problem.design.control.as_slice())
 }
@@ -39,16 +51,14 @@ pub fn next_period(counted: &Counted, running: &[u32], ranking: &[u32], leaders:
     let depth = *depths.select_nth_unstable(middle).1 as f64;
     let count = match running.len() >= WIDE {
         true => WIDE_LEAST_PULLS.max((WIDE_GROWTH * depth) as u64),
-        false => LEAST_PULLS.max((0.08 * depth) as u64),
+        false => LEAST_PULLS.max((GROWTH * depth) as u64),
     };
     let mut pulls =
         Vec::from_iter(with_control(problem, running).into_iter().map(|arm| (arm, count)));
     let rivals_each = (running.len() - leaders) as f64 / leaders as f64;
-    if rivals_each >= 8.0 && !matches!(problem.noise, Noise::UnknownVariance) {
+    if rivals_each >= MANY_RIVALS && !matches!(problem.noise, Noise::UnknownVariance) {
         // Arms just behind the leaders get some of it too, in case they take over.
-        let boost = |rank: usize| {
-            1.0 * rivals_each.sqrt() * (m as f64 / (rank + 1).max(m) as f64).powf(1.0)
-        };
+        let boost = |rank: usize| (rivals_each * m as f64 / (rank + 1).max(m) as f64).sqrt();
         for (rank, arm) in ranking.iter().enumerate().take_while(|&(rank, _)| boost(rank) >= 2.0) {
             if let Ok(place) = pulls.binary_search_by_key(arm, |pulls| pulls.0) {
                 pulls[place].1 = count.saturating_mul(boost(rank) as u64);
@@ -63,7 +73,6 @@ pub fn next_period(counted: &Counted, running: &[u32], ranking: &[u32], leaders:
 pub fn next_items(counted: &Counted, running: &[u32], unsettled: &[Unsettled]) -> Order {
     let (problem, arms) = (counted.problem, with_control(counted.problem, running));
     let most = problem.design.set_size().map_or(u64::MAX, |size| size as u64);
-    let (growth, catch_up) = (0.08, 0.25);
     let mut targets = vec![0; arms.len()];
     let mut raise = |arm: u32, target: u64| {
         let place = arms.binary_search(&arm).expect("it is running");
@@ -72,10 +81,9 @@ pub fn next_items(counted: &Counted, running: &[u32], unsettled: &[Unsettled]) -
     for (leader, rivals) in unsettled {
         let (own, mut furthest) = (counted.depth(*leader), 0);
         for &rival in rivals {
-            let other = counted.depth(rival);
-            let (shared, ahead) = (own.min(other), own.max(other));
-            let step = |growth: f64| shared + ((growth * shared as f64) as u64).max(2);
-            let target = step(growth).max(step(catch_up).min(ahead)).max(FIRST_ITEMS).min(most);
+            let shared = own.min(counted.depth(rival));
+            let step = ((GROWTH * shared as f64) as u64).max(2);
+            let target = (shared + step).max(FIRST_ITEMS).min(most);
             raise(rival, target);
             furthest = furthest.max(target);
         }
