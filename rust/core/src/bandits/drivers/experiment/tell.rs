@@ -190,14 +190,15 @@ impl Experiment {
         if self.problem.design.set_size().is_none() {
             return Ok(());
         }
-        let mut told = HashMap::new();
-        for (at, &arm) in arms.iter().enumerate() {
-            let told = told.entry(arm).or_insert(0);
-            *told += 1;
+        let (mut told, mut at) = (HashMap::new(), 0);
+        for run in arms.chunk_by(|a, b| a == b) {
+            let (arm, told) = (run[0], told.entry(run[0]).or_insert(0));
+            (*told, at) = (*told + run.len() as u64, at + run.len());
             require!(
                 *told <= self.accounts.arms[arm as usize].outstanding,
-                "arms[{at}] has no pending pull, so the item of its reward is unknown; with items=, \
-                 score what ask() hands out, or pass a finished table to certify"
+                "arms[{}] has no pending pull, so the item of its reward is unknown; with items=, \
+                 score what ask() hands out, or pass a finished table to certify",
+                at - 1
             );
         }
         Ok(())

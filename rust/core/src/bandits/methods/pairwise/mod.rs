@@ -85,7 +85,8 @@ impl Pairwise {
         let deepest = |&&arm: &&u32| std::cmp::Reverse(counted.depth(arm));
         let &reference =
             self.leaders.iter().chain(&arms).min_by_key(deepest).expect("m is at least 1");
-        let (incumbents, bonus) = (rising(&self.leaders), pace::incumbents_bonus(counted.problem, arms.len()));
+        let (incumbents, bonus) =
+            (rising(&self.leaders), pace::incumbents_bonus(counted.problem, arms.len()));
         let score = |(estimate, &arm): (f64, &u32)| {
             (estimate + if incumbents.binary_search(&arm).is_ok() { bonus } else { 0.0 }, arm)
         };

@@ -257,24 +257,31 @@ fn sums(
     difference: impl Fn(f64, f64) -> f64,
 ) -> [f64; 5] {
     let mut ways = [[0.0; WAYS]; 5];
-    let mut add = |own: &[f64; WAYS], other: &[f64; WAYS], weights: &[f64; WAYS], len: usize| {
+    let (own, other) = (own.as_chunks::<WAYS>(), other.as_chunks::<WAYS>());
+    let weights = weights.as_chunks::<WAYS>();
+    let mut rest = [[0.0; WAYS]; 3];
+    for way in 0..own.1.len() {
+        [rest[0][way], rest[1][way], rest[2][way]] = [own.1[way], other.1[way], weights.1[way]];
+    }
+    for chunk in 0..own.0.len() + 1 {
+        let (own, other, weights, len) = match own.0.get(chunk) {
+            Some(own) => (own, &other.0[chunk], &weights.0[chunk], WAYS),
+            None => (&rest[0], &rest[1], &rest[2], own.1.len()),
+        };
+        let (own, other, weights) = (*own, *other, *weights);
         for way in 0..WAYS {
             let gap = difference(own[way], other[way]);
-            let (one, gap) = if gap.is_nan() | (way >= len) { (0.0, 0.0) } else { (1.0, gap) };
-            ways[0][way] += one;
+            let counts = !gap.is_nan() & (way < len);
+            let gap = if counts { gap } else { 0.0 };
+            ways[0][way] += if counts { 1.0 } else { 0.0 };
             ways[1][way] += gap;
             ways[2][way] += gap * gap;
             ways[3][way] += gap.abs();
             ways[4][way] += gap * weights[way];
         }
-    };
-    let [own, other, weights] = [own, other, weights].map(<[f64]>::as_chunks::<WAYS>);
-    for ((own, other), weights) in own.0.iter().zip(other.0).zip(weights.0) {
-        add(own, other, weights, WAYS);
     }
-    let padded = |rest: &[f64]| std::array::from_fn(|way| rest.get(way).copied().unwrap_or(0.0));
-    add(&padded(own.1), &padded(other.1), &padded(weights.1), own.1.len());
-    ways.map(|way| {
+    // Hiding where the lanes go keeps the compiler from breaking the vectors up.
+    std::hint::black_box(ways).map(|way| {
         ((way[0] + way[4]) + (way[2] + way[6])) + ((way[1] + way[5]) + (way[3] + way[7]))
     })
 }

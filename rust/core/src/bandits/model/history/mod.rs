@@ -4,6 +4,7 @@
 //! follows the data and not the number of pairs.
 
 mod items;
+mod pair_sums;
 mod periods;
 mod skewness;
 

@@ -1,6 +1,7 @@
 //! Each arm's figures by period. Within a period visitors went to arms uniformly at random, so two
 //! arms are compared only in the periods in which both ran.
 
+use super::pair_sums::{Figures, Key, Memo, PairSums};
 use super::skewness::{Skewness, rounding_variance};
 use super::{Contrast, Returns, Terms, best_prefix};
 use crate::Result;
@@ -10,6 +11,10 @@ use crate::bandits::model::moments::Moments;
 use crate::bandits::model::noise::Noise;
 use crate::bandits::model::problem::Problem;
 use crate::runtime::memory;
+use std::ops::Range;
+
+/// The sums over fewer entries than this are as quickly formed again.
+const WORTH_A_MEMO: usize = 8;
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -24,6 +29,10 @@ pub struct Periods {
     entries: Vec<Vec<Entry>>,
     /// For each arm, if the noise needs the guard.
     skewness: Vec<Skewness>,
+    /// For each arm, its sums against the latest leaders. They save time and change no result.
+    memos: Vec<Memo>,
+    /// Counts the changes to periods before the last, each of which voids the memos.
+    revision: u64,
     begun: u32,
     /// Whether the last period is still taking visitors.
     is_filling: bool,
@@ -33,15 +42,6 @@ pub struct Periods {
     open: u128,
 }
 
-/// One arm's rewards in one period, with open tickets filled.
-#[derive(Clone, Copy, Default)]
-struct Figures {
-    count: f64,
-    mean: f64,
-    /// With the divisor `count`.
-    variance: f64,
-}
-
 impl Entry {
     #[inline(always)]
     fn figures(&self, fill: f64) -> Figures {
@@ -49,7 +49,7 @@ impl Entry {
         if self.open > 0 {
             moments.add(self.open, self.open as f64 * fill, 0.0);
         }
-        let count = moments.count as f64;
+        let count = moments.count.min(i64::MAX as u64) as i64 as f64;
         let share = 1.0 / count;
         let (mean, variance) = (moments.sum() * share, moments.squares * share);
         Figures {
@@ -60,27 +60,16 @@ impl Entry {
     }
 }
 
-impl Figures {
-    /// How many rewards stand in each of `pairs` differences, and the variance of their mean when
-    /// they are drawn without replacement.
-    #[inline(always)]
-    fn grouped(&self, pairs: f64) -> (bool, f64) {
-        if self.count < 2.0 * pairs {
-            return (false, self.variance);
-        }
-        let size = (self.count / pairs) as u64 as f64;
-        (true, self.variance * (self.count - size) / (size * (self.count - 1.0)))
-    }
-}
-
 impl Periods {
     pub fn new(problem: &Problem) -> Result<Periods> {
-        memory::require_room(problem.arms as u128 * 80, "comparing so many arms")?;
+        memory::require_room(problem.arms as u128 * 112, "comparing so many arms")?;
         let guarded =
             if matches!(problem.noise, Noise::UnknownVariance) { problem.arms } else { 0 };
         Ok(Periods {
             entries: vec![Vec::new(); problem.arms],
             skewness: memory::filled(guarded, Skewness::default())?,
+            memos: vec![Memo::default(); problem.arms],
+            revision: 0,
             begun: 0,
             is_filling: false,
             is_final: false,
@@ -91,6 +80,7 @@ impl Periods {
 
     pub fn resize(&mut self, arms: usize) {
         self.entries.resize(arms, Vec::new());
+        self.memos.resize(arms, Memo::default());
         if !self.skewness.is_empty() {
             self.skewness.resize(arms, Skewness::default());
         }
@@ -145,6 +135,7 @@ impl Periods {
 
     #[inline]
     fn entry(&mut self, arm: u32, period: u32) -> &mut Entry {
+        self.revision += u64::from(period + 1 < self.begun);
         let list = &mut self.entries[arm as usize];
         let found = match list.last() {
             Some(last) if last.period == period => Ok(list.len() - 1),
@@ -235,10 +226,14 @@ impl Periods {
         (count as u32, backlog)
     }
 
-    fn entries_before(&self, arm: u32, periods: u32) -> &[Entry] {
+    /// It searches from the end, where the periods wanted usually are.
+    #[inline]
+    fn entries_within(&self, arm: u32, periods: Range<u32>) -> &[Entry] {
         let list = &self.entries[arm as usize];
-        let later = list.iter().rev().take_while(|entry| entry.period >= periods).count();
-        &list[..list.len() - later]
+        let from = |period: u32| {
+            list.len() - list.iter().rev().take_while(|entry| entry.period >= period).count()
+        };
+        &list[if periods.start == 0 { 0 } else { from(periods.start) }..from(periods.end)]
     }
 
     pub(super) fn contrasts(
@@ -248,22 +243,48 @@ impl Periods {
         arm: u32,
         rivals: &[u32],
     ) -> Vec<Contrast> {
-        let mut own = vec![Figures::default(); periods as usize];
-        for entry in self.entries_before(arm, periods) {
-            own[entry.period as usize] = entry.figures(terms.fills[0]);
+        let key = (terms.baseline.is_none()).then_some(Key {
+            arm,
+            is_negated: terms.sign < 0.0,
+            revision: self.revision,
+        });
+        let recalled =
+            |&rival: &u32| key.and_then(|key| self.memos[rival as usize].recall(key, periods));
+        let sums = Vec::from_iter(rivals.iter().map(|rival| recalled(rival).unwrap_or_default()));
+        let start = sums.iter().map(|sums| sums.periods).min().unwrap_or(0);
+        let mut own = vec![Figures::default(); (periods - start) as usize];
+        for entry in self.entries_within(arm, start..periods) {
+            own[(entry.period - start) as usize] = entry.figures(terms.fills[0]);
         }
-        let against = |&rival: &u32| {
-            let shared = self.entries_before(rival, periods).iter().filter_map(|entry| {
-                let (own, other) = (own[entry.period as usize], entry.figures(terms.fills[1]));
-                let constant = |mean| Figures { mean, variance: 0.0, ..other };
-                (own.count.min(other.count) > 0.0)
-                    .then(|| [own, terms.baseline.map_or(other, constant)])
-            });
-            let contrast = summed(terms, terms.proxies(arm, rival), shared);
-            // Only a retired arm can have open tickets here that the noise cannot fill.
-            if contrast.sum.is_finite() { contrast } else { Contrast::of(0.0, 0.0, 0.0, terms) }
+        // The last period may still change without a new revision.
+        let settled = periods.min(self.begun.saturating_sub(1));
+        let against = |(&rival, mut sums): (&u32, PairSums)| {
+            let proxies = terms.proxies(arm, rival);
+            let add = |sums: &mut PairSums, entries: &[Entry]| {
+                for entry in entries {
+                    sums.add(
+                        terms,
+                        proxies,
+                        own[(entry.period - start) as usize],
+                        entry.figures(terms.fills[1]),
+                    );
+                }
+            };
+            let unread = self.entries_within(rival, sums.periods..periods);
+            let (old, last) = unread.split_at(
+                unread.len()
+                    - usize::from(unread.last().is_some_and(|entry| entry.period >= settled)),
+            );
+            add(&mut sums, old);
+            if let Some(key) =
+                key.filter(|_| self.open == 0 && self.entries[rival as usize].len() >= WORTH_A_MEMO)
+            {
+                self.memos[rival as usize].keep(key, PairSums { periods: settled, ..sums });
+            }
+            add(&mut sums, last);
+            sums.contrast(terms)
         };
-        rivals.iter().map(against).collect()
+        rivals.iter().zip(sums).map(against).collect()
     }
 
     pub(super) fn to_fields(&self) -> Fields {
@@ -319,45 +340,4 @@ impl Periods {
         }
         Ok(this)
     }
-}
-
-/// A period gives as many differences as the smaller arm has rewards, and adds their moments as
-/// averaged over every way to match the rewards. docs/pairwise.md says why that is valid.
-#[inline(always)]
-fn summed(
-    terms: &Terms,
-    proxies: [f64; 2],
-    shared: impl Iterator<Item = [Figures; 2]>,
-) -> Contrast {
-    let (low, high) = terms.noise.range();
-    let is_at_the_ends = |x: Figures| x.variance >= (x.mean - low) * (high - x.mean) * (1.0 - 1e-9);
-    let (mut count, mut sum, mut spread, mut own_spread) = (0.0, 0.0, 0.0, 0.0);
-    let mut is_binary = terms.noise.has_range();
-    for [own, other] in shared {
-        let (pairs, gap) = (own.count.min(other.count), terms.sign * (own.mean - other.mean));
-        // Rounding must not settle a tie.
-        let gap = if gap * gap <= rounding_variance(other.mean) { 0.0 } else { gap };
-        (count, sum) = (count + pairs, sum + pairs * gap);
-        match terms.noise {
-            Noise::Bounded { .. } | Noise::Bernoulli => {
-                let (ours, theirs) = (own.grouped(pairs), other.grouped(pairs));
-                spread += pairs * (gap * gap + ours.1 + theirs.1);
-                is_binary &= !(ours.0 | theirs.0) & is_at_the_ends(own) & is_at_the_ends(other);
-            }
-            // The mean of a group less one reward need not be symmetric.
-            Noise::UnknownVariance => spread += pairs * (gap * gap + own.variance + other.variance),
-            Noise::SubGaussian(_) => {
-                spread += pairs * pairs * (proxies[0] / own.count + proxies[1] / other.count);
-                own_spread = proxies[0] + proxies[1];
-            }
-            Noise::Poisson => {
-                let [added, subtracted] =
-                    if terms.sign > 0.0 { [own, other] } else { [other, own] };
-                own_spread += pairs * pairs * added.mean / added.count;
-                spread += pairs * pairs * subtracted.mean / subtracted.count;
-            }
-            Noise::Exponential => {}
-        }
-    }
-    Contrast { own_spread, is_binary, ..Contrast::of(count, sum, spread, terms) }
 }

@@ -1,0 +1,136 @@
+//! The running sums of one pair of arms over their common periods.
+
+use super::skewness::rounding_variance;
+use super::{Contrast, Terms};
+use crate::bandits::model::noise::Noise;
+use crate::numeric::elementary::at_most;
+use std::sync::Mutex;
+
+/// How many leaders an arm remembers its sums against.
+const MEMO_SIZE: usize = 4;
+
+/// One arm's rewards in one period, with open tickets filled.
+#[derive(Clone, Copy, Default)]
+pub struct Figures {
+    pub count: f64,
+    pub mean: f64,
+    /// With the divisor `count`.
+    pub variance: f64,
+}
+
+impl Figures {
+    /// The variance of the mean of as many rewards as stand in each of `pairs` differences, when
+    /// they are drawn without replacement.
+    #[inline(always)]
+    fn grouped_variance(&self, pairs: f64) -> f64 {
+        if self.count < 2.0 * pairs {
+            return self.variance;
+        }
+        let size = (self.count / pairs) as u64 as f64;
+        self.variance * (self.count - size) / (size * (self.count - 1.0))
+    }
+}
+
+/// The fields are those of a [`Contrast`].
+#[derive(Clone, Copy, Default)]
+pub struct PairSums {
+    /// How many periods a memo covers.
+    pub periods: u32,
+    pub count: f64,
+    pub sum: f64,
+    pub spread: f64,
+    pub own_spread: f64,
+    pub has_fractions: bool,
+}
+
+impl PairSums {
+    /// A period gives as many differences as the smaller arm has rewards, and adds their moments as
+    /// averaged over every way to match the rewards. docs/pairwise.md says why that is valid.
+    #[inline(always)]
+    pub fn add(&mut self, terms: &Terms, proxies: [f64; 2], own: Figures, other: Figures) {
+        let pairs = at_most(own.count, other.count);
+        if pairs == 0.0 {
+            return;
+        }
+        let other = terms.baseline.map_or(other, |mean| Figures { mean, variance: 0.0, ..other });
+        let gap = terms.sign * (own.mean - other.mean);
+        // Rounding must not settle a tie.
+        let gap = if gap * gap <= rounding_variance(other.mean) { 0.0 } else { gap };
+        (self.count, self.sum) = (self.count + pairs, self.sum + pairs * gap);
+        match terms.noise {
+            Noise::Bounded { .. } | Noise::Bernoulli => {
+                let (low, high) = terms.noise.range();
+                let variances = own.grouped_variance(pairs) + other.grouped_variance(pairs);
+                let most = |x: Figures| (x.mean - low) * (high - x.mean);
+                self.spread += pairs * (gap * gap + variances);
+                self.has_fractions |= variances < (most(own) + most(other)) * (1.0 - 1e-9);
+            }
+            // The mean of a group less one reward need not be symmetric.
+            Noise::UnknownVariance => {
+                self.spread += pairs * (gap * gap + own.variance + other.variance)
+            }
+            Noise::SubGaussian(_) => {
+                self.spread += pairs * pairs * (proxies[0] / own.count + proxies[1] / other.count);
+                self.own_spread = proxies[0] + proxies[1];
+            }
+            Noise::Poisson => {
+                let [added, subtracted] =
+                    if terms.sign > 0.0 { [own, other] } else { [other, own] };
+                self.own_spread += pairs * pairs * added.mean / added.count;
+                self.spread += pairs * pairs * subtracted.mean / subtracted.count;
+            }
+            Noise::Exponential => {}
+        }
+    }
+
+    #[inline]
+    pub fn contrast(&self, terms: &Terms) -> Contrast {
+        // Only a retired arm can have open tickets here that the noise cannot fill.
+        let PairSums { count, sum, spread, own_spread, has_fractions, .. } =
+            if self.sum.is_finite() { *self } else { PairSums::default() };
+        Contrast {
+            own_spread,
+            is_binary: !has_fractions,
+            ..Contrast::of(count, sum, spread, terms)
+        }
+    }
+}
+
+/// Which sums a memo holds: against which arm, in which direction, and of which data.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Key {
+    pub arm: u32,
+    pub is_negated: bool,
+    pub revision: u64,
+}
+
+/// One arm's latest sums, the newest last. A thread that finds it busy does without it.
+#[derive(Default)]
+pub struct Memo(Mutex<Vec<(Key, PairSums)>>);
+
+impl Clone for Memo {
+    fn clone(&self) -> Memo {
+        Memo::default()
+    }
+}
+
+impl Memo {
+    /// Sums that cover at most `periods`.
+    #[inline]
+    pub fn recall(&self, key: Key, periods: u32) -> Option<PairSums> {
+        let kept = self.0.try_lock().ok()?;
+        kept.iter()
+            .find(|(known, sums)| *known == key && sums.periods <= periods)
+            .map(|entry| entry.1)
+    }
+
+    #[inline]
+    pub fn keep(&self, key: Key, sums: PairSums) {
+        let Ok(mut kept) = self.0.try_lock() else { return };
+        kept.retain(|(known, _)| *known != key);
+        if kept.len() == MEMO_SIZE {
+            kept.remove(0);
+        }
+        kept.push((key, sums));
+    }
+}
