@@ -20,6 +20,7 @@ from itlearn.bandits._batch import Batch
 from itlearn.bandits._certify import certify
 from itlearn.bandits._experiment import Experiment
 from itlearn.bandits._fixed_budget import SequentialHalving
+from itlearn.bandits._forecast import Forecast
 from itlearn.bandits._identify import identify, shortlist
 from itlearn.bandits._methods import (
     AdaptedMedElim,
@@ -81,6 +82,7 @@ __all__ = [
     "Experiment",
     "Exponential",
     "ExponentialNoise",
+    "Forecast",
     "Gaussian",
     "Identification",
     "Ladder",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,10 +12,12 @@ import numpy as np
 
 from itlearn._frozen import frozen
 from itlearn._inputs import as_integers, require
-from itlearn.bandits import _assumptions
+from itlearn.bandits import _assumptions, _report
 from itlearn.bandits._names import Names
 
 if TYPE_CHECKING:
+    import pandas
+    import polars
     from numpy.typing import NDArray
 
     from itlearn import _core
@@ -32,13 +35,14 @@ Status = Literal[
 class UncertifiedWarning(RuntimeWarning):
     """A result is not certified: its data refute it, or a cap that you did not set ended the run.
 
-    Examples
-    --------
-    >>> import warnings
-    >>> from itlearn import bandits
-    >>> with warnings.catch_warnings(action="ignore", category=bandits.UncertifiedWarning):
-    ...     bandits.identify(bandits.Gaussian([1, 1]), epsilon=0, rng=0).status
-    'cap'
+        Examples
+        --------
+        >>> import datetime
+    import warnings
+        >>> from itlearn import bandits
+        >>> with warnings.catch_warnings(action="ignore", category=bandits.UncertifiedWarning):
+        ...     bandits.identify(bandits.Gaussian([1, 1]), epsilon=0, rng=0).status
+        'cap'
     """
 
 
@@ -91,6 +95,7 @@ class Identification:
     _collection: Collection = field(kw_only=True)
     # The index of the control.
     _control: int | None = field(kw_only=True)
+    _selected_indices: Integers = field(kw_only=True)
 
     @property
     def certified(self) -> bool:
@@ -212,14 +217,110 @@ class Identification:
         [0.01, 0.03]
         """
         first, second = np.broadcast_arrays(self._indices(a, "a"), self._indices(b, "b"))
-        _, low, high = self._compare(first.ravel(), second.ravel())
-        return (low.item(), high.item()) if first.ndim == 0 else (low, high)
+        return _ends(self._compare(first.ravel(), second.ravel()), first.ndim)
 
-    def _compare(self, first: Integers, second: Integers) -> list[Floats]:
-        """For each pair, the estimate of the difference (NaN without data) and its interval."""
-        found = self._evidence.compare(first.copy(), second.copy(), False)
-        if found is not None:
-            return found
+    @property
+    def control(self) -> Any:
+        """The experiment's control, or None.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> noise = bandits.BernoulliNoise()
+        >>> bandits.Experiment(["old", "new"], noise, epsilon=0, control="old").result().control
+        'old'
+        """
+        if self._control is None or self.names is None:
+            return self._control
+        return self.names.item(self._control)
+
+    def lift(self, arm: Any) -> tuple[Any, Any]:
+        """An interval for an arm's `difference` from the control, as a share of the control's mean.
+
+        These hold together with the intervals of `difference`. An end is infinite while the
+        control's mean could be zero.
+
+        Parameters
+        ----------
+        arm
+            One arm, or an array of them.
+
+        Returns
+        -------
+        low, high : float or ndarray
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> noise = bandits.BernoulliNoise()
+        >>> test = bandits.Experiment(["old", "new"], noise, epsilon=0, control="old")
+        >>> test.tell_sums(["old", "new"], 100_000, [5000, 6000])
+        >>> [round(end, 1) for end in test.result().lift("new")]
+        [0.1, 0.3]
+        """
+        if self._control is None:
+            raise ValueError("a lift is measured against a control; give Experiment a control=")
+        given = self._indices(arm, "arm")
+        arms = given.ravel()
+        differences = self._compare(arms, np.full_like(arms, self._control))
+        return _ends(_report.lifts(self, arms, differences), given.ndim)
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """A row for each arm, in the arms' own order.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Its columns are arm, selected, pulls, mean, lower and upper. With a control, difference
+            and lift follow, each with a ``_lower`` and an ``_upper``. An estimate that has no data
+            is missing.
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> scores = {"a": [0, 1, 1, 1] * 100, "b": [0, 0, 0, 1] * 100}
+        >>> bandits.certify(scores, bandits.BernoulliNoise()).to_pandas().round(1)
+          arm  selected  pulls  mean  lower  upper
+        0   a      True    400   0.8    0.7    0.8
+        1   b     False    400   0.2    0.2    0.3
+        """
+        import pandas
+
+        return pandas.DataFrame(_report.columns(self, np.arange(self._evidence.arms())))
+
+    def to_polars(self) -> polars.DataFrame:
+        """As `to_pandas`, for Polars. Names that are tuples or of mixed types become text.
+
+        Returns
+        -------
+        polars.DataFrame
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> scores = {"a": [0, 1, 1, 1] * 100, "b": [0, 0, 0, 1] * 100}
+        >>> bandits.certify(scores, bandits.BernoulliNoise()).to_polars()["selected"].to_list()
+        [True, False]
+        """
+        import polars
+
+        table = _report.columns(self, np.arange(self._evidence.arms()))
+        if table["arm"].dtype == object:
+            kinds = set(map(type, names := table["arm"].tolist()))
+            is_uniform = len(kinds) == 1 and kinds <= {str, float, bool, datetime.date}
+            table["arm"] = names if is_uniform else list(map(str, names))
+        return polars.DataFrame(table, nan_to_null=True)
+
+    def _compare(
+        self, first: Integers, second: Integers, *, of_control: bool = False, length: int = 2**62
+    ) -> list[Floats]:
+        """For each pair, the estimate of the difference (NaN without data) and its interval.
+
+        `of_control` asks instead for the control's own mean beside each first arm, and `length`
+        for the state after that many periods or items.
+        """
+        if self._evidence.length() is not None:
+            return self._evidence.compare(first.copy(), second.copy(), of_control, length)
         means, distinct = np.ma.filled(self.means, np.nan), first != second
         low = np.where(distinct, self.lower[first] - self.upper[second], 0)
         high = np.where(distinct, self.upper[first] - self.lower[second], 0)
@@ -243,6 +344,12 @@ class Identification:
         vars(self).update(state, selected=frozen(state["selected"]))
 
     def __repr__(self) -> str:
+        return self._headline() + _report.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return _report.as_html(self, self._headline())
+
+    def _headline(self) -> str:
         shown = [f"{arm!r:.40}" for arm in self.selected[:10].tolist()]
         more = [f"... {len(self.selected):,} in all"] if len(self.selected) > 10 else []
         status = "" if self.certified else f", status={self.status!r}"
@@ -250,6 +357,11 @@ class Identification:
             f"Identification(selected=[{', '.join(shown + more)}], certified={self.certified}"
             f"{status}, epsilon={self.epsilon:.3g}, total_pulls={self.total_pulls:_})"
         )
+
+
+def _ends(parts: list[Floats], ndim: int) -> tuple[Any, Any]:
+    _, low, high = parts
+    return (low, high) if ndim else (low.item(), high.item())
 
 
 def identification(
@@ -301,4 +413,5 @@ def identification(
         _evidence=evidence,
         _collection=collection,
         _control=control,
+        _selected_indices=selected,
     )

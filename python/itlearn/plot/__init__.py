@@ -13,7 +13,16 @@ if find_spec("matplotlib") is None:
 
 from itlearn.plot._arms import arms
 from itlearn.plot._bounds import bounds
+from itlearn.plot._differences import differences, narrowing
 from itlearn.plot._mdp import convergence, pareto_front
 from itlearn.plot._study import stopping_times
 
-__all__ = ["arms", "bounds", "convergence", "pareto_front", "stopping_times"]
+__all__ = [
+    "arms",
+    "bounds",
+    "convergence",
+    "differences",
+    "narrowing",
+    "pareto_front",
+    "stopping_times",
+]

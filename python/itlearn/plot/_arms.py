@@ -97,10 +97,7 @@ def arms(result: Identification, *, ax: Axes | None = None) -> Axes:
 
 
 def _ranked(result: Identification) -> Integers:
-    selected = result.selected
-    if result.names is not None:
-        places = {name: place for place, name in enumerate(result.names.tolist())}
-        selected = np.array([places[name] for name in selected.tolist()])
+    selected = result._selected_indices
     badness = np.ma.filled(result.means if result._goal.minimize else -result.means, np.inf)
     order = np.argsort(badness, kind="stable" if len(badness) <= MOST_NAMED else None)
     return np.concatenate([selected, order[~np.isin(order, selected, kind="table")]])

@@ -26,6 +26,10 @@ impl Noise {
         })?)))
     }
 
+    fn reward_range(&self) -> (f64, f64) {
+        self.0.range()
+    }
+
     /// Refuses a reward that the noise rules out. `name` is what the message calls it.
     fn check_reward(&self, name: &str, reward: f64) -> PyResult<()> {
         let refusal = || PyValueError::new_err(format!("{name} is {reward:?}; {}", self.0.rule()));

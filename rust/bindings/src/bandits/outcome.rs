@@ -1,8 +1,9 @@
 //! Results, as Python receives them.
 
+use super::question::{NamedMethod, to_method};
 use crate::arrays;
 use crate::runtime::job::{self, raise};
-use itlearn_core::bandits::{self, Identification, Refutation, Side, storage};
+use itlearn_core::bandits::{self, Guess, Identification, Quantity, Refutation, Side, storage};
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -27,6 +28,10 @@ impl Evidence {
         Ok((arrays::bytes(py, &job::run(py, None, || storage::encode(&self.0.to_fields()?))?)?,))
     }
 
+    fn arms(&self) -> usize {
+        self.0.problem.arms
+    }
+
     /// Each arm's pulls and mean.
     fn tally<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyArray1<i64>>, Floats<'py>)> {
         let evidence = &this.get().0;
@@ -43,21 +48,44 @@ impl Evidence {
         Ok(arrays::read_only(py, job::run(py, None, || self.0.mean_ends(side))?))
     }
 
-    /// See [`bandits::Evidence::compare`].
+    /// How many periods or items count, or None if the data are pooled.
+    fn length(&self, py: Python<'_>) -> PyResult<Option<usize>> {
+        job::run(py, None, || self.0.length())
+    }
+
+    /// Estimates, lower ends and upper ends: of the first arms' means less the second's, or of the
+    /// control's own mean beside the first arms.
     fn compare<'py>(
         &self,
         first: PyReadonlyArray1<'py, i64>,
         second: PyReadonlyArray1<'py, i64>,
-        with_control_means: bool,
-    ) -> PyResult<Option<Vec<Floats<'py>>>> {
+        of_control: bool,
+        length: usize,
+    ) -> PyResult<[Floats<'py>; 3]> {
         let (py, arm) = (first.py(), |&arm: &i64| u32::try_from(arm).unwrap_or(u32::MAX));
         let pairs = Vec::from_iter(
             first.as_slice()?.iter().map(arm).zip(second.as_slice()?.iter().map(arm)),
         );
-        let columns = job::run(py, None, || self.0.compare(&pairs, with_control_means))?;
-        Ok(columns.map(|columns| {
-            columns.into_iter().map(|column| arrays::read_only(py, column)).collect()
-        }))
+        let quantity = if of_control { Quantity::ControlMean } else { Quantity::Difference };
+        let columns = job::run(py, None, || self.0.compare(quantity, &pairs, length))?;
+        Ok(columns.map(|column| arrays::read_only(py, column)))
+    }
+
+    /// The further pulls of each rehearsal, in rising order.
+    fn forecast<'py>(
+        &self,
+        py: Python<'py>,
+        method: NamedMethod,
+        means: Option<PyReadonlyArray1<f64>>,
+        variances: Option<PyReadonlyArray1<f64>>,
+    ) -> PyResult<Floats<'py>> {
+        let means = means.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
+        let variances = variances.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
+        let method = to_method(method);
+        Ok(arrays::read_only(
+            py,
+            job::run(py, None, || self.0.forecast(&method, Guess { means, variances }))?,
+        ))
     }
 }
 

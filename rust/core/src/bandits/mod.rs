@@ -19,10 +19,12 @@ pub use drivers::certify::{Layout, Scores, certify};
 pub use drivers::experiment::{
     Amount, Backlog, Batch, Change, Experiment, Labels, Pending, shuffled_tickets,
 };
+pub use drivers::forecast::Guess;
 pub use drivers::identify::identify;
 pub use drivers::outcome::{Evidence, Identification};
 pub use drivers::simulate::{Trial, simulate};
 pub use evidence::Side;
+pub use evidence::intervals::Quantity;
 pub use evidence::refutation::Refutation;
 pub use methods::elimination::Schedule;
 pub use methods::registry::MethodSpec;

@@ -2,6 +2,7 @@
 
 pub mod certify;
 pub mod experiment;
+pub mod forecast;
 pub mod identify;
 pub mod outcome;
 pub mod simulate;

@@ -1,13 +1,15 @@
 //! What a driver returns.
 
+use super::forecast::{Guess, forecast};
 use crate::Result;
 use crate::bandits::evidence::Side;
-use crate::bandits::evidence::intervals;
+use crate::bandits::evidence::intervals::{self, Quantity};
 use crate::bandits::evidence::refutation::Refutation;
 use crate::bandits::methods::Method;
+use crate::bandits::methods::registry::MethodSpec;
 use crate::bandits::model::data::Data;
 use crate::bandits::model::fields::Fields;
-use crate::bandits::model::history::History;
+use crate::bandits::model::history::{Counted, History};
 use crate::bandits::model::problem::Problem;
 use crate::bandits::model::tally::Tally;
 use crate::bandits::model::verdict::Verdict;
@@ -56,38 +58,36 @@ impl Evidence {
         intervals::mean_ends(&self.problem, self.data()?, side)
     }
 
-    /// For each pair: the first arm's mean less the second's, and the ends of its interval. If
-    /// `with_control_means`, the second is the control, and the same three for its mean follow.
-    /// `None` if there are no periods or items, and so nothing better than the arms' own intervals.
+    /// How many periods or items count, or `None` if the data are pooled.
+    pub fn length(&self) -> Result<Option<usize>> {
+        let data = self.data()?;
+        data.history.as_ref().map(|_| Ok(Counted::new(&self.problem, data)?.length())).transpose()
+    }
+
+    /// For each pair, the estimate and the two ends of its interval, from at most the first
+    /// `length` periods or items. The data must not be pooled.
     pub fn compare(
         &self,
+        quantity: Quantity,
         pairs: &[(u32, u32)],
-        with_control_means: bool,
-    ) -> Result<Option<Vec<Vec<f64>>>> {
+        length: usize,
+    ) -> Result<[Vec<f64>; 3]> {
         let (problem, data) = (&self.problem, self.data()?);
         let known = |arm: u32| (arm as usize) < problem.arms;
+        require!(data.history.is_some(), "these data have no periods or items");
         require!(
             pairs.iter().all(|&(a, b)| known(a) && known(b)),
             "arms are numbered 0 to {}",
             problem.arms - 1
         );
-        if data.history.is_none() {
-            return Ok(None);
-        }
-        let (means, sides) =
-            (intervals::shared_means(problem, data, pairs)?, [Side::Lower, Side::Upper]);
-        let mut columns = vec![Vec::from_iter(means.iter().map(|means| means[0]))];
-        for side in sides {
-            columns.push(intervals::difference_ends(problem, data, pairs, side)?);
-        }
-        if with_control_means {
-            columns.push(means.iter().map(|means| means[1]).collect());
-            let swapped = Vec::from_iter(pairs.iter().map(|&(arm, control)| (control, arm)));
-            for side in sides {
-                columns.push(intervals::control_ends(problem, data, &swapped, side)?);
-            }
-        }
-        Ok(Some(columns))
+        let counted = Counted::new(problem, data)?.up_to(length);
+        let end = |side| intervals::ends(&counted, quantity, pairs, side);
+        Ok([intervals::estimates(&counted, quantity, pairs)?, end(Side::Lower)?, end(Side::Upper)?])
+    }
+
+    /// The further pulls that `spec` takes in each of many rehearsals, in rising order.
+    pub fn forecast(&self, spec: &MethodSpec, guess: Guess) -> Result<Vec<f64>> {
+        forecast(&self.problem, self.data()?, spec, guess)
     }
 
     pub fn to_fields(&self) -> Result<Fields> {

@@ -13,98 +13,113 @@ use crate::runtime::parallel;
 /// With a control, the share of delta for its mean beside each arm. Differences have the rest.
 const FOR_CONTROL_MEANS: f64 = 0.1;
 
+/// What to bound for a pair of arms, over the periods or items that the two share.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Quantity {
+    /// The first arm's mean less the second's.
+    Difference,
+    /// The mean of the second arm, which is the control. These hold together with the differences.
+    ControlMean,
+    /// The mean of an arm that is paired with itself.
+    OwnMean,
+}
+
 /// One end of the interval for each arm's mean.
 pub fn mean_ends(problem: &Problem, data: &Data, side: Side) -> Result<Vec<f64>> {
-    let mut shared = problem.clone();
-    shared.goal.delta *= problem.design.share_of_intervals(problem.arms);
     let needs_history = data.history.as_ref().is_some_and(|history| {
         history.has_open_tickets()
             || problem.design.set_size().is_some()
             || matches!(problem.noise, Noise::UnknownVariance)
     });
-    if !needs_history {
-        let tally = &data.tally;
-        return interval_ends(&shared, &tally.pulls, &tally.means, &tally.squares, side);
+    if needs_history {
+        let each = Vec::from_iter((0..problem.arms as u32).map(|arm| (arm, arm)));
+        return ends(&Counted::new(problem, data)?, Quantity::OwnMean, &each, side);
     }
-    let each = Vec::from_iter((0..problem.arms as u32).map(|arm| (arm, arm)));
-    ends(problem, data, &each, side, shared.goal.delta / (2.0 * problem.arms as f64), true)
+    let (mut shared, tally) = (problem.clone(), &data.tally);
+    shared.goal.delta *= problem.design.share_of_intervals(problem.arms);
+    interval_ends(&shared, &tally.pulls, &tally.means, &tally.squares, side)
 }
 
-/// One end of the interval for the first arm's mean less the second's, for each pair. `data` must
-/// have a history.
-pub fn difference_ends(
-    problem: &Problem,
-    data: &Data,
-    pairs: &[(u32, u32)],
-    side: Side,
-) -> Result<Vec<f64>> {
-    let (design, arms) = (&problem.design, problem.arms as f64);
-    let share = match design.added {
-        0 => design.share_among_first(arms * (arms - 1.0)),
-        _ => design.share_of_any_pair(problem.arms) / 2.0,
-    };
-    let kept = if design.control.is_some() { 1.0 - FOR_CONTROL_MEANS } else { 1.0 };
-    ends(problem, data, pairs, side, kept * share * problem.goal.delta, false)
-}
-
-/// For each pair, one end of the interval for the first arm's mean over the periods or items that
-/// the two share. The first arm must be the control. They hold together with the differences.
-pub fn control_ends(
-    problem: &Problem,
-    data: &Data,
-    pairs: &[(u32, u32)],
-    side: Side,
-) -> Result<Vec<f64>> {
-    let share = problem.design.share_of_intervals(problem.arms) / (2.0 * problem.arms as f64);
-    ends(problem, data, pairs, side, FOR_CONTROL_MEANS * share * problem.goal.delta, true)
-}
-
-/// For each pair, the first arm's mean less the second's and the second's own, over the periods or
-/// items that the two share; or NaN if there are none. Missing rewards count as the worst.
-pub fn shared_means(problem: &Problem, data: &Data, pairs: &[(u32, u32)]) -> Result<Vec<[f64; 2]>> {
-    let (counted, sign) = (Counted::new(problem, data)?, problem.sign());
-    let (terms, baseline) = (Terms::for_ranking(&problem.noise, sign), baseline(&problem.noise));
-    parallel::map(pairs, counted.work(pairs.len()), |&(arm, other)| {
-        let mean = |terms, arm, other| {
-            let contrast = counted.contrasts(terms, arm, &[other])[0];
-            sign * contrast.sum / contrast.count
+impl Quantity {
+    /// Of one end of one interval.
+    fn risk(self, problem: &Problem) -> f64 {
+        let (design, arms) = (&problem.design, problem.arms as f64);
+        let of_an_end = design.share_of_intervals(problem.arms) / (2.0 * arms);
+        let of_a_pair = match design.added {
+            0 => design.share_among_first(arms * (arms - 1.0)),
+            _ => design.share_of_any_pair(problem.arms) / 2.0,
         };
-        Ok([mean(terms, arm, other), baseline + mean(terms.against_constant(baseline), other, arm)])
+        let share = match self {
+            Quantity::OwnMean => of_an_end,
+            Quantity::ControlMean => FOR_CONTROL_MEANS * of_an_end,
+            Quantity::Difference if design.control.is_some() => {
+                (1.0 - FOR_CONTROL_MEANS) * of_a_pair
+            }
+            Quantity::Difference => of_a_pair,
+        };
+        share * problem.goal.delta
+    }
+
+    /// The arm, its rival and the terms of the contrast, and what must be added to its mean.
+    fn contrast_of<'a>(
+        self,
+        counted: &Counted,
+        terms: Terms<'a>,
+        (first, second): (u32, u32),
+    ) -> (u32, u32, Terms<'a>, f64) {
+        if self == Quantity::Difference {
+            return (first, second, terms, 0.0);
+        }
+        let baseline = match counted.problem.noise {
+            // Rewards then lie within the range of a difference.
+            Noise::Bounded { low, .. } => low,
+            Noise::Bernoulli | Noise::Poisson | Noise::Exponential => 0.0,
+            // These bounds do not depend on it, and this way an offset costs no digits.
+            Noise::SubGaussian(_) | Noise::UnknownVariance => counted.tally.means[second as usize],
+        };
+        (second, first, terms.against_constant(baseline), baseline)
+    }
+}
+
+/// The quantity as observed, or NaN for a pair that shares no data. Missing rewards count against
+/// their arm.
+pub fn estimates(counted: &Counted, quantity: Quantity, pairs: &[(u32, u32)]) -> Result<Vec<f64>> {
+    let sign = counted.problem.sign();
+    map_pairs(pairs, |pair| {
+        let terms = Terms::for_ranking(&counted.problem.noise, sign);
+        let (arm, rival, terms, baseline) = quantity.contrast_of(counted, terms, pair);
+        let contrast = counted.contrasts(terms, arm, &[rival])[0];
+        baseline + sign * contrast.sum / contrast.count
     })
 }
 
-/// What to measure one arm's rewards from, so that they lie within the range of a difference.
-fn baseline(noise: &Noise) -> f64 {
-    if noise.has_range() { noise.range().0 } else { 0.0 }
-}
-
-fn ends(
-    problem: &Problem,
-    data: &Data,
+pub fn ends(
+    counted: &Counted,
+    quantity: Quantity,
     pairs: &[(u32, u32)],
     side: Side,
-    risk: f64,
-    is_of_first_alone: bool,
 ) -> Result<Vec<f64>> {
-    let (counted, test) = (Counted::new(problem, data)?, PairTest::new(problem, 0.0)?);
-    let (sign, (low, high)) = (if side == Side::Lower { 1.0 } else { -1.0 }, problem.noise.range());
-    let terms = Terms::worst_case(&problem.noise, sign);
-    let end = |&(arm, other): &(u32, u32)| {
-        let baseline = is_of_first_alone.then(|| baseline(&problem.noise));
-        let terms = baseline.map_or(terms, |baseline| terms.against_constant(baseline));
-        let contrast = counted.contrasts(terms, arm, &[other])[0];
+    let (problem, sign) = (counted.problem, if side == Side::Lower { 1.0 } else { -1.0 });
+    let (test, risk, (low, high)) =
+        (PairTest::new(problem, 0.0)?, quantity.risk(problem), problem.noise.range());
+    map_pairs(pairs, |pair| {
+        let terms = Terms::worst_case(&problem.noise, sign);
+        let (arm, rival, terms, baseline) = quantity.contrast_of(counted, terms, pair);
+        let (contrast, is_difference) =
+            (counted.contrasts(terms, arm, &[rival])[0], quantity == Quantity::Difference);
         let is_guarded =
-            counted.passes_skewness_guard(arm, if is_of_first_alone { arm } else { other });
+            counted.passes_skewness_guard(arm, if is_difference { rival } else { arm });
         let end =
             sign * if is_guarded { test.lower_bound(&contrast, risk) } else { contrast.certain };
-        match baseline {
-            Some(baseline) => (baseline + end).clamp(low, high),
-            None if arm == other => 0.0,
-            None => end,
+        match is_difference {
+            true if arm == rival => 0.0,
+            true => end,
+            false => (baseline + end).clamp(low, high),
         }
-    };
-    let blocks = parallel::map(pairs.chunks(64), 1024 * pairs.len(), |pairs| {
-        Ok(Vec::from_iter(pairs.iter().map(end)))
-    })?;
-    Ok(blocks.concat())
+    })
+}
+
+fn map_pairs(pairs: &[(u32, u32)], task: impl Fn((u32, u32)) -> f64 + Sync) -> Result<Vec<f64>> {
+    let block = |pairs: &[(u32, u32)]| Ok(Vec::from_iter(pairs.iter().copied().map(&task)));
+    Ok(parallel::map(pairs.chunks(64), 128 * pairs.len(), block)?.concat())
 }

@@ -166,7 +166,7 @@ impl Items {
         &self,
         terms: &Terms,
         lengths: Option<&[usize]>,
-        tally: &Tally,
+        tally: Option<&Tally>,
         arm: u32,
         rivals: &[u32],
     ) -> Vec<Contrast> {
@@ -210,7 +210,9 @@ impl Items {
                         }
                         _ => {}
                     }
-                    contrast.certain = certain(terms, tally, size, [arm, rival]);
+                    if let Some(tally) = tally {
+                        contrast.certain = certain(terms, tally, size, [arm, rival]);
+                    }
                 }
                 found.push(contrast);
             }

@@ -196,6 +196,8 @@ pub struct Counted<'a> {
     /// What lies beyond it.
     pub backlog: Returns,
     worth: f64,
+    /// Whether it is an earlier state, of which `tally` knows too much.
+    is_past: bool,
 }
 
 enum Extent<'a> {
@@ -221,7 +223,7 @@ impl<'a> Counted<'a> {
                 (Extent::Items(items, lengths), backlog)
             }
         };
-        Ok(Counted { problem, tally, extent, backlog, worth })
+        Ok(Counted { problem, tally, extent, backlog, worth, is_past: false })
     }
 
     /// Whether so many tickets are open that the next round should wait for them.
@@ -237,6 +239,32 @@ impl<'a> Counted<'a> {
         }
     }
 
+    /// How many periods count, or how many items for the arm with most.
+    pub fn length(&self) -> usize {
+        match self.extent {
+            Extent::Periods(_, count) => count as usize,
+            Extent::Items(..) => {
+                (0..self.problem.arms as u32).map(|arm| self.depth(arm)).max().unwrap_or(0) as usize
+            }
+        }
+    }
+
+    /// The data as they stood after at most `length` periods or items.
+    pub fn up_to(self, length: usize) -> Self {
+        if length >= self.length() {
+            return self;
+        }
+        let extent = match self.extent {
+            Extent::Periods(periods, _) => Extent::Periods(periods, length as u32),
+            Extent::Items(items, _) => {
+                let lengths =
+                    (0..self.problem.arms as u32).map(|arm| length.min(self.depth(arm) as usize));
+                Extent::Items(items, Some(lengths.collect()))
+            }
+        };
+        Counted { extent, is_past: true, ..self }
+    }
+
     /// How many of the shared items count for an arm, or else how many rewards it has.
     pub fn depth(&self, arm: u32) -> u64 {
         match &self.extent {
@@ -249,9 +277,13 @@ impl<'a> Counted<'a> {
     pub fn contrasts(&self, terms: Terms, arm: u32, rivals: &[u32]) -> Vec<Contrast> {
         match &self.extent {
             Extent::Periods(periods, count) => periods.contrasts(&terms, *count, arm, rivals),
-            Extent::Items(items, lengths) => {
-                items.contrasts(&terms, lengths.as_deref(), self.tally, arm, rivals)
-            }
+            Extent::Items(items, lengths) => items.contrasts(
+                &terms,
+                lengths.as_deref(),
+                (!self.is_past).then_some(self.tally),
+                arm,
+                rivals,
+            ),
         }
     }
 

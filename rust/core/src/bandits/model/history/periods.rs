@@ -197,6 +197,28 @@ impl Periods {
         self.entry(arm, period).answered.add(rewards.count, rewards.sum(), rewards.squares);
     }
 
+    /// The pulls of a period, if the last few had about as many each, as days of traffic do; or zero.
+    pub fn usual_size(&self) -> u128 {
+        let (mut sizes, end) = ([0; 3], self.begun - u32::from(self.is_filling));
+        let start = end.saturating_sub(3);
+        for arm in 0..self.entries.len() as u32 {
+            for entry in self.entries_within(arm, start..end) {
+                sizes[(entry.period - start) as usize] +=
+                    u128::from(entry.answered.count + entry.open);
+            }
+        }
+        sizes[..(end - start) as usize].sort_unstable();
+        let sizes = &sizes[..(end - start) as usize];
+        // A method's own rounds grow by a tenth, and start small.
+        let is_steady =
+            sizes.len() == 1 || sizes.windows(2).any(|pair| 20 * pair[0] > 19 * pair[1]);
+        sizes
+            .get(sizes.len() / 2)
+            .copied()
+            .filter(|&size| is_steady && size >= 32 * self.entries.len() as u128)
+            .unwrap_or(0)
+    }
+
     /// An arm's answers, period by period.
     pub fn answers(&self, arm: u32) -> impl Iterator<Item = &Moments> {
         self.entries[arm as usize].iter().map(|entry| &entry.answered)

@@ -1,0 +1,280 @@
+//! How many more pulls a run will take, found by running its method on from the present data.
+//!
+//! Each rehearsal draws the true means from around their estimates, pools the data so far into one
+//! period, and adds normal rounds. Arms that share items stand in as independent ones whose
+//! differences have the same variances. No guarantee rests on any of this.
+
+use super::identify::run_to_its_end;
+use crate::Result;
+use crate::bandits::methods::registry::MethodSpec;
+use crate::bandits::model::arms::Arms;
+use crate::bandits::model::batch::Order;
+use crate::bandits::model::caps::{MAX_PULLS, check_finite, check_range};
+use crate::bandits::model::data::{Data, Reads};
+use crate::bandits::model::design::Pairing;
+use crate::bandits::model::history::{Counted, History, Terms};
+use crate::bandits::model::moments::Moments;
+use crate::bandits::model::noise::Noise;
+use crate::bandits::model::problem::{Budget, Problem};
+use crate::bandits::model::variances::Variances;
+use crate::numeric::block::BLOCK;
+use crate::numeric::picks::Picks;
+use crate::numeric::sorted::by_tile;
+use crate::random::{self, Stream};
+use crate::runtime::{memory, monitor, parallel, pool};
+
+/// The rehearsals look at about this many arms in all, within these limits on their number.
+const ARMS_IN_ALL: usize = 20_000;
+const REHEARSALS: (usize, usize) = (9, 301);
+/// A rehearsal's rounds are at least this share of its pulls so far, which bounds their number.
+const LEAST_GROWTH: f64 = 0.02;
+
+/// What the user supposes in place of the estimates.
+#[derive(Clone, Copy, Default)]
+pub struct Guess<'a> {
+    pub means: Option<&'a [f64]>,
+    pub variances: Option<&'a [f64]>,
+}
+
+/// One arm as it stands.
+#[derive(Clone, Copy)]
+struct Standing {
+    pulls: f64,
+    /// Comparable with the other arms', whatever periods or items each had.
+    mean: f64,
+    variance: f64,
+}
+
+/// The further pulls of each rehearsal, in rising order.
+pub fn forecast(
+    problem: &Problem,
+    data: &Data,
+    spec: &MethodSpec,
+    guess: Guess,
+) -> Result<Vec<f64>> {
+    let arms = standings(problem, data, guess)?;
+    let mut stand_in = problem.clone();
+    (stand_in.design.pairing, stand_in.goal.budget) = (Pairing::Independent, Budget::Unlimited);
+    if let (Noise::SubGaussian(proxies), Some(History::Items(_))) =
+        (&problem.noise, data.history.as_deref())
+    {
+        // On shared items a difference has about twice the proxy.
+        stand_in.variances = Variances::per_arm(&memory::tabulate(arms.len(), |arm| {
+            2.0 * proxies.get(arm as u32)
+        })?)?;
+        stand_in.noise = Noise::SubGaussian(stand_in.variances.clone());
+    }
+    let period = match data.history.as_deref() {
+        Some(History::Periods(periods)) => periods.usual_size(),
+        _ => 0,
+    };
+    let rehearsal = Rehearsal {
+        problem: &stand_in,
+        spec,
+        arms: &arms,
+        guess,
+        period,
+        set_size: problem.design.set_size(),
+    };
+    memory::require_room(
+        4096 * (arms.len() * pool::num_threads()) as u128,
+        "a forecast for so many arms",
+    )?;
+    let count = (ARMS_IN_ALL / arms.len()).clamp(REHEARSALS.0, REHEARSALS.1);
+    let mut pulls = parallel::map(0..count, usize::MAX, |number| {
+        rehearsal.run(&mut Stream::new(0, number as u64, 0))
+    })?;
+    pulls.sort_by(f64::total_cmp);
+    Ok(pulls)
+}
+
+fn standings(problem: &Problem, data: &Data, guess: Guess) -> Result<Vec<Standing>> {
+    let (tally, noise, all) = (&data.tally, &problem.noise, Vec::from_iter(0..problem.arms as u32));
+    for (name, given) in [("means", guess.means), ("variances", guess.variances)] {
+        let Some(given) = given else { continue };
+        require!(
+            given.len() == all.len(),
+            "{name} has length {} but there are {} arms",
+            given.len(),
+            all.len()
+        );
+        check_finite(name, given)?;
+        let range = if name == "means" { noise.range() } else { (0.0, f64::INFINITY) };
+        check_range(
+            name,
+            given,
+            range,
+            &format!("{name} must be from {:?} to {:?}", range.0, range.1),
+        )?;
+    }
+    let active = || all.iter().copied().filter(|&arm| !problem.design.is_retired(arm));
+    require!(
+        guess.means.is_some() || active().all(|arm| tally.pulls[arm as usize] > 0),
+        "some arms have no rewards yet, so their means cannot be estimated; give guesses as means="
+    );
+    let reference = active().max_by_key(|&arm| tally.pulls[arm as usize]).expect("m is at least 1");
+    let counted = data.history.as_ref().map(|_| Counted::new(problem, data)).transpose()?;
+    let contrasts = counted.map(|counted| {
+        counted.contrasts(Terms::for_ranking(noise, problem.sign()), reference, &all)
+    });
+    let shared =
+        |arm: usize| contrasts.as_ref().map(|all| all[arm]).filter(|contrast| contrast.count > 0.0);
+    let mean = |arm: usize| match shared(arm) {
+        Some(pair) => tally.means[reference as usize] - problem.sign() * pair.sum / pair.count,
+        None => tally.means[arm],
+    };
+    // On shared items, the reference takes half of the least variance of a difference from it.
+    let is_paired =
+        problem.design.pairing != Pairing::Independent && !matches!(noise, Noise::SubGaussian(_));
+    let of_difference = |arm: usize| {
+        let pair = shared(arm)
+            .filter(|pair| is_paired && pair.count > 1.0 && arm != reference as usize)?;
+        let centre = (pair.sum + pair.offset) / pair.weight;
+        let centre =
+            if matches!(noise, Noise::UnknownVariance) { centre } else { pair.sum / pair.count };
+        Some(
+            (pair.spread - 2.0 * pair.cross * centre + pair.weight_squares * centre * centre)
+                .max(0.0)
+                / (pair.count - 1.0),
+        )
+    };
+    let own_part =
+        (0..problem.arms).filter_map(of_difference).reduce(f64::min).map(|least| least / 2.0);
+    let standing = |arm: usize| {
+        let (pulls, (low, high)) = (tally.pulls[arm] as f64, noise.range());
+        let (mean, guessed) = (mean(arm).clamp(low, high), guess.means.map(|means| means[arm]));
+        // Half a reward each way keeps a mean at the end of its range from seeming certain.
+        let inside = guessed.unwrap_or((pulls * mean + 0.5) / (pulls + 1.0));
+        let paired = own_part.and_then(|own| {
+            if arm == reference as usize { Some(own) } else { Some(of_difference(arm)? - own) }
+        });
+        let variance = guess.variances.map(|given| given[arm]).or(paired).or(match noise {
+            Noise::SubGaussian(proxies) => Some(proxies.get(arm as u32)),
+            Noise::Bernoulli => Some(inside * (1.0 - inside)),
+            Noise::Poisson => Some(inside),
+            Noise::Exponential => Some(guessed.unwrap_or(mean).powi(2)),
+            _ if pulls > 1.0 => Some(tally.squares[arm] / (pulls - 1.0)),
+            Noise::Bounded { .. } => {
+                Some(noise.unseen_squares(1.0, guessed.unwrap_or((low + high) / 2.0)))
+            }
+            Noise::UnknownVariance => problem.design.is_retired(arm as u32).then_some(0.0),
+        });
+        let unknown = || {
+            invalid!("some arms have too few rewards for a variance; give guesses as variances=")
+        };
+        Ok(Standing { pulls, mean, variance: variance.ok_or_else(unknown)? })
+    };
+    (0..problem.arms).map(standing).collect()
+}
+
+struct Rehearsal<'a> {
+    problem: &'a Problem,
+    spec: &'a MethodSpec,
+    arms: &'a [Standing],
+    guess: Guess<'a>,
+    /// The pulls of a period, where the user sets them; or zero.
+    period: u128,
+    set_size: Option<usize>,
+}
+
+impl Rehearsal<'_> {
+    /// The independent pulls that are worth as much as `taken` items of a finite set.
+    fn worth(&self, taken: f64) -> f64 {
+        self.set_size.map_or(taken, |size| (taken / (1.0 - taken / size as f64).max(1e-6)).round())
+    }
+
+    /// The inverse of [`Rehearsal::worth`].
+    fn taken(&self, pulls: f64) -> f64 {
+        self.set_size.map_or(pulls, |size| pulls / (1.0 + pulls / size as f64))
+    }
+
+    /// Arms whose means are as uncertain as the data leave them, unless they are guessed.
+    fn truth(&self, stream: &mut Stream) -> Result<Arms> {
+        let (noise, mut means) = (&self.problem.noise, Vec::with_capacity(self.arms.len()));
+        let (low, high) = noise.range();
+        let low = if matches!(noise, Noise::Exponential) { 1e-100 } else { low };
+        for arms in self.arms.chunks(BLOCK) {
+            for (arm, normal) in arms.iter().zip(random::normal(stream, arms.len()).iter()) {
+                let drawn =
+                    arm.mean + normal * (arm.variance / self.worth(arm.pulls).max(1.0)).sqrt();
+                means.push(
+                    self.guess.means.map_or(drawn, |given| given[means.len()]).clamp(low, high),
+                );
+            }
+        }
+        // Rare events are far from normal, so they keep their own law.
+        let keeps_law =
+            matches!(noise, Noise::Bernoulli | Noise::Poisson | Noise::Exponential)
+                && self.arms.iter().zip(&means).all(|(arm, mean)| {
+                    !noise.has_range() || arm.variance >= 0.8 * mean * (1.0 - mean)
+                });
+        let normal =
+            || Variances::per_arm(&Vec::from_iter(self.arms.iter().map(|arm| arm.variance)));
+        Arms::of_family(
+            &means,
+            if keeps_law { noise.clone() } else { Noise::SubGaussian(normal()?) },
+        )
+    }
+
+    fn run(&self, stream: &mut Stream) -> Result<f64> {
+        let (problem, truth) = (self.problem, self.truth(stream)?);
+        let mut method = self.spec.start(problem)?;
+        if method.reads() == Reads::Batches {
+            // Its schedule does not depend on the data so far.
+            let whole =
+                run_to_its_end(&mut *method, &truth, problem, stream.bits(1)[0], &|_, _| {})?;
+            return Ok((whole.total_pulls as f64
+                - self.arms.iter().map(|arm| arm.pulls).sum::<f64>())
+            .max(0.0));
+        }
+        let mut data = Data::new(problem, method.reads())?;
+        let mut pooled = vec![Moments::default(); problem.arms];
+        let had = || (0..).zip(self.arms).filter(|(_, arm)| arm.pulls > 0.0);
+        let mut round =
+            Vec::from_iter(had().map(|(at, arm)| (at, self.worth(arm.pulls), arm.mean)));
+        let mut spent = 0;
+        loop {
+            if !round.is_empty() {
+                let with_squares = round.iter().map(|&(arm, count, mean)| {
+                    let squares = match truth.noise() {
+                        Noise::Bernoulli => truth.noise().unseen_squares(count, mean),
+                        _ => (count - 1.0) * self.arms[arm as usize].variance,
+                    };
+                    (arm, count, mean, squares)
+                });
+                for (arm, count, mean, squares) in with_squares.clone() {
+                    pooled[arm as usize].add(count as u64, count * mean, squares);
+                    data.tally.set(arm as usize, &pooled[arm as usize], problem.noise.range());
+                }
+                if let Some(History::Periods(periods)) = data.history_mut() {
+                    periods.add_period(with_squares)?;
+                }
+                let heard = by_tile(round.iter().map(|pulls| pulls.0), problem.arms);
+                method.tell(
+                    problem,
+                    &data,
+                    Some(&Vec::from_iter(heard.iter().map(Vec::as_slice))),
+                )?;
+            }
+            if method.has_stopped() || spent > u128::from(MAX_PULLS) {
+                break;
+            }
+            monitor::poll()?;
+            let mut order = Order::of(&method.ask(problem), problem);
+            if self.period > 0 {
+                let periods = (LEAST_GROWTH * spent as f64 / self.period as f64).max(1.0) as u128;
+                order = order.scaled_to((periods * self.period).min(MAX_PULLS.into()) as u64);
+            }
+            (spent, round) = (spent + order.total(), Vec::new());
+            for pulls in order.pulls.chunks(BLOCK) {
+                let (arms, counts): (Vec<u32>, Vec<f64>) =
+                    pulls.iter().map(|&(arm, count)| (arm, count as f64)).unzip();
+                let means = truth.draw_means(stream, Picks::Anywhere(&arms), &counts)?;
+                round.extend((0..pulls.len()).map(|at| (arms[at], counts[at], means[at])));
+            }
+        }
+        let further =
+            |(arm, all): (&Standing, &Moments)| (self.taken(all.count as f64) - arm.pulls).max(0.0);
+        Ok(self.arms.iter().zip(&pooled).map(further).sum())
+    }
+}
