@@ -93,3 +93,97 @@ def test_real_clicks_with_many_items_never_clicked():
 def test_bad_tables_are_named(scores, message):
     with pytest.raises((ValueError, TypeError), match=message):
         certify(scores, Bounded(0, 1))
+
+
+def test_pairing_rows_proves_more_than_the_columns_alone():
+    difficulty = np.random.default_rng(0).random((2000, 1))
+    scores = difficulty < [0.70, 0.72]
+    shuffled = np.c_[scores[:, 0], np.random.default_rng(1).permutation(scores[:, 1])]
+    paired, apart = (certify(table, Bounded(0, 1), epsilon=0.001) for table in (scores, shuffled))
+    assert (paired.certified, paired.epsilon) == (True, 0)
+    assert (apart.certified, apart.status) == (False, "unproved")
+
+
+def test_a_model_that_crashes_on_hard_items_does_not_win():
+    hardness = np.random.default_rng(0).random(2000)
+    scores = {"crashes": np.where(hardness > 0.62, np.nan, hardness < 0.6), "solid": hardness < 0.8}
+    unknown, zero = certify(scores, Bounded(0, 1)), certify(scores, Bounded(0, 1), absent=0)
+    assert unknown.selected[0] == zero.selected[0] == "solid"
+    # It might have been right on every item that it crashed on.
+    assert 0.18 < unknown.epsilon < 0.25
+    assert zero.epsilon == 0
+    assert zero.means[0] == pytest.approx(np.mean(hardness < 0.6))
+    with pytest.raises(ValueError, match=r"scores\[0, 'crashes'\] is missing.*absent="):
+        certify(scores, bandits.UnknownVariance())
+
+
+@pytest.mark.parametrize("absent", [None, 0, "random"])
+def test_a_column_that_ends_early_has_no_holes(absent):
+    scores = np.random.default_rng(0).normal([0, 1], 1, (300, 2))
+    result = certify(
+        {"a": scores[:100, 0], "b": scores[:, 1]}, bandits.SubGaussian(1), absent=absent
+    )
+    assert result.pulls.tolist() == [100, 300]
+    if absent != "random":
+        assert result.difference("b", "a") == certify(
+            scores[:100], bandits.SubGaussian(1)
+        ).difference(1, 0)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, dict])
+def test_a_long_table_with_items_is_the_wide_one(frame):
+    long = pd.DataFrame(COLUMNS).reset_index().melt("index").sample(frac=1, random_state=0).dropna()
+    long = frame(long.to_dict("list"))
+    wide = certify(COLUMNS, Bounded(0, 1), absent="random")
+    result = certify(
+        long, Bounded(0, 1), absent="random", arm="variable", score="value", item="index"
+    )
+    assert (result.selected[0], result.epsilon) == (wide.selected[0], pytest.approx(wide.epsilon))
+
+
+def test_periods_undo_simpsons_paradox():
+    rng, day = np.random.default_rng(0), np.repeat([0, 1], 20_000)
+    is_new = rng.random(40_000) < np.where(day == 0, 0.1, 0.9)
+    sales = rng.random(40_000) < 0.5 - 0.3 * day + 0.06 * is_new
+    log = {"page": np.where(is_new, "new", "old"), "day": day, "sale": sales}
+    result = certify(
+        log, bandits.BernoulliNoise(), epsilon=0, arm="page", score="sale", period="day"
+    )
+    assert (result.selected[0], result.certified) == ("new", True)
+    assert result.names[result.means.argmax()] == "old"
+
+
+def test_arms_scored_on_different_rows_are_compared_without_pairing():
+    rng = np.random.default_rng(0)
+    is_first = rng.random(4000) < 0.5
+    scores = np.where(np.c_[is_first, ~is_first], rng.random((4000, 2)) < [0.3, 0.5], np.nan)
+    result = certify(scores, Bounded(0, 1), absent="random")
+    assert (result.selected[0], result.epsilon) == (1, 0)
+
+
+def test_labels_and_rounding():
+    noise = bandits.SubGaussian(pd.Series({"b": 0.01, "a": 100.0}))
+    result = certify({"a": np.zeros(50), "b": np.zeros(50)}, noise)
+    assert result.upper[0] > 50 * result.upper[1]
+    scores = np.float32([[0, np.nextafter(np.float32(1), np.float32(2))]])
+    assert certify(scores, Bounded(0, 1)).means.tolist() == [0, 1]
+
+
+LOG = {"arm": ["a", "b", "a"], "score": [0, 1, 7], "item": [1, 1, 1]}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"arm": "arm"}, "both arm= and score="),
+        ({"arm": "arm", "score": "value"}, "no column 'value'"),
+        ({"arm": "arm", "score": "score"}, r"row 2 of scores\['score'\] is 7"),
+        ({"arm": "arm", "score": "score", "item": "item"}, "'a' on item 1 is given 2 times"),
+        ({"arm": "arm", "score": "score", "item": "item", "period": "item"}, "both given"),
+        ({"arm": "arm", "score": "score", "absent": 2}, "absent is 2"),
+        ({"arm": "arm", "score": "score", "absent": "drop"}, "absent is 'drop'"),
+    ],
+)
+def test_bad_long_tables_are_named(settings, message):
+    with pytest.raises(ValueError, match=message):
+        certify(LOG, Bounded(0, 1), **settings)

@@ -21,6 +21,7 @@ from itlearn.bandits._assumptions import hold_up
 from itlearn.bandits._batch import Batch
 from itlearn.bandits._choice import live_method
 from itlearn.bandits._design import ItemSet, is_one_label
+from itlearn.bandits._forecast import Forecast, forecast
 from itlearn.bandits._goal import as_goal_or_budget, out_of_budget
 from itlearn.bandits._methods import Method
 from itlearn.bandits._names import Names
@@ -461,6 +462,37 @@ class Experiment(Telling, Saving):
         """
         return self._identification("running")
 
+    def forecast(self, means: Any = None, *, variances: Any = None) -> Forecast:
+        """How many more pulls the experiment is likely to take.
+
+        It runs the method on from the present data, some hundreds of times, on means drawn from
+        around their estimates. Until the gaps between arms are known to about a third, the range
+        is wide.
+
+        Parameters
+        ----------
+        means : array_like, dict or Series, optional
+            A guess of each arm's mean, taken as true. It is needed while some arm has no data.
+        variances : float or array_like, optional
+            A guess of the variance of each arm's rewards; on shared items, of the part that the
+            arms do not share. By default it comes from the noise or the data, and for `Bounded`
+            rewards without data it is the largest possible.
+
+        Returns
+        -------
+        Forecast
+
+        Examples
+        --------
+        >>> from itlearn import bandits
+        >>> test = bandits.Experiment(["old", "new"], bandits.BernoulliNoise(), epsilon=0.002)
+        >>> visitors = test.forecast({"old": 0.050, "new": 0.055}).pulls
+        >>> round(visitors / 10_000)  # days
+        4
+        """
+        result = self._identification("running", warns=False)
+        return forecast(result, self.done, means, variances)
+
     @in_turn
     def _outcome(
         self, unfinished: Status
@@ -473,7 +505,7 @@ class Experiment(Telling, Saving):
                 unfinished, reason = out_of_budget(self._goal, outcome[1])
         return outcome, unfinished, reason, self._names, self._noise
 
-    def _identification(self, unfinished: Status) -> Identification:
+    def _identification(self, unfinished: Status, *, warns: bool = True) -> Identification:
         outcome, unfinished, reason, names, noise = self._outcome(unfinished)
         collection: Collection = "items" if self._design["paired"] else "visitors"
         return identification(
@@ -486,5 +518,5 @@ class Experiment(Telling, Saving):
             collection="item set" if self._item_set else collection,
             control=self._design.get("control"),
             reason=reason,
-            stacklevel=4,
+            stacklevel=4 if warns else None,
         )

@@ -35,14 +35,13 @@ Status = Literal[
 class UncertifiedWarning(RuntimeWarning):
     """A result is not certified: its data refute it, or a cap that you did not set ended the run.
 
-        Examples
-        --------
-        >>> import datetime
-    import warnings
-        >>> from itlearn import bandits
-        >>> with warnings.catch_warnings(action="ignore", category=bandits.UncertifiedWarning):
-        ...     bandits.identify(bandits.Gaussian([1, 1]), epsilon=0, rng=0).status
-        'cap'
+    Examples
+    --------
+    >>> import warnings
+    >>> from itlearn import bandits
+    >>> with warnings.catch_warnings(action="ignore", category=bandits.UncertifiedWarning):
+    ...     bandits.identify(bandits.Gaussian([1, 1]), epsilon=0, rng=0).status
+    'cap'
     """
 
 

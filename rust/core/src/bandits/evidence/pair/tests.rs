@@ -1,1 +1,63 @@
+//! Each figure against the product that it stands for, formed difference by difference.
 
+use super::*;
+use crate::bandits::model::problem::{Budget, Goal};
+use crate::random::{Stream, uniform};
+use crate::runtime::simd::at_each_level;
+
+fn test_for(noise: Noise) -> PairTest {
+    let goal = Goal { m: 1, epsilon: 0.01, delta: 0.05, minimize: false, budget: Budget::Unlimited };
+    PairTest::new(&Problem::new(2, noise, goal).unwrap(), 0.01).unwrap()
+}
+
+fn contrast_of(differences: &[f64], is_binary: bool) -> Contrast {
+    let (count, sum) = (differences.len() as f64, differences.iter().sum());
+    let spread = differences.iter().map(|gap| gap * gap).sum();
+    let (weight, cross, weight_squares, certain) = (count, sum, count, f64::NEG_INFINITY);
+    Contrast { count, sum, spread, is_binary, weight, cross, weight_squares, certain, ..Contrast::default() }
+}
+
+/// The whole mixture, from the factor that each bet gives each difference.
+fn wealth(bets: &Bets, differences: &[f64], factor: impl Fn(f64, f64) -> f64) -> f64 {
+    let term = |(power, weight): (i32, &f64)| {
+        let bet = libm::scalbn(1.0, power) / bets.unit;
+        weight * differences.iter().map(|&gap| factor(bet, gap).ln()).sum::<f64>().exp()
+    };
+    (bets.least..).zip(&bets.weights).map(term).sum()
+}
+
+/// At the bound, the true wealth must have reached `1 / risk`, and by no more than `slack` times.
+fn check(noise: Noise, draw: impl Fn(f64) -> f64, is_binary: bool, slack: f64) {
+    at_each_level(|| {
+        let (test, mut stream) = (test_for(noise.clone()), Stream::new(1, 0, 0));
+        for count in [150, 301, 512] {
+            let differences = Vec::from_iter(stream.bits(count).iter().map(|&bits| draw(uniform(bits))));
+            let centre = test.lower_bound(&contrast_of(&differences, is_binary), 0.01);
+            let wealth = match &test {
+                PairTest::Bounded { bets, .. } => wealth(bets, &differences, |odds, gap| {
+                    (1.0 + odds + odds * gap) / (1.0 + odds + odds * centre)
+                }),
+                PairTest::Symmetric(bets) => {
+                    wealth(bets, &differences, |bet, gap| 1.0 + (bet * (gap - centre)).tanh())
+                }
+                _ => unreachable!(),
+            };
+            assert!((100.0..100.0 * slack).contains(&wealth), "{count}: {wealth}");
+        }
+    });
+}
+
+#[test]
+fn binary_differences_lose_only_the_far_bets() {
+    check(Noise::Bernoulli, |u| f64::from(u > 0.7) - f64::from(u < 0.2), true, 1.4);
+}
+
+#[test]
+fn the_two_point_bound_is_below_the_product() {
+    check(Noise::bounded(0.0, 1.0).unwrap(), |u| 1.8 * u - 0.8, false, 10.0);
+}
+
+#[test]
+fn the_mean_square_bound_is_below_the_product() {
+    check(Noise::UnknownVariance, |u| 3.0 * (u / (1.0 - u)).ln() + 1.0, false, 3.0);
+}

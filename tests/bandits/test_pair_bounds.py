@@ -1,0 +1,154 @@
+"""How often the interval for a difference ever misses it, on data made to be hard.
+
+Each rate must be at most delta. It must also be a good part of delta, so that a bound which took
+even a few times the risk would fail here.
+"""
+
+import numpy as np
+import pytest
+from itlearn import bandits
+from itlearn.bandits import BernoulliNoise, Bounded, Experiment, PoissonNoise, SubGaussian
+from itlearn.bandits import UnknownVariance as Unknown
+
+pytestmark = pytest.mark.filterwarnings("ignore::itlearn.bandits.UncertifiedWarning")
+
+DELTA, RUNS = 0.5, 300
+PERIODS = np.arange(60)
+SIZES = np.ceil(20 * 1.25**PERIODS)
+# The split swings from 1 : 4 to 4 : 1, and the level with it, so pooled means would be far off.
+COUNTS = (SIZES * [1 + 3 * (PERIODS % 2), 4 - 3 * (PERIODS % 2)]).astype(int)
+LEVELS = 0.2 + 0.3 * (PERIODS % 2) + [[0.1], [0]]
+PAIR = np.array([0]), np.array([1])
+
+
+def ever_misses(result, truth, lengths):
+    ends = np.array([result._compare(*PAIR, length=int(length))[1:] for length in lengths])[..., 0]
+    return ((ends[:, 0] > truth + 1e-12) | (ends[:, 1] < truth - 1e-12)).any()
+
+
+def normal_totals(rng, deviations):
+    means = rng.normal(LEVELS, deviations / np.sqrt(COUNTS))
+    return COUNTS * means, COUNTS * means**2 + deviations**2 * rng.chisquare(COUNTS - 1)
+
+
+def three_values(rng):
+    """Rewards of 0, 1/2 and 1."""
+    chances = np.stack([0.9 - LEVELS, 0.2 + 0 * LEVELS, LEVELS - 0.1], axis=-1)
+    seen = rng.multinomial(COUNTS, chances)
+    return seen @ [0, 0.5, 1], seen @ [0, 0.25, 1]
+
+
+@pytest.mark.parametrize(
+    ("noise", "totals", "least"),
+    [
+        (BernoulliNoise(), lambda rng: (rng.binomial(COUNTS, LEVELS), None), 0.15),
+        (Bounded(0, 1), three_values, 0.15),
+        (PoissonNoise(), lambda rng: (rng.poisson(COUNTS * LEVELS), None), 0.15),
+        (SubGaussian([1, 9]), lambda rng: normal_totals(rng, np.array([[1], [3]])), 0.1),
+        (Unknown(), lambda rng: normal_totals(rng, np.array([[2], [2]])), 0.02),
+    ],
+    ids=repr,
+)
+def test_periods_with_a_trend_and_a_changing_split(noise, totals, least):
+    def misses(seed):
+        live = Experiment(2, noise, epsilon=0, delta=DELTA)
+        sums, squares = totals(np.random.default_rng(seed))
+        live.tell_sums(
+            np.repeat([0, 1], len(PERIODS)),
+            COUNTS.ravel(),
+            sums.ravel(),
+            squares=None if squares is None else squares.ravel(),
+            period=np.tile(PERIODS, 2),
+        )
+        return ever_misses(live.result(), 0.1, PERIODS + 1)
+
+    assert least < np.mean([misses(seed) for seed in range(RUNS)]) < DELTA
+
+
+def test_unknown_variances_in_equal_counts():
+    """Its bound gains nothing from unequal counts, so this is where it is tight."""
+
+    def misses(seed):
+        rng, live = np.random.default_rng(seed), Experiment(2, Unknown(), epsilon=0, delta=DELTA)
+        counts, deviations = np.repeat(SIZES, 2), np.tile([1, 5], len(SIZES))
+        means = rng.normal(0, deviations / np.sqrt(counts))
+        squares = counts * means**2 + deviations**2 * rng.chisquare(counts - 1)
+        arms, periods = np.tile([0, 1], len(SIZES)), PERIODS.repeat(2)
+        live.tell_sums(arms, counts, counts * means, squares=squares, period=periods)
+        return ever_misses(live.result(), 0, PERIODS + 1)
+
+    assert 0.1 < np.mean([misses(seed) for seed in range(RUNS)]) < DELTA
+
+
+def shared_scores(rng, noise, items):
+    difficulty = rng.random((items, 1))
+    if isinstance(noise, BernoulliNoise):
+        return rng.random((items, 2)) < 0.8 * difficulty + [0.1, 0], 0.1
+    if isinstance(noise, Bounded):
+        return 0.5 * difficulty + rng.random((items, 2)) * [0.5, 0.3], 0.1
+    # Noise of opposite signs is the worst case for the sub-Gaussian proxy of a difference.
+    return rng.normal(size=(items, 1)) * [1, -1] + [0.1, 0], 0.1
+
+
+@pytest.mark.parametrize(
+    "noise", [BernoulliNoise(), Bounded(0, 1), SubGaussian(1), Unknown()], ids=repr
+)
+def test_shared_items(noise):
+    def misses(seed):
+        scores, truth = shared_scores(np.random.default_rng(seed), noise, 8000)
+        result = bandits.certify(scores, noise, delta=DELTA)
+        return ever_misses(result, truth, np.geomspace(4, 8000, 60))
+
+    assert 0.04 < np.mean([misses(seed) for seed in range(RUNS)]) < DELTA
+
+
+@pytest.mark.parametrize(
+    "noise", [BernoulliNoise(), Bounded(0, 1), SubGaussian(1), Unknown()], ids=repr
+)
+def test_a_finite_set(noise):
+    def misses(seed):
+        scores, _ = shared_scores(np.random.default_rng(seed), noise, 1500)
+        live = Experiment(2, noise, epsilon=0, delta=DELTA, items=1500, rng=seed)
+        batch = live.ask(size=3000)
+        tickets, arms = batch.tickets()
+        live.tell_tickets(tickets, scores[batch.items(), arms])
+        result, truth = live.result(), scores[:, 0].mean() - scores[:, 1].mean()
+        assert result.difference(0, 1) == pytest.approx((truth, truth), abs=1e-12)
+        return ever_misses(result, truth, np.linspace(10, 1499, 40))
+
+    # The sub-Gaussian bound also pays for the gap between the set and its law.
+    least = 0 if isinstance(noise, SubGaussian) else 0.02
+    assert least <= np.mean([misses(seed) for seed in range(RUNS)]) < DELTA
+
+
+@pytest.mark.parametrize("size", [1, 3, 500])
+def test_a_trend_within_periods(size):
+    """Every other visitor is nine times as likely to buy, so taking arms in turn would favour one."""
+
+    def misses(seed):
+        rng, served = np.random.default_rng(seed), 0
+        live = Experiment(2, BernoulliNoise(), epsilon=0, delta=DELTA, rng=seed)
+        while served < 500 and (batch := live.ask(size=size)):
+            tickets = batch.tickets()[0]
+            chances = 0.1 + 0.8 * ((served + np.arange(size)) % 2)
+            live.tell_tickets(tickets, rng.random(size) < chances)
+            served += size
+        return live.done
+
+    assert np.mean([misses(seed) for seed in range(60)]) < DELTA / 2
+
+
+def test_lifts_and_differences_hold_together():
+    def misses(seed):
+        rng, rates = np.random.default_rng(seed), np.array([0.10, 0.12, 0.07])
+        live = Experiment(3, BernoulliNoise(), epsilon=0, delta=DELTA, control=0)
+        for day in range(12):
+            counts = rng.integers(100, 200, 3) * 2**day
+            live.tell_sums(range(3), counts, rng.binomial(counts, rates * (1 + day % 3)))
+            low, high = live.result().lift([1, 2])
+            if ((low > [0.2, -0.3]) | (high < [0.2, -0.3])).any():
+                return True
+        assert (high - low < 0.05).all()
+        return False
+
+    assert np.mean([misses(seed) for seed in range(100)]) < DELTA / 4
