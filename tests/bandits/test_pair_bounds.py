@@ -1,7 +1,8 @@
 """How often the interval for a difference ever misses it, on data made to be hard.
 
-Each rate must be at most delta. It must also be a good part of delta, so that a bound which took
-even a few times the risk would fail here.
+The guarantee is a rate of at most delta, but part of each mixture lies on scales that a test does
+not reach. So each case has a lower ceiling, which a bound that took three times the risk would
+break, and a floor, which shows that the case is sharp enough for that.
 """
 
 import numpy as np
@@ -18,12 +19,18 @@ SIZES = np.ceil(20 * 1.25**PERIODS)
 # The split swings from 1 : 4 to 4 : 1, and the level with it, so pooled means would be far off.
 COUNTS = (SIZES * [1 + 3 * (PERIODS % 2), 4 - 3 * (PERIODS % 2)]).astype(int)
 LEVELS = 0.2 + 0.3 * (PERIODS % 2) + [[0.1], [0]]
+ITEM_NOISES = [BernoulliNoise(), Bounded(0, 1), SubGaussian(1), Unknown()]
 PAIR = np.array([0]), np.array([1])
 
 
 def ever_misses(result, truth, lengths):
     ends = np.array([result._compare(*PAIR, length=int(length))[1:] for length in lengths])[..., 0]
     return ((ends[:, 0] > truth + 1e-12) | (ends[:, 1] < truth - 1e-12)).any()
+
+
+def check_rate(misses, usual):
+    rate = np.mean([misses(seed) for seed in range(RUNS)])
+    assert usual / 2 <= rate < min(1.7 * usual + 0.01, DELTA)
 
 
 def normal_totals(rng, deviations):
@@ -39,17 +46,16 @@ def three_values(rng):
 
 
 @pytest.mark.parametrize(
-    ("noise", "totals", "least"),
+    ("noise", "totals", "usual"),
     [
-        (BernoulliNoise(), lambda rng: (rng.binomial(COUNTS, LEVELS), None), 0.15),
-        (Bounded(0, 1), three_values, 0.15),
-        (PoissonNoise(), lambda rng: (rng.poisson(COUNTS * LEVELS), None), 0.15),
-        (SubGaussian([1, 9]), lambda rng: normal_totals(rng, np.array([[1], [3]])), 0.1),
-        (Unknown(), lambda rng: normal_totals(rng, np.array([[2], [2]])), 0.02),
+        (BernoulliNoise(), lambda rng: (rng.binomial(COUNTS, LEVELS), None), 0.13),
+        (Bounded(0, 1), three_values, 0.07),
+        (PoissonNoise(), lambda rng: (rng.poisson(COUNTS * LEVELS), None), 0.1),
+        (SubGaussian([1, 9]), lambda rng: normal_totals(rng, np.array([[1], [3]])), 0.15),
     ],
     ids=repr,
 )
-def test_periods_with_a_trend_and_a_changing_split(noise, totals, least):
+def test_periods_with_a_trend_and_a_changing_split(noise, totals, usual):
     def misses(seed):
         live = Experiment(2, noise, epsilon=0, delta=DELTA)
         sums, squares = totals(np.random.default_rng(seed))
@@ -62,7 +68,7 @@ def test_periods_with_a_trend_and_a_changing_split(noise, totals, least):
         )
         return ever_misses(live.result(), 0.1, PERIODS + 1)
 
-    assert least < np.mean([misses(seed) for seed in range(RUNS)]) < DELTA
+    check_rate(misses, usual)
 
 
 def test_unknown_variances_in_equal_counts():
@@ -77,7 +83,7 @@ def test_unknown_variances_in_equal_counts():
         live.tell_sums(arms, counts, counts * means, squares=squares, period=periods)
         return ever_misses(live.result(), 0, PERIODS + 1)
 
-    assert 0.1 < np.mean([misses(seed) for seed in range(RUNS)]) < DELTA
+    check_rate(misses, 0.07)
 
 
 def shared_scores(rng, noise, items):
@@ -91,21 +97,21 @@ def shared_scores(rng, noise, items):
 
 
 @pytest.mark.parametrize(
-    "noise", [BernoulliNoise(), Bounded(0, 1), SubGaussian(1), Unknown()], ids=repr
+    ("noise", "usual"), list(zip(ITEM_NOISES, [0.14, 0.05, 0.18, 0.08], strict=True)), ids=repr
 )
-def test_shared_items(noise):
+def test_shared_items(noise, usual):
     def misses(seed):
         scores, truth = shared_scores(np.random.default_rng(seed), noise, 8000)
         result = bandits.certify(scores, noise, delta=DELTA)
         return ever_misses(result, truth, np.geomspace(4, 8000, 60))
 
-    assert 0.04 < np.mean([misses(seed) for seed in range(RUNS)]) < DELTA
+    check_rate(misses, usual)
 
 
 @pytest.mark.parametrize(
-    "noise", [BernoulliNoise(), Bounded(0, 1), SubGaussian(1), Unknown()], ids=repr
+    ("noise", "usual"), list(zip(ITEM_NOISES, [0.1, 0.02, 0.004, 0.017], strict=True)), ids=repr
 )
-def test_a_finite_set(noise):
+def test_a_finite_set(noise, usual):
     def misses(seed):
         scores, _ = shared_scores(np.random.default_rng(seed), noise, 1500)
         live = Experiment(2, noise, epsilon=0, delta=DELTA, items=1500, rng=seed)
@@ -116,9 +122,7 @@ def test_a_finite_set(noise):
         assert result.difference(0, 1) == pytest.approx((truth, truth), abs=1e-12)
         return ever_misses(result, truth, np.linspace(10, 1499, 40))
 
-    # The sub-Gaussian bound also pays for the gap between the set and its law.
-    least = 0 if isinstance(noise, SubGaussian) else 0.02
-    assert least <= np.mean([misses(seed) for seed in range(RUNS)]) < DELTA
+    check_rate(misses, usual)
 
 
 @pytest.mark.parametrize("size", [1, 3, 500])

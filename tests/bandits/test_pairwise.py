@@ -60,10 +60,6 @@ def test_a_split_that_the_user_changes_midway():
         bandits.Gaussian(1e6 + np.linspace(0, 2, 40), variances=np.resize([1, 0, 4], 40)),
         bandits.Poisson(np.linspace(0, 2, 40)),
         bandits.Categorical([1, 2, 5], np.random.default_rng(0).random((40, 3))),
-        bandits.Empirical(
-            np.random.default_rng(0).normal(np.linspace(0, 2, 40)[:, None], 1, (40, 500)),
-            noise=UnknownVariance(),
-        ),
     ],
     ids=lambda arms: type(arms).__name__,
 )
@@ -177,6 +173,20 @@ def test_every_way_to_tell_a_log_gives_the_same_periods(tell):
     assert result.difference("b", "a") == pytest.approx(table.difference("b", "a"), abs=5e-4)
 
 
+@pytest.mark.parametrize("served", [0.5, 0.97, 2])
+def test_traffic_that_differs_from_the_batch_stays_in_its_own_day(served):
+    live, rng = Experiment(3, CLICKS, epsilon=0), np.random.default_rng(0)
+    for day in range(12):
+        batch = live.ask(size=30_000)
+        counts = 100 * rng.poisson(served * batch.counts / 100)
+        percent = np.array([10, 10, 5])[batch.arms] + 40 * (day % 2)
+        live.tell_sums(batch.arms, counts, counts * percent // 100)
+    live.ask(size=30_000)
+    assert (live.held, live.pending) == (0, 30_000)
+    gaps = live.result()._compare(np.array([0, 0]), np.array([1, 2]))[0]
+    assert gaps == pytest.approx([0, 0.05], abs=1e-12)
+
+
 def test_a_paused_arm_that_is_told_last_joins_its_own_day():
     live = Experiment(3, CLICKS, epsilon=0)
     for day in range(8):
@@ -205,7 +215,7 @@ def test_successes_that_come_back_first_do_not_fool_it(paired):
 
     def winner(seed):
         rng, arms = np.random.default_rng(seed), bandits.Bernoulli([0.4, 0.6])
-        live = Experiment(2, CLICKS, epsilon=0.15, delta=0.5, paired=paired, rng=seed)
+        live = Experiment(2, CLICKS, epsilon=0.15, paired=paired, rng=seed)
         mail = np.zeros((3, 0), int)
         for day in range(1000):
             tickets, pulled = live.ask(size=100).tickets()

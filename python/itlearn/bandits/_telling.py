@@ -41,7 +41,8 @@ class Telling(State):
         period : optional
             A label such as the date, or one for each reward. Within a period, visitors must have
             gone to the arms at random in unchanging shares. Without a label, periods follow `ask`,
-            and rewards that were not asked for make one once every running arm has some.
+            and rewards that were not asked for make one once every running arm has some. With
+            a label, they take the place of all their arm's pending pulls.
 
         Examples
         --------

@@ -52,7 +52,9 @@ impl OpenBooks<'_> {
     fn take(&mut self, ledger: &mut Ledger, rewards: Rewards, is_labelled: bool) {
         let Rewards { arm, count, sum, squares } = rewards;
         self.accounts.add(arm, count, sum, squares, self.by_place.is_none());
-        let (mut left, mut last_place) = (count, None);
+        // A label says which period they belong to, so the periods that were asked for are void.
+        let (mut left, mut last_place) =
+            (if is_labelled && count > 0 { u64::MAX } else { count }, None);
         while left > 0
             && self.accounts.arms[arm as usize].outstanding > 0
             && let Some(replaced) = ledger.take_oldest(arm, left, self)
@@ -61,9 +63,8 @@ impl OpenBooks<'_> {
             left -= replaced.count;
             last_place = Some(replaced.place);
             match &mut self.by_place {
-                // The label says which period they belong to, so the one that was asked for is void.
                 Some((History::Periods(periods), _)) if is_labelled => {
-                    periods.close_tickets(arm, replaced.place as u32, u64::MAX)
+                    periods.close_tickets(arm, replaced.place as u32, replaced.count)
                 }
                 Some((History::Periods(periods), _)) => {
                     periods.close_tickets(arm, replaced.place as u32, replaced.count);

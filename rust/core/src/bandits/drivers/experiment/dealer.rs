@@ -68,6 +68,10 @@ impl Dealer {
         self.urn.left
     }
 
+    pub fn is_own_period(&self, size: u64) -> bool {
+        size >= OWN_PERIOD * self.plan.pulls.len() as u64
+    }
+
     pub fn has_dealt_round(&self) -> bool {
         self.round_left == 0 && self.targets.is_empty()
     }
@@ -116,7 +120,7 @@ impl Dealer {
         if size == 0 {
             return Ok(Vec::new());
         }
-        let is_large = size >= OWN_PERIOD * self.plan.pulls.len() as u64;
+        let is_large = self.is_own_period(size);
         let filling = periods.filling().filter(|_| size <= self.urn.left && !is_large);
         let arms = self.plan.pulls.iter().map(|pulls| pulls.0);
         let (period, order) = match filling {

@@ -50,6 +50,8 @@ struct TicketRange {
     end: u64,
     /// What is known of the tickets from `next` on.
     held: VecDeque<f64>,
+    /// Whether rewards without tickets have taken the place of some.
+    is_partly_told: bool,
 }
 
 impl TicketRange {
@@ -152,7 +154,14 @@ impl Ledger {
         }
         for &Tickets { arm, count, place } in tickets {
             let (next, end) = (self.issued, self.issued + count);
-            self.append(TicketRange { arm, next, place, end, held: VecDeque::new() });
+            self.append(TicketRange {
+                arm,
+                next,
+                place,
+                end,
+                held: VecDeque::new(),
+                is_partly_told: false,
+            });
             self.issued += count;
             self.unanswered += count;
         }
@@ -271,9 +280,23 @@ impl Ledger {
             if range.held.pop_front().is_some() { 1 } else { most.min(range.end - range.next) };
         let taken = Tickets { arm, count, place: range.place };
         range.skip(count, self.places);
+        range.is_partly_told = true;
         self.unanswered -= count;
         self.drain(arm, books);
         Some(taken)
+    }
+
+    /// Releases what is left of the ranges that were partly answered without tickets. Each is its
+    /// arm's oldest.
+    pub fn release_unserved(&mut self, books: &mut impl Books) {
+        for at in 0..self.ranges.len() {
+            while let TicketRange { arm, next, end, is_partly_told: true, .. } = self.ranges[at]
+                && next < end
+                && let Some(tickets) = self.take_oldest(arm, u64::MAX, books)
+            {
+                books.write_off(tickets);
+            }
+        }
     }
 
     pub fn release_all(&mut self, books: &mut impl Books) {
@@ -310,6 +333,7 @@ impl Ledger {
             "starts" => Vec::from_iter(open().map(|range| range.next)),
             "ends" => Vec::from_iter(open().map(|range| range.end)),
             "places" => Vec::from_iter(open().map(|range| range.place)),
+            "partly_told" => Vec::from_iter(open().filter(|range| range.is_partly_told).map(|range| range.next)),
             "held_counts" => Vec::from_iter(open().map(|range| range.held.len() as u64)),
             "held" => Vec::from_iter(open().flat_map(|range| &range.held).copied()),
         }
@@ -330,11 +354,18 @@ impl Ledger {
         let (starts, ends, lengths) = (column("starts")?, column("ends")?, column("held_counts")?);
         let is_pooled = self.places == Places::Pooled;
         let places = if is_pooled { vec![0; arms.len()] } else { column("places")? };
+        let partly_told: Vec<u64> = saved.take_optional("partly_told")?.unwrap_or_default();
         let mut held = saved.take::<Vec<f64>>("held")?.into_iter();
         for (at, &arm) in arms.iter().enumerate() {
             let held = held.by_ref().take(lengths[at] as usize).collect();
-            let range =
-                TicketRange { arm, next: starts[at], place: places[at], end: ends[at], held };
+            let range = TicketRange {
+                arm,
+                next: starts[at],
+                place: places[at],
+                end: ends[at],
+                held,
+                is_partly_told: partly_told.binary_search(&starts[at]).is_ok(),
+            };
             let known = |held: &f64| !held.is_nan();
             let must_start_open =
                 self.ends.get(arm as usize).map(|ends| ends.0 == NONE || !is_pooled);

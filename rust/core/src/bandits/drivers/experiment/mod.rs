@@ -225,6 +225,12 @@ impl Experiment {
 
     /// `key` seeds the choice of pulls for a small batch.
     pub fn ask(&mut self, amount: Amount, key: u64) -> Result<Batch> {
+        if let (Amount::Exactly(size), Some(dealer)) = (amount, &self.dealer)
+            && dealer.is_own_period(size)
+            && self.problem.design.pairing == Pairing::Independent
+        {
+            self.release_unserved();
+        }
         let (serial, amount) = (self.ledger.issued, self.within_budget(amount));
         if let Some((dealer, history)) = self.dealer.as_ref().zip(self.data.history.as_deref())
             && dealer.news > 0

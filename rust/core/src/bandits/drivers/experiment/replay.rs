@@ -63,6 +63,10 @@ impl Experiment {
                 Some(tickets) => self.settle(bytemuck::cast_slice(&tickets), |_| RELEASED),
                 None => self.release(None),
             },
+            "unserved" => {
+                self.release_unserved();
+                Ok(())
+            }
             kind => Err(invalid!("it has an event {kind:?}, perhaps of a newer itlearn")),
         }
     }

@@ -122,6 +122,20 @@ impl Experiment {
         Ok(())
     }
 
+    /// Real traffic is never exactly what was asked for. When the next day's is asked for, the pulls
+    /// that the last day's totals left over were not served, and must not draw later rewards into
+    /// that day's period.
+    pub(super) fn release_unserved(&mut self) {
+        let pending = self.pending();
+        if pending > 0 {
+            let (ledger, mut books) = self.open_books();
+            ledger.release_unserved(&mut books);
+        }
+        if self.pending() < pending {
+            self.record("unserved", 0, |_| Fields::default());
+        }
+    }
+
     pub(super) fn settle(&mut self, tickets: &[i64], outcome: impl Fn(usize) -> f64) -> Result<()> {
         let by_place = self.data.history_mut().zip(self.dealer.as_mut());
         let mut books = OpenBooks { accounts: &mut self.accounts, by_place };

@@ -168,7 +168,8 @@ impl PairTest {
             }
         };
         for (flag, (contrast, centre)) in flags.iter_mut().zip(cases) {
-            *flag = *flag & u8::from(contrast.count > 0.0) | u8::from(contrast.certain >= centre);
+            *flag = *flag & u8::from(contrast.count > 0.0 && !contrast.is_exact)
+                | u8::from(contrast.certain >= centre);
         }
         flags
     }

@@ -6,7 +6,8 @@ use crate::random::{Stream, uniform};
 use crate::runtime::simd::at_each_level;
 
 fn test_for(noise: Noise) -> PairTest {
-    let goal = Goal { m: 1, epsilon: 0.01, delta: 0.05, minimize: false, budget: Budget::Unlimited };
+    let goal =
+        Goal { m: 1, epsilon: 0.01, delta: 0.05, minimize: false, budget: Budget::Unlimited };
     PairTest::new(&Problem::new(2, noise, goal).unwrap(), 0.01).unwrap()
 }
 
@@ -14,7 +15,17 @@ fn contrast_of(differences: &[f64], is_binary: bool) -> Contrast {
     let (count, sum) = (differences.len() as f64, differences.iter().sum());
     let spread = differences.iter().map(|gap| gap * gap).sum();
     let (weight, cross, weight_squares, certain) = (count, sum, count, f64::NEG_INFINITY);
-    Contrast { count, sum, spread, is_binary, weight, cross, weight_squares, certain, ..Contrast::default() }
+    Contrast {
+        count,
+        sum,
+        spread,
+        is_binary,
+        weight,
+        cross,
+        weight_squares,
+        certain,
+        ..Contrast::default()
+    }
 }
 
 /// The whole mixture, from the factor that each bet gives each difference.
@@ -31,7 +42,8 @@ fn check(noise: Noise, draw: impl Fn(f64) -> f64, is_binary: bool, slack: f64) {
     at_each_level(|| {
         let (test, mut stream) = (test_for(noise.clone()), Stream::new(1, 0, 0));
         for count in [150, 301, 512] {
-            let differences = Vec::from_iter(stream.bits(count).iter().map(|&bits| draw(uniform(bits))));
+            let differences =
+                Vec::from_iter(stream.bits(count).iter().map(|&bits| draw(uniform(bits))));
             let centre = test.lower_bound(&contrast_of(&differences, is_binary), 0.01);
             let wealth = match &test {
                 PairTest::Bounded { bets, .. } => wealth(bets, &differences, |odds, gap| {

@@ -212,6 +212,9 @@ impl Items {
                     }
                     if let Some(tally) = tally {
                         contrast.certain = certain(terms, tally, size, [arm, rival]);
+                        contrast.is_exact = [arm, rival]
+                            .iter()
+                            .all(|&arm| tally.pulls[arm as usize] == size as u64);
                     }
                 }
                 found.push(contrast);

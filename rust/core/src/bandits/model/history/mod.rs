@@ -53,6 +53,8 @@ pub struct Contrast {
     pub weight_squares: f64,
     /// The least that the true difference can be, whatever the unseen rewards are.
     pub certain: f64,
+    /// Whether no reward is unseen, so that `certain` is the true difference.
+    pub is_exact: bool,
 }
 
 impl Contrast {
