@@ -146,6 +146,7 @@ def test_categories_dates_and_nullable_columns():
         ("0.5,6", "0.4,6", "sum to 0.9 for state 2, action 1; they must sum to 1$"),
         ("2,7,10,1,", "2,7,10,-1,0\n2,7,10,2,", "-1.0 for state 2, action 7, next state 10"),
         ("2,7,10", "2,7,11", "state 11 has no available action"),
+        ("0.5,6", "inf,6", "the probability is inf for state 2, action 1"),
         (",-1", ",1e200", "200 for state 10, action 1"),
     ],
 )

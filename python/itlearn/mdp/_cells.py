@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from itlearn._inputs import aligned_columns, as_floats, encode, label_key, named_columns
+from itlearn._inputs import aligned_columns, as_array, as_floats, encode, label_key, named_columns
 from itlearn._inputs.libraries import has_index
 
 if TYPE_CHECKING:
@@ -74,8 +74,26 @@ def _in_order(labels: list[Any]) -> list[Any]:
         return labels
 
 
+def _numbered(columns: Sequence[Column]) -> tuple[list[Any], list[Integers]] | None:
+    """As `shared_labels`, for integers with no holes, which need no tidying one by one."""
+    if not all(str(getattr(cells, "dtype", "")).lower().startswith("int") for _, cells in columns):
+        return None
+    arrays = [as_array(f"column {header!r}", cells) for header, cells in columns]
+    if not all(array.dtype.kind == "i" and array.ndim == 1 and array.size for array in arrays):
+        return None
+    every = np.concatenate(arrays, dtype=np.int64)
+    if every.min() >= 0 and every.max() < 4 * len(every):
+        present = np.bincount(every) > 0
+        labels, codes = np.flatnonzero(present), (present.cumsum() - 1)[every]
+    else:
+        labels, codes = np.unique(every, return_inverse=True)
+    return labels.tolist(), np.split(codes, np.cumsum([len(array) for array in arrays])[:-1])
+
+
 def shared_labels(columns: Sequence[Column]) -> tuple[list[Any], list[Integers]]:
     """The sorted labels of some columns together, and each column as indices, -1 where empty."""
+    if (numbered := _numbered(columns)) is not None:
+        return numbered
     coded = [_encoded(*column) for column in columns]
     cells = [column.labels for column in coded]
     kinds = {type(cell) for part in cells for cell in part}

@@ -48,7 +48,7 @@ class Listing:
         from scipy.sparse import csr_array
 
         # Adding up repeated rows could hide a bad one.
-        if not (fine := self.chances >= 0).all():
+        if not (fine := (self.chances >= 0) & (self.chances < np.inf)).all():
             row = fine.argmin()
             raise ValueError(
                 f"the probability is {self.chances[row]} for state {self.starts[row]}, action "

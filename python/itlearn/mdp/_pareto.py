@@ -190,28 +190,36 @@ class _Explorer:
         if gain > max(allowed / 4, rounding):
             self._add(column, corner)
 
+    @cached_property
+    def _final_corners(self) -> tuple[Floats, NDArray[np.intp]]:
+        """Each corner's weights, and the points best there. A short list repeats its last."""
+        corners = np.array(self._envelope.corners())
+        weights = self._envelope.all_weights(self._envelope.corners())
+        return weights, np.where(corners < 0, corners[:, -1:], corners)
+
     def gap(self) -> tuple[Floats, bool]:
         """A shortfall in each objective that covers every corner's; and if all are allowed."""
-        gap, met, corners = np.zeros(len(self._signs)), True, self._envelope.corners()
-        for corner, weights in zip(corners, self._envelope.all_weights(corners), strict=True):
-            height, size = self._height(corner, weights)
-            excess = max(self._uppers[weights.tobytes()] - height, 0.0) + RESOLUTION * size
-            allowed = self._oracle.allowed(size)
-            met &= excess <= (allowed or LOOSEST_ROUNDING * (size or self._units() @ weights))
-            shape = np.ones(len(weights))
-            if self._oracle.atol is None and size > 0:
-                owners = [self._sizes[owner] for owner in Envelope.owners(corner)]
-                shape = np.min(owners, axis=0)
-                shape = shape if shape @ weights >= size / 4 else np.max(owners, axis=0)
-            gap = np.maximum(gap, (weights > 0) * shape * (excess / (shape @ weights)))
-        return gap, bool(met)
+        (weights, owners), oracle = self._final_corners, self._oracle
+        collected = np.array(self._sizes)[owners]
+        sizes = np.einsum("cpm,cm->cp", collected, weights).max(axis=1)
+        heights = np.einsum("cpm,cm->cp", np.array(self._points)[owners], weights).min(axis=1)
+        uppers = np.array([self._uppers[row.tobytes()] for row in weights])
+        excess = np.maximum(uppers - heights, 0.0) + RESOLUTION * sizes
+        rounding = LOOSEST_ROUNDING * np.where(sizes > 0, sizes, weights @ self._units())
+        met = excess <= np.where(oracle.allowed(sizes) > 0, oracle.allowed(sizes), rounding)
+        # A corner's excess is shared out by what its policies collect, a ruinous one's aside.
+        least, most = collected.min(axis=1), collected.max(axis=1)
+        shapes = np.where(((least * weights).sum(axis=1) >= sizes / 4)[:, None], least, most)
+        shapes[(sizes == 0) | (oracle.atol is not None)] = 1.0
+        shares = (weights > 0) * shapes / (shapes * weights).sum(axis=1, keepdims=True)
+        gaps = shares * np.where(shares > 0, excess[:, None], 0.0)
+        return gaps.max(axis=0), bool(met.all())
 
     def vertices(self) -> tuple[NDArray[np.intp], Floats]:
         """The points that are strictly best for some weights, and such weights."""
-        corners, units = self._envelope.corners(), self._units()
+        (corners, owners), units = self._final_corners, self._units()
         sums = np.zeros((len(self._points), len(units)))
-        for corner, weights in zip(corners, self._envelope.all_weights(corners), strict=True):
-            sums[Envelope.owners(corner)] += weights / (weights @ units)
+        np.add.at(sums, owners, (corners / (corners @ units)[:, None])[:, None])
         kept = np.flatnonzero(sums.any(axis=1))
         centres = sums[kept] / sums[kept].sum(axis=1, keepdims=True)
         rivals, alive = np.array(self._points)[kept], np.ones(len(kept), dtype=bool)

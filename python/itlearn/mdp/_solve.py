@@ -126,9 +126,9 @@ def solve(
 
 def _directions(goal: Goal) -> Floats:
     """Positive for each objective of which the criterion is known to want more."""
-    wanted = goal.rows()[0].max(axis=0, initial=0)
+    wanted: Floats = goal.rows()[0].max(axis=0, initial=0)
     if goal.kind == "linear":
-        return np.maximum(wanted, goal.gradient(np.zeros(goal.objectives)))
+        wanted = np.maximum(wanted, goal.gradient(np.zeros(goal.objectives)))
     return wanted
 
 
