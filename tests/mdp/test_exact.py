@@ -69,3 +69,15 @@ def test_users_functions_on_every_horizon(horizon):
         for criterion in least, game:
             found = mdp.solve(mdp.MDP(**arguments), criterion)
             assert found.objective == pytest.approx(optimum, rel=1e-5, abs=1e-5), seed
+
+
+def test_a_total_that_only_some_criteria_leave_bounded():
+    moves, loop = [[[1, 0], [0, 1]], [[0, 1], [0, 1]]], [[1, 0], [0, 0]]
+    model = mdp.MDP(moves, {"laps": loop, "prize": [[0, 3], [0, 0]]}, 1, initial=[1, 0])
+    few_laps = mdp.Concave(lambda v: v[1] - (v[0] + 1) ** 2, lambda v: [-2 * (v[0] + 1), 1])
+    assert mdp.solve(model, few_laps).objective == pytest.approx(2)
+    assert mdp.solve(model, mdp.ProportionalFair({"prize": 1})).objective == pytest.approx(
+        np.log(3)
+    )
+    with pytest.raises(ValueError, match=r"cycling through state 0.*A limit cannot stand in"):
+        mdp.solve(model, mdp.Constrained(maximize="prize", at_least={"laps": 5}))

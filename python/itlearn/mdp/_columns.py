@@ -28,6 +28,17 @@ NEGLIGIBLE_SHARE = 1e-8
 def generate_columns(oracle: Oracle, goal: Goal, reporter: Reporter | None) -> Solution:
     if goal.kind == "linear" and not goal.terms:
         return oracle.control(goal, reporter)
+    try:
+        return _search(oracle, goal, reporter)
+    except ValueError as error:
+        if not (goal.constrained and str(error).startswith("the total is unbounded:")):
+            raise
+        raise ValueError(
+            f"{error}. A limit cannot stand in for those, even if it ends the cycling"
+        ) from None
+
+
+def _search(oracle: Oracle, goal: Goal, reporter: Reporter | None) -> Solution:
     pool = Pool(oracle, reporter)
     master, best = _start(pool, goal)
     errors = np.zeros(goal.objectives)

@@ -120,7 +120,7 @@ class Evaluation(Labelled):
 
     @cached_property
     def values_by_period(self) -> Floats | None:
-        """With a horizon, shape (T + 1, S): the values from each period on, then the terminal ones.
+        """The values from each period on, and then the terminal ones, with shape (T + 1, S).
 
         Without a horizon it is None.
 

@@ -121,17 +121,22 @@ def enter_domain(pool: Pool, goal: Goal) -> None:
         pool.shares = shares
         return bool(np.isfinite(goal.value(pool.mixed())))
 
+    if goal.terms:
+        # An objective with no weight is not maximised, as it might be unbounded.
+        axes = axes[[objective for objective, *_ in goal.terms]]
     for directions in [axes] if goal.terms else [axes, -axes]:
         for weights in directions:
             # A total may be unbounded in a direction that the criterion does not want.
-            with suppress(ValueError) if pool.columns else nullcontext():
+            with nullcontext() if goal.terms else suppress(ValueError):
                 pool.seed(Cut(weights, 0.0))
-        if inside(np.full(len(pool.columns), 1 / len(pool.columns))):
+        if pool.columns and inside(np.full(len(pool.columns), 1 / len(pool.columns))):
             return
+    if not pool.columns:
+        pool.seed(Cut(axes[0], 0.0))
     if not goal.terms and any(map(inside, np.eye(len(pool.columns)))):
         return
     # Logarithms and roots are the usual reason, so without a known domain try positive returns.
-    domain = goal.terms or tuple((objective, 1.0, 0.0) for objective in range(len(axes)))
+    domain = goal.terms or tuple((objective, 1.0, 0.0) for objective in range(goal.objectives))
     _raise_least_term(pool, replace(goal, terms=domain), strictly=True)
     if not inside(pool.shares):
         remedy = "raise offset" if goal.terms else "widen its domain"
