@@ -288,3 +288,30 @@ def test_gradient_methods_refuse_the_other_horizons(horizon):
 def test_bad_horizons(horizon, message):
     with pytest.raises((ValueError, TypeError), match=message):
         mdp.MDP([[[1]]], [[0]], **horizon)
+
+
+@pytest.mark.parametrize("tol", [1e-2, 1e-9])
+def test_iteration_brackets_the_gain_of_a_large_model_that_mixes_fast(tol):
+    model = models.random_model(models.garnet, 600, None, average=True)
+    best, exact = mdp.solve(model, tol=tol), mdp.solve(model, tol=0)
+    own = mdp.evaluate(model, best.actions)
+    chain = models.cube(model)[np.arange(600), best.actions]
+    law = np.linalg.matrix_power(chain, 256)[0]
+    gain = law @ model.rewards[np.arange(600), best.actions]
+    assert abs(own.returns - gain) <= own.error_bound + 1e-13 < 1e-9
+    assert abs(best.objective - gain) <= best.error_bound + 1e-13
+    assert exact.objective - gain <= best.gap + 1e-13 <= tol
+
+
+def test_a_tied_choice_that_seldom_moves_keeps_the_certificate():
+    start, near, slow, end = np.eye(4)
+    rare, seldom = 2.0**-30, 2.0**-10
+    states = (
+        [(rare * start + (1 - rare) * end, -(2.0**30)), (near, -1)],
+        [(rare * start + (1 - rare) * slow, 0)],
+        [(near, 0), (seldom * near + (1 - seldom) * slow, 0)],
+        [(end, 0)],
+    )
+    best = mdp.solve(from_lists(*states, goal=3))
+    assert best.converged
+    assert_allclose(best.values[:3], -(2.0**30) / (1 - rare), rtol=1e-12)

@@ -11,7 +11,14 @@ from itlearn.mdp._checks import positive
 
 @dataclass(frozen=True)
 class Method:
-    """The base of all methods."""
+    """The base of all methods, for type annotations.
+
+    Examples
+    --------
+    >>> from itlearn import mdp
+    >>> isinstance(mdp.ColumnGeneration(), mdp.Method)
+    True
+    """
 
 
 @dataclass(frozen=True)
@@ -19,13 +26,34 @@ class ColumnGeneration(Method):
     """The default: the best mixture of optimal policies for weighted rewards.
 
     It adds policies until their bound meets the mixture's value. With one objective it is plain
-    optimal control.
+    optimal control. It serves every horizon.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp
+    >>> model = mdp.MDP(np.ones((1, 2, 1)), {"gain": [[0, 1]], "risk": [[0, 1]]}, discount=0.5)
+    >>> limited = mdp.Constrained(maximize="gain", at_most={"risk": 0.5})
+    >>> round(mdp.solve(model, limited, method=mdp.ColumnGeneration()).objective, 6)
+    0.5
     """
 
 
 @dataclass(frozen=True)
 class GradientMethod(Method):
-    """The base of the natural policy gradient methods."""
+    """The base of the natural policy gradient methods, which need a discount below 1.
+
+    Parameters
+    ----------
+    steps, step_size, rollouts
+        As for `ARNPG`.
+
+    Examples
+    --------
+    >>> from itlearn import mdp
+    >>> isinstance(mdp.CRPO(100), mdp.GradientMethod)
+    True
+    """
 
     steps: int
     _: KW_ONLY
@@ -64,6 +92,15 @@ class ARNPG(GradientMethod):
         ``(1 - discount) / step_size``. Given alone, it sets the step size by that formula.
     rollouts
         How many simulated paths from each state and action estimate a step. None is exact.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp
+    >>> model = mdp.MDP(np.ones((1, 2, 1)), {"gain": [[0, 1]], "risk": [[0, 1]]}, discount=0.5)
+    >>> limited = mdp.Constrained(maximize="gain", at_most={"risk": 0.5})
+    >>> round(mdp.solve(model, limited, method=mdp.ARNPG(200)).objective, 3)
+    0.5
     """
 
     dual_step_size: float | None = None
@@ -81,7 +118,19 @@ class ARNPG(GradientMethod):
 class NPGPD(GradientMethod):
     """Primal-dual natural policy gradient (Ding et al. 2020), a baseline for `Constrained`.
 
-    The parameters are those of `ARNPG`. Step sizes of None are scale-free but do not adapt.
+    Parameters
+    ----------
+    steps, step_size, dual_step_size, rollouts
+        As for `ARNPG`. Step sizes of None are scale-free but do not adapt.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp
+    >>> model = mdp.MDP(np.ones((1, 2, 1)), {"gain": [[0, 1]], "risk": [[0, 1]]}, discount=0.5)
+    >>> limited = mdp.Constrained(maximize="gain", at_most={"risk": 0.5})
+    >>> round(mdp.solve(model, limited, method=mdp.NPGPD(200)).objective, 3)
+    0.5
     """
 
     dual_step_size: float | None = None
@@ -100,6 +149,15 @@ class CRPO(GradientMethod):
     tolerance
         The violation that is let pass, in the returns' units. None is a thousandth of each
         objective's range.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp
+    >>> model = mdp.MDP(np.ones((1, 2, 1)), {"gain": [[0, 1]], "risk": [[0, 1]]}, discount=0.5)
+    >>> limited = mdp.Constrained(maximize="gain", at_most={"risk": 0.5})
+    >>> round(mdp.solve(model, limited, method=mdp.CRPO(200)).objective, 3)
+    0.5
     """
 
     tolerance: float | None = None

@@ -61,6 +61,13 @@ class WeightRule:
     ranges
         Roughly how far each objective's return varies between policies. If given, the rule works
         on returns in these units, for which the default ``dual_step_size`` is meant.
+
+    Examples
+    --------
+    >>> from itlearn import mdp
+    >>> rule = mdp.WeightRule(mdp.Constrained(maximize=0, at_least={1: 3}), mdp.ARNPG(1), 2)
+    >>> rule.step([5.0, 2.0])  # the limit is missed, so its reward gets weight
+    array([1., 1.])
     """
 
     def __init__(
@@ -97,12 +104,30 @@ class WeightRule:
 
     @property
     def name(self) -> str:
-        """``"IMD"``, ``"EPD"``, ``"OMDA"``, ``"NPG-PD"`` or ``"CRPO"``."""
+        """``"IMD"``, ``"EPD"``, ``"OMDA"``, ``"NPG-PD"`` or ``"CRPO"``.
+
+        Examples
+        --------
+        >>> from itlearn import mdp
+        >>> rule = mdp.WeightRule(mdp.Constrained(maximize=0, at_least={1: 3}), mdp.ARNPG(1), 2)
+        >>> rule.name
+        'EPD'
+        """
         return self._handle.name()
 
     @property
     def multipliers(self) -> Floats:
-        """The present price of each limit, or for OMDA the opponent's weights."""
+        """The present price of each limit, or for OMDA the opponent's weights.
+
+        Examples
+        --------
+        >>> from itlearn import mdp
+        >>> rule = mdp.WeightRule(mdp.Constrained(maximize=0, at_least={1: 3}), mdp.ARNPG(1), 2)
+        >>> for _ in range(3):
+        ...     weights = rule.step([5.0, 2.0])
+        >>> rule.multipliers
+        array([3.])
+        """
         return np.array(self._handle.multipliers(self._dual_step))
 
     def step(self, returns: ArrayLike) -> Floats:
@@ -110,16 +135,69 @@ class WeightRule:
 
         OMDA keeps two policies. Pass the leader's returns. With the weights, move the anchor
         (except on the first call), and then step from the anchor to the new leader.
+
+        Parameters
+        ----------
+        returns
+            One for each objective.
+
+        Returns
+        -------
+        ndarray
+            A weight for each objective.
+
+        Examples
+        --------
+        >>> from itlearn import mdp
+        >>> rule = mdp.WeightRule(mdp.Constrained(maximize=0, at_least={1: 3}), mdp.ARNPG(1), 2)
+        >>> rule.step([5.0, 2.0])
+        array([1., 1.])
         """
         vector = self._vector("returns", returns)
         return np.array(self._handle.step(vector.tolist(), self._dual_step))
 
     def objective(self, returns: ArrayLike) -> float:
-        """The criterion's value at these returns. For a cost that is minimised, the cost."""
+        """The criterion's value at these returns. For a cost that is minimised, the cost.
+
+        Parameters
+        ----------
+        returns
+            One for each objective.
+
+        Returns
+        -------
+        float
+            The value.
+
+        Examples
+        --------
+        >>> from itlearn import mdp
+        >>> rule = mdp.WeightRule(mdp.Constrained(maximize=0, at_least={1: 3}), mdp.ARNPG(1), 2)
+        >>> rule.objective([5.0, 2.0])
+        5.0
+        """
         return self._goal.sign * self._goal.value(self._vector("returns", returns))
 
     def violation(self, returns: ArrayLike) -> float:
-        """The most by which these returns miss a limit, or zero."""
+        """The most by which these returns miss a limit, or zero.
+
+        Parameters
+        ----------
+        returns
+            One for each objective.
+
+        Returns
+        -------
+        float
+            The shortfall.
+
+        Examples
+        --------
+        >>> from itlearn import mdp
+        >>> rule = mdp.WeightRule(mdp.Constrained(maximize=0, at_least={1: 3}), mdp.ARNPG(1), 2)
+        >>> rule.violation([5.0, 2.0])
+        1.0
+        """
         return float(self._goal.violation(self._vector("returns", returns)))
 
     def __repr__(self) -> str:

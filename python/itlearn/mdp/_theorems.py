@@ -28,6 +28,15 @@ class Guarantee:
         13, 14 or 15.
     gap, violation
         Bounds on the true shortfall of the objective, and on the violation.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp
+    >>> model = mdp.MDP(np.ones((1, 2, 1)), [[[0, 1]], [[1, 0]]], discount=0.5)
+    >>> proved = mdp.guarantee(model, mdp.MaxMin(), steps=1000)
+    >>> proved.theorem, round(proved.gap, 3)
+    (15, 0.204)
     """
 
     method: ARNPG
@@ -69,7 +78,7 @@ def guarantee(
     Parameters
     ----------
     model
-        Its rewards must lie from 0 to 1.
+        It needs a discount below 1, and its rewards must lie from 0 to 1.
     criterion
         As for `solve`. `ProportionalFair` needs a positive offset. The bound on the violation of
         `Constrained` needs the optimal multipliers, so the problem is solved here.
@@ -80,6 +89,21 @@ def guarantee(
     smoothness, lipschitz
         The theorems' beta and L. They are known for `MaxMin` and `ProportionalFair`, and
         `Constrained` needs neither.
+
+    Returns
+    -------
+    Guarantee
+        The method to pass to `solve`, and the bounds on its result.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import mdp
+    >>> model = mdp.MDP(np.ones((1, 2, 1)), [[[0, 1]], [[1, 0]]], discount=0.5)
+    >>> proved = mdp.guarantee(model, mdp.MaxMin(), steps=1000)
+    >>> best = mdp.solve(model, mdp.MaxMin(), method=proved.method)
+    >>> best.gap <= proved.gap
+    True
     """
     goal = bound(criterion, discounted_model(model, "guarantee")._layout.objectives, model._steps)
     count, horizon = as_integer("steps", steps, least=1), 1 / (1 - model.discount)

@@ -1,6 +1,8 @@
 //! What the solvers of every horizon return.
 
+use super::reward::Reward;
 use crate::Result;
+use crate::mdp::model::{Model, Policy};
 use crate::mdp::wide::{extremes, inner};
 use crate::numeric::block::BLOCK;
 use crate::numeric::reduce;
@@ -83,6 +85,20 @@ pub struct Evaluation {
 }
 
 impl Evaluation {
+    /// `bounds` finds the values of a policy's mean reward in each state.
+    pub(super) fn of_each_objective(
+        model: &Model,
+        policy: Policy,
+        mut bounds: impl FnMut(&Reward) -> Result<Bounds>,
+    ) -> Result<Evaluation> {
+        let mut evaluation = Evaluation::default();
+        for objective in 0..model.objectives {
+            let reward = Reward::under(model, policy, model.reward(objective))?;
+            evaluation.push(bounds(&reward)?, &model.initial)?;
+        }
+        Ok(evaluation)
+    }
+
     pub fn push(&mut self, bounds: Bounds, initial: &[f64]) -> Result<()> {
         let (mean, error) = bounds.mean(initial);
         self.returns.push(mean);

@@ -1,41 +1,100 @@
 //! The long-run reward per step. Every run ends in an end component, so the best policy finds each
 //! component's gain and then maximises the mean gain of the one in which it stays.
 
-use super::answers::{Bounds, Optimum};
+use super::answers::{Bounds, Evaluation, Optimum};
 use super::blocks::BlockSolver;
 use super::gain::GainSolver;
+use super::mixing::{self, MixingSolver};
 use super::reward::Reward;
 use crate::Result;
-use crate::mdp::linear::Tolerance;
+use crate::mdp::linear::{System, Tolerance};
 use crate::mdp::model::routing::Router;
-use crate::mdp::model::{Dynamics, NONE};
+use crate::mdp::model::{Dynamics, Model, NONE, Policy};
 use crate::runtime::memory;
 use std::sync::Arc;
 
+/// Tries iteration on a large model, and turns to the components once that has failed.
 pub struct AverageSolver {
+    model: Arc<Model>,
+    mixing: Option<MixingSolver>,
+    components: Option<ComponentSolver>,
+    /// The policy to start from, if one was given.
+    start: Vec<u32>,
+}
+
+impl AverageSolver {
+    pub fn new(model: Arc<Model>) -> Result<AverageSolver> {
+        let is_large = model.states >= mixing::LEAST_STATES;
+        let mixing = is_large.then(|| MixingSolver::new(model.clone())).transpose()?;
+        Ok(AverageSolver { model, mixing, components: None, start: Vec::new() })
+    }
+
+    pub fn start_from(&mut self, policy: &[u32]) -> Result<()> {
+        self.start = memory::copied(policy)?;
+        Ok(())
+    }
+
+    pub fn optimize(&mut self, reward: &Reward, tolerance: Tolerance) -> Result<Optimum> {
+        if let Some(mixing) = &mut self.mixing
+            && let Some(optimum) = mixing.optimize(reward, tolerance)?
+        {
+            return Ok(optimum);
+        }
+        self.mixing = None;
+        if self.components.is_none() {
+            let mut solver = ComponentSolver::new(self.model.dynamics.clone(), 0)?;
+            if !self.start.is_empty() {
+                solver.start_from(&self.start)?;
+            }
+            self.components = Some(solver);
+        }
+        self.components.as_mut().expect("just made").optimize(reward, tolerance)
+    }
+}
+
+pub fn evaluate(model: &Arc<Model>, policy: Policy, tolerance: Tolerance) -> Result<Evaluation> {
+    let (mut system, mut components) = (None, None);
+    if model.states >= mixing::LEAST_STATES {
+        system.insert(System::new(model.clone(), false)?).follow(policy)?;
+    }
+    Evaluation::of_each_objective(model, policy, |reward| {
+        if let Some(system) = &mut system
+            && let Some(bounds) = mixing::evaluate(system, reward, tolerance)?
+        {
+            return Ok(bounds);
+        }
+        if components.is_none() {
+            let chain = Arc::new(policy.chain(model)?);
+            (system, components) = (None, Some(ComponentSolver::new(chain, policy.depth(model))?));
+        }
+        components.as_mut().expect("just made").bounds(reward, tolerance)
+    })
+}
+
+struct ComponentSolver {
     dynamics: Arc<Dynamics>,
     within: GainSolver,
     between: BlockSolver,
 }
 
-impl AverageSolver {
+impl ComponentSolver {
     /// Each probability has been through `depth` further roundings.
-    pub fn new(dynamics: Arc<Dynamics>, depth: usize) -> Result<AverageSolver> {
+    fn new(dynamics: Arc<Dynamics>, depth: usize) -> Result<ComponentSolver> {
         let recurrence = dynamics.recurrence()?;
         let (within, outer) =
             (GainSolver::new(recurrence.inner.clone(), depth)?, &recurrence.outer);
         let between = BlockSolver::new(outer.clone(), 1.0, depth, outer.first_choices()?)?;
-        Ok(AverageSolver { dynamics, within, between })
+        Ok(ComponentSolver { dynamics, within, between })
     }
 
-    pub fn start_from(&mut self, policy: &[u32]) -> Result<()> {
+    fn start_from(&mut self, policy: &[u32]) -> Result<()> {
         self.within.policy = self.within.reduced.first_choices()?;
         self.within.reduced.adopt(policy, &mut self.within.policy);
         self.between.reduced.adopt(policy, &mut self.between.work.policy);
         Ok(())
     }
 
-    pub fn bounds(&mut self, reward: &Reward, tolerance: Tolerance) -> Result<Bounds> {
+    fn bounds(&mut self, reward: &Reward, tolerance: Tolerance) -> Result<Bounds> {
         let work = &mut self.between.work;
         for (terminal, gain) in self.within.solve(reward, tolerance)?.into_iter().enumerate() {
             let middle = gain.low.midpoint(gain.high);
@@ -47,7 +106,7 @@ impl AverageSolver {
         self.between.bounds()
     }
 
-    pub fn optimize(&mut self, reward: &Reward, tolerance: Tolerance) -> Result<Optimum> {
+    fn optimize(&mut self, reward: &Reward, tolerance: Tolerance) -> Result<Optimum> {
         let bounds = self.bounds(reward, tolerance)?;
         let (inner, outer) = (&*self.within.reduced, &*self.between.reduced);
         let mut policy = memory::tabulate(self.dynamics.states, |state| {

@@ -58,7 +58,8 @@ impl GainSolver {
         let mut brackets = Vec::new();
         for (index, bounds) in reduced.blocks().enumerate() {
             poll_sometimes(index)?;
-            let block = Block::new(&reduced, bounds, 1.0, self.depth);
+            let mut block = Block::new(&reduced, bounds, 1.0, self.depth);
+            block.has_totals = false;
             block.require_scratch()?;
             reduced.gather(&reward.values, block.choices(), &mut rewards);
             reduced.gather(&reward.errors, block.choices(), &mut errors);

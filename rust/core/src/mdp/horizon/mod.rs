@@ -7,7 +7,9 @@ mod blocks;
 mod discounted;
 mod finite;
 mod gain;
+mod improve;
 mod long_run;
+mod mixing;
 mod reward;
 mod total;
 
@@ -46,22 +48,12 @@ impl Horizon {
         policy: Policy,
         tolerance: Tolerance,
     ) -> Result<Evaluation> {
-        let evaluation = match self {
-            Horizon::Discounted => return discounted::evaluate(model, policy, tolerance),
-            Horizon::Finite(finite) => finite.evaluate(model, policy)?,
-            Horizon::Total(total) => {
-                let chain = policy.chain(model)?;
-                each_objective(model, policy, |reward| {
-                    total.evaluate(&chain, reward, policy.depth(model))
-                })?
-            }
-            Horizon::Average => {
-                let mut solver =
-                    AverageSolver::new(Arc::new(policy.chain(model)?), policy.depth(model))?;
-                each_objective(model, policy, |reward| solver.bounds(reward, tolerance))?
-            }
-        };
-        Ok(evaluation)
+        match self {
+            Horizon::Discounted => discounted::evaluate(model, policy, tolerance),
+            Horizon::Finite(finite) => finite.evaluate(model, policy),
+            Horizon::Total(total) => total.evaluate(model, policy),
+            Horizon::Average => average::evaluate(model, policy, tolerance),
+        }
     }
 
     /// From the initial law, without a discount: each state's expected visits before a closed class
@@ -69,19 +61,6 @@ impl Horizon {
     pub fn long_run(&self, model: &Model, policy: Policy) -> Result<Vec<f64>> {
         long_run::long_run(model, policy, self.goal(), &mut Elimination::default())
     }
-}
-
-fn each_objective(
-    model: &Model,
-    policy: Policy,
-    mut bounds: impl FnMut(&Reward) -> Result<Bounds>,
-) -> Result<Evaluation> {
-    let mut evaluation = Evaluation::default();
-    for objective in 0..model.objectives {
-        let reward = Reward::under(model, policy, model.reward(objective))?;
-        evaluation.push(bounds(&reward)?, &model.initial)?;
-    }
-    Ok(evaluation)
 }
 
 enum Solver {
@@ -109,9 +88,7 @@ impl Planner {
             Horizon::Total(total) => {
                 Solver::Total(Box::new(TotalSolver::new(model.clone(), total.clone())))
             }
-            Horizon::Average => {
-                Solver::Average(Box::new(AverageSolver::new(model.dynamics.clone(), 0)?))
-            }
+            Horizon::Average => Solver::Average(Box::new(AverageSolver::new(model.clone())?)),
         };
         Ok(Planner { model, horizon, solver, elimination: Elimination::default() })
     }

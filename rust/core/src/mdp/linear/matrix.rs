@@ -4,7 +4,8 @@
 
 use super::chain::Side;
 use crate::Result;
-use crate::runtime::memory;
+use crate::mdp::model::rows::{piece_rows, product_work};
+use crate::runtime::{memory, parallel};
 
 #[derive(Default)]
 pub struct Matrix {
@@ -73,6 +74,22 @@ impl Matrix {
     #[inline(always)]
     pub(super) fn scatter(&self, row: usize, factor: f64, x: &mut [f64]) {
         self.row(row).for_each(|(column, chance)| x[column] += factor * chance);
+    }
+
+    /// `Q`, or its transpose, times `x`.
+    pub(super) fn move_once(&self, side: Side, x: &[f64], out: &mut [f64]) -> Result<()> {
+        if side == Side::Visits {
+            out.fill(0.0);
+            x.iter().enumerate().for_each(|(row, &mass)| self.scatter(row, mass, out));
+            return Ok(());
+        }
+        let (piece, work) =
+            (piece_rows(x.len(), self.values.len()), product_work(self.values.len()));
+        parallel::map(out.chunks_mut(piece).enumerate(), work, |(index, out)| {
+            (index * piece..).zip(out).for_each(|(row, out)| *out = self.gather(row, x));
+            Ok(())
+        })
+        .map(drop)
     }
 
     /// The matrix, or its transpose, times `x`.

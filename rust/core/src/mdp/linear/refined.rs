@@ -37,11 +37,29 @@ impl Entries for Matrix {
 impl Refined {
     pub fn new(matrix: Matrix) -> Result<Refined> {
         let mut refined = Refined { matrix, factors: None };
-        let graph = refined.graph()?;
-        if graph.is_narrow()? {
-            refined.factorise(graph, KRYLOV_PRODUCTS)?;
+        if !refined.spreads_fast()? {
+            let graph = refined.graph()?;
+            if graph.is_narrow()? {
+                refined.factorise(graph, KRYLOV_PRODUCTS)?;
+            }
         }
         Ok(refined)
+    }
+
+    /// Whether a search from the middle state has a level that is far too wide for a grid, with no
+    /// hub to account for it. That spares most random chains the full test.
+    fn spreads_fast(&self) -> Result<bool> {
+        let size = self.matrix.size();
+        let (mut seen, mut level) = (memory::filled(size, false)?, vec![size as u32 / 2]);
+        for _ in 0..40 {
+            let rows = level.iter().map(|&state| self.matrix.targets(state as usize));
+            let next = rows.filter(|row| row.len() <= size.isqrt()).flatten().copied();
+            level = next.filter(|&to| !std::mem::replace(&mut seen[to as usize], true)).collect();
+            if level.len() > 20 * size.isqrt() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn graph(&self) -> Result<Graph> {
@@ -98,8 +116,8 @@ impl Refined {
         let scales = memory::tabulate(matrix.size(), |row| 1.0 / matrix.diagonal(row))?;
         let scale = |x: &mut [f64]| for_lanes!([x], [scales], |_| *x *= scales);
         let apply = |x: &[f64], out: &mut [f64]| {
-            matrix.multiply(side, x, out);
-            scale(out);
+            matrix.move_once(side, x, out)?;
+            for_lanes!([out], [x, scales], |_| *out = x - scales * *out);
             monitor::poll()
         };
         scale(residual);

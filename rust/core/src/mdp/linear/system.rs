@@ -146,6 +146,25 @@ impl System {
         Ok((solved, finished))
     }
 
+    /// Without a discount: iterates on the `bias` until the radius of its residual is within `goal`
+    /// of that, or rounding. Returns the last residual, or None if the chain is too slow.
+    pub fn bias(
+        &mut self,
+        reward: &[f64],
+        bias: &mut [f64],
+        goal: impl Fn(&Residual) -> f64,
+    ) -> Result<Option<Residual>> {
+        assert!(self.chain.model.states > FEW_STATES);
+        let (depth, mut last) = (self.chain.depth(), Residual::EMPTY);
+        let finished = self.solve(Side::Values, reward, bias, false, &mut |bias, residual| {
+            last = Residual::of(residual, bias, reward);
+            let (level, noise) = (last.middle(), last.noise(depth));
+            for_lanes!([residual], [], |_| *residual -= level);
+            Check { size: last.radius(), goal: goal(&last), level, noise, usual_noise: noise }
+        })?;
+        Ok(finished.then_some(last))
+    }
+
     /// Moves the probability vector `visits` to the discounted share of time spent in each state,
     /// within `tolerance` in total if rounding allows. Returns the error reached.
     pub fn visits(&mut self, visits: &mut [f64], tolerance: f64) -> Result<f64> {

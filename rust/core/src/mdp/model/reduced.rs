@@ -9,6 +9,7 @@ use super::routing::Predecessors;
 use super::rows::Rows;
 use crate::Result;
 use crate::mdp::graph::{Graph, poll_sometimes};
+use crate::numeric::picks::prefetch;
 use crate::runtime::memory;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -209,12 +210,22 @@ impl Reduced {
         *figures.get(self.origin[choice] as usize).unwrap_or(&0.0)
     }
 
+    /// For a pass in order that has come to `choice`: asks for a figure some way further on.
+    #[inline(always)]
+    pub fn prefetch_after(&self, figures: &[f64], choice: usize) {
+        let ahead = *self.origin.get(choice + 32).unwrap_or(&0);
+        prefetch(figures.as_ptr().wrapping_add(ahead as usize));
+    }
+
     /// Sets `out` to the figures of some choices, or empties it if there are no figures.
     #[inline(always)]
     pub fn gather(&self, figures: &[f64], choices: Range<usize>, out: &mut Vec<f64>) {
         out.clear();
         if !figures.is_empty() {
-            out.extend(choices.map(|choice| self.figure(figures, choice)));
+            out.extend(choices.map(|choice| {
+                self.prefetch_after(figures, choice);
+                self.figure(figures, choice)
+            }));
         }
     }
 

@@ -24,6 +24,8 @@ pub struct Block<'a> {
     discount: f64,
     /// Further roundings that each probability has been through.
     depth: usize,
+    /// False if the values are biases, under which the residuals tend to the gain and not to zero.
+    pub has_totals: bool,
 }
 
 /// A choice's residual, reward aside.
@@ -97,7 +99,7 @@ impl<'a> Block<'a> {
     ) -> Block<'a> {
         let (dynamics, rows) = (&reduced.dynamics, reduced.rows());
         let first_choice = dynamics.starts[nodes.start] as usize;
-        Block { dynamics, rows, nodes, first_choice, row_span, discount, depth }
+        Block { dynamics, rows, nodes, first_choice, row_span, discount, depth, has_totals: true }
     }
 
     pub fn choices(&self) -> Range<usize> {
@@ -183,13 +185,16 @@ impl<'a> Block<'a> {
     ) -> Candidate {
         let grain = 2.0 * f64::EPSILON * x[node].abs();
         let kept = self.candidate(node, held, (rewards, x), grain);
-        let mut best = kept;
+        let (mut best, mut most) = (kept, 0.0);
+        let repeats = (self.has_totals && kept.moving > 0.0).then(|| 1.0 / kept.moving);
         for choice in rivals.filter(|&choice| choice != held) {
             let rival = self.candidate(node, choice, (rewards, x), grain);
-            let needed = factor * (rival.noise + kept.noise) + slack * rival.moving;
-            if rival.residual > at_least(kept.residual + needed, best.residual) {
-                let clear = rival.residual - kept.residual > 1e7 * (rival.noise + kept.noise);
-                best = Candidate { clear, ..rival };
+            // Move for move, so that a choice that seldom moves is not lost in the other's noise.
+            let scale = repeats.map_or(1.0, |repeats| repeats * rival.moving);
+            let (gain, noise) =
+                (rival.residual - scale * kept.residual, rival.noise + scale * kept.noise);
+            if gain > at_least(factor * noise + slack * rival.moving, most) {
+                (best, most) = (Candidate { clear: gain > 1e7 * noise, ..rival }, gain);
             }
         }
         best

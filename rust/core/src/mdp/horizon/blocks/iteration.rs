@@ -58,7 +58,8 @@ impl Iteration {
         slack: &[f64],
         caution: &mut Caution,
     ) -> Result<Advance> {
-        if block.is_screened() {
+        // A certificate, which has slack, must see every choice closely.
+        if block.is_screened() && slack.is_empty() {
             let changed = block.improve((rewards, x), policy, &mut self.means, caution)?;
             self.is_factorised &= !changed;
             return Ok(if changed { Advance::Changed } else { Advance::Stable });

@@ -133,6 +133,7 @@ impl Workspace {
         let (dynamics, rows) = (&reduced.dynamics, reduced.rows());
         let (mut best, mut ceiling) = ((f64::NEG_INFINITY, self.policy[node]), f64::NEG_INFINITY);
         for choice in dynamics.pairs_of(node) {
+            reduced.prefetch_after(&reward.values, choice);
             let row = rows.row_with(dynamics.row(choice), &self.values);
             let grain = (2 * (row.len() + depth) + 6) as f64 * f64::EPSILON;
             let (mut sum, mut size, mut inherited, mut moving) = (0.0, 0.0, 0.0, 0.0);

@@ -4,7 +4,6 @@
 //! block instead.
 
 mod evaluate;
-mod improve;
 mod search;
 mod stall;
 mod sweep;

@@ -2,10 +2,10 @@
 //! certifies the tolerance.
 
 use super::evaluate::least_collected;
-use super::improve::Improver;
 use super::stall::StallDetector;
 use super::sweep::Sweeper;
 use crate::Result;
+use crate::mdp::horizon::improve::Improver;
 use crate::mdp::linear::residual::{Residual, rounding};
 use crate::mdp::linear::{FEW_STATES, Side, System, Tolerance};
 use crate::mdp::model::{Model, Policy};

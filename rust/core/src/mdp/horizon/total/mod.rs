@@ -2,7 +2,7 @@
 
 mod structure;
 
-use super::answers::{Bounds, Optimum, name_states};
+use super::answers::{Bounds, Evaluation, Optimum, name_states};
 use super::blocks::BlockSolver;
 use super::reward::Reward;
 use crate::Result;
@@ -10,7 +10,7 @@ use crate::mdp::linear::Tolerance;
 use crate::mdp::model::components::{Cycles, EndComponents};
 use crate::mdp::model::reduced::cached;
 use crate::mdp::model::routing::{Predecessors, Router};
-use crate::mdp::model::{Dynamics, Model, NONE};
+use crate::mdp::model::{Dynamics, Model, NONE, Policy};
 use crate::numeric::reduce;
 use crate::runtime::memory;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -78,8 +78,13 @@ impl Total {
         Ok(structure)
     }
 
-    /// A policy's totals of one reward. `chain` is its chain.
-    pub fn evaluate(&self, chain: &Dynamics, reward: &Reward, depth: usize) -> Result<Bounds> {
+    pub fn evaluate(&self, model: &Model, policy: Policy) -> Result<Evaluation> {
+        let (chain, depth) = (policy.chain(model)?, policy.depth(model));
+        Evaluation::of_each_objective(model, policy, |reward| self.totals(&chain, reward, depth))
+    }
+
+    /// Each probability of the `chain` has been through `depth` further roundings.
+    fn totals(&self, chain: &Dynamics, reward: &Reward, depth: usize) -> Result<Bounds> {
         let free = free_pairs(reward)?;
         let rest = self.goal.as_deref().map_or(Rest::Idle(&free), Rest::Goal);
         let cycles = chain.cycles(live_pairs(chain, rest)?)?;
