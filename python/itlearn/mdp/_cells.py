@@ -74,6 +74,15 @@ def _in_order(labels: list[Any]) -> list[Any]:
         return labels
 
 
+def distinct(numbers: Integers) -> tuple[Integers, Integers]:
+    """The sorted distinct numbers, and each one's place among them. Dense ones need no sort."""
+    if numbers.min() < 0 or numbers.max() >= 8 * len(numbers):
+        return np.unique(numbers, return_inverse=True)
+    present = np.zeros(numbers.max() + 1, dtype=bool)
+    present[numbers] = True
+    return np.flatnonzero(present), (present.cumsum() - 1)[numbers]
+
+
 def _numbered(columns: Sequence[Column]) -> tuple[list[Any], list[Integers]] | None:
     """As `shared_labels`, for integers with no holes, which need no tidying one by one."""
     if not all(str(getattr(cells, "dtype", "")).lower().startswith("int") for _, cells in columns):
@@ -81,12 +90,7 @@ def _numbered(columns: Sequence[Column]) -> tuple[list[Any], list[Integers]] | N
     arrays = [as_array(f"column {header!r}", cells) for header, cells in columns]
     if not all(array.dtype.kind == "i" and array.ndim == 1 and array.size for array in arrays):
         return None
-    every = np.concatenate(arrays, dtype=np.int64)
-    if every.min() >= 0 and every.max() < 4 * len(every):
-        present = np.bincount(every) > 0
-        labels, codes = np.flatnonzero(present), (present.cumsum() - 1)[every]
-    else:
-        labels, codes = np.unique(every, return_inverse=True)
+    labels, codes = distinct(np.concatenate(arrays, dtype=np.int64))
     return labels.tolist(), np.split(codes, np.cumsum([len(array) for array in arrays])[:-1])
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from itlearn.mdp._cells import distinct
 from itlearn.mdp._outcomes import weighted_means
 
 if TYPE_CHECKING:
@@ -54,15 +55,8 @@ class Listing:
                 f"the probability is {self.chances[row]} for state {self.starts[row]}, action "
                 f"{self.choices[row]}, next state {self.ends[row]}; it must be from 0 to 1"
             )
-        (states, actions), cells = (
-            self.layout.shape,
-            self.starts * self.layout.actions + self.choices,
-        )
-        if states * actions <= 4 * len(cells):
-            present = np.bincount(cells, minlength=states * actions) > 0
-            cells, pairs = np.flatnonzero(present), (present.cumsum() - 1)[cells]
-        else:
-            cells, pairs = np.unique(cells, return_inverse=True)
+        states, actions = self.layout.shape
+        cells, pairs = distinct(self.starts * actions + self.choices)
         transitions = csr_array((self.chances, (pairs, self.ends)), shape=(len(cells), states))
         transitions.eliminate_zeros()
         means = [weighted_means(pairs, self.chances, row, len(cells)) for row in self.rewards]

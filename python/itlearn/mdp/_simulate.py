@@ -11,6 +11,7 @@ from itlearn import _core
 from itlearn._frozen import FrozenArrays, frozen
 from itlearn._inputs import as_integer, seed_key
 from itlearn._progress import Progress, Reporting
+from itlearn.mdp._cells import distinct
 from itlearn.mdp._model import MDP, checked_model
 from itlearn.mdp._policy_input import as_strategies
 
@@ -88,7 +89,7 @@ class _Rules:
         # Periods that have the same model share its moves.
         models = list(dict.fromkeys(map(model._period, range(self.periods))))
         sources = np.array([models.index(model._period(step)) for step in range(self.periods)])
-        moves, places = np.unique(sources[periods] * len(pairs) + chosen, return_inverse=True)
+        moves, places = distinct(sources[periods] * len(pairs) + chosen)
         self.choices = places.astype(np.uint32), shares
         source, chosen = np.divmod(moves, len(pairs))
         used = np.split(chosen.astype(np.uint32), np.searchsorted(source, range(1, len(models))))
