@@ -12,16 +12,24 @@ import numpy as np
 from itlearn import bandits
 from rows import Gauge, best_times
 
-WORKERS, CALLS, ARMS = 4, 400, 10
+WORKERS, CALLS, ARMS = 4, 100, 10
 DESIGNS = {"visitors": {}, "paired": {"paired": True}}
 
 
 def filled(path, rewards, design):
-    """Tied arms, so that it never ends. The last calls are single, as a server's would be."""
+    """Tied arms, so that it never ends, and as many changes after the snapshot as there can be."""
     noise, rng = bandits.BernoulliNoise(), np.random.default_rng(0)
     with bandits.Experiment.open(path, ARMS, noise, epsilon=1e-5, rng=0, **DESIGNS[design]) as live:
-        for size in [(rewards - 100) // 100] * 100 + [1] * 100:
+        live._sharing.database._run("PRAGMA synchronous = OFF")
+
+        def visit(size):
             live.tell_tickets(live.ask(size=size).tickets()[0], rng.random(size) < 0.5)
+
+        for _ in range(100):
+            visit(rewards // 100)
+        live.add_arms(0)  # This renews the snapshot, so that only single calls follow it.
+        while live._sharing._bookmark.allowance > 8000:
+            visit(1)
     return path
 
 

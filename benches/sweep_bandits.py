@@ -1,5 +1,8 @@
 """The sweep of identification and experiments."""
 
+import functools
+import tempfile
+
 import numpy as np
 from itlearn import bandits
 from sweeps import ARMS, GOAL, ROWS, SEQUENTIAL, call, picture, uniform, wide
@@ -71,10 +74,16 @@ def identification():
         lambda n: call(bandits.certify, uniform(n, 3), bandits.Bounded(0, 1)),
     )
     yield "Experiment, first ask and tell", ARMS, lambda n: call(first_round, n)
+    yield "Experiment.open, first ask and tell", ARMS, lambda n: call(first_durable_round, n)
 
 
-def first_round(arms):
-    experiment = bandits.Experiment(arms, bandits.Bounded(0, 1), **GOAL)
+def first_durable_round(arms):
+    with tempfile.TemporaryDirectory() as folder:
+        return first_round(arms, functools.partial(bandits.Experiment.open, f"{folder}/test.db"))
+
+
+def first_round(arms, start=bandits.Experiment):
+    experiment = start(arms, bandits.Bounded(0, 1), **GOAL)
     tickets, _ = experiment.ask().tickets()
     experiment.tell_tickets(tickets, uniform(len(tickets)))
     return experiment.result().upper

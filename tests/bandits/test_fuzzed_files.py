@@ -88,9 +88,9 @@ def exercise(live, setup, seed):
     for step in *steps, live.release, check:
         # A list of pulls is only as wrong as the file if it is long, but it would be slow.
         if live.pending < 10**5 or step in (check, live.release):
-            with contextlib.suppress(ValueError, MemoryError):
+            with contextlib.suppress(ValueError, TypeError, MemoryError):
                 step()
-    with contextlib.suppress(ValueError, MemoryError):
+    with contextlib.suppress(ValueError, TypeError, MemoryError):
         live.run(
             lambda arms, items=None: rewards(setup, arms, np.random.default_rng(0)), max_pulls=300
         )

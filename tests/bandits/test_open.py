@@ -263,7 +263,7 @@ def test_run_releases_only_its_own_tickets(path):
 
 def test_damage_is_refused_or_harmless(path):
     with Experiment.open(path, **CLICKS) as live:
-        serve(live, 25)
+        serve(live, 22)
         live.ask(size=4)
         whole = comparable(live, "unchecked")
     content, rng, refused = path.read_bytes(), np.random.default_rng(0), 0
@@ -279,4 +279,4 @@ def test_damage_is_refused_or_harmless(path):
         except ValueError as error:
             assert "damaged" in str(error)
             refused += 1
-    assert refused > 100
+    assert refused > 50

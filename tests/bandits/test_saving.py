@@ -284,6 +284,15 @@ def test_tickets_survive_floats_and_fifteen_digits_or_are_refused():
     assert live.pending == 0
 
 
+@pytest.mark.parametrize("call", [Experiment.load, Experiment.open, clicks().save])
+@pytest.mark.parametrize("path", [None, 0, 1.5, ["a"], "a\0", "", "no/folder/a", "a" * 300])
+def test_a_wild_path_is_refused(tmp_path, monkeypatch, call, path):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises((TypeError, ValueError, OSError)):
+        call(path)
+    assert os.listdir(tmp_path) == []
+
+
 SAVER = """
 import sys, numpy as np
 from itlearn import bandits

@@ -42,8 +42,7 @@ def _compared(
     count = min(max(described._count, stored._count - stored._design["added"]), stored._count)
     yield "arms", _arms(stored, count), _arms(described, described._count)
     yield "noise", _noise(stored, count), _noise(described, count)
-    for name, in_file, given in zip(Goal._fields, stored._goal, described._goal, strict=True):
-        yield name, in_file, given
+    yield from zip(Goal._fields, stored._goal, described._goal, strict=True)
     yield "items", _items(stored), _items(described)
     yield "paired", stored._design["paired"], described._design["paired"]
     yield "control", _control(stored), _control(described)

@@ -27,8 +27,8 @@ PATIENCE = 60.0
 # SQLite waits this long at a time, during which it hears no Ctrl-C.
 _PAUSE = 0.05
 # Reading a change costs about as much as its bytes and this many more of a snapshot.
-_CHANGE_OVERHEAD = 1000
-_LEAST_ALLOWANCE = 32_000
+_CHANGE_OVERHEAD = 2500
+_LEAST_ALLOWANCE = 64_000
 # The position of a row that ends the changes. If it is there, damage has cut none off.
 _END = 2**63 - 1
 

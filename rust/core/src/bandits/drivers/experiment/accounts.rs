@@ -120,6 +120,11 @@ impl Accounts {
     /// Hands out up to `most` of the pulls that are owed and not outstanding. Arms take turns, each
     /// for its share, so a small batch costs little and still mixes arms.
     pub fn hand_out(&mut self, most: u64, unanswered: u64, pulls: &mut Vec<(u32, u64)>) -> u64 {
+        if self.queue.is_empty() && unanswered == 0 {
+            // Only a file without its queue leaves pulls owed and no arm to ask.
+            let wanting = (0..).zip(&self.arms).filter(|(_, account)| account.wanted() > 0);
+            self.queue.extend(wanting.map(|(arm, _)| arm));
+        }
         let (wanted, mut left) = (self.owed.saturating_sub(unanswered.into()).max(1), most);
         while left > 0
             && let Some(arm) = self.queue.pop_front()
@@ -180,8 +185,7 @@ impl Accounts {
         let arms = self.arms.len();
         let (planned, heard): (Vec<u32>, Vec<u32>) = (round.take("arms")?, round.take("heard")?);
         let counts: Vec<u64> = round.take_column("counts", planned.len())?;
-        let (owed, queue): (Vec<u64>, Vec<u32>) =
-            (round.take_column("owed", arms)?, round.take("queue")?);
+        let owed: Vec<u64> = round.take_column("owed", arms)?;
         check_saved_arms(&heard, arms)?;
         let plan = Order { pulls: planned.into_iter().zip(counts).collect() };
         check_pooled_plan(&plan, arms)?;
@@ -196,8 +200,11 @@ impl Accounts {
             self.fresh = Moments::from_fields(round.take("data")?, arms)?;
         }
         heard.iter().for_each(|&arm| self.arms[arm as usize].is_heard = true);
-        (self.heard, self.queue, self.surplus_turn) =
-            (heard, queue.into(), round.get("surplus_turn")?);
+        (self.heard, self.surplus_turn) =
+            (heard, round.take_optional("surplus_turn")?.unwrap_or(0));
+        if let Some(queue) = round.take_optional::<Vec<u32>>("queue")? {
+            self.queue = queue.into();
+        }
         require!(
             self.queue.iter().all(|&arm| (arm as usize) < arms)
                 && self.surplus_turn < self.plan.pulls.len().max(1)

@@ -85,12 +85,31 @@ impl Experiment {
             }
         };
         this.ledger.restore(fields.take("tickets")?, this.problem.noise.admits(), accept)?;
+        this.check_open_items()?;
         let (series, ledger) = (fields.take("series")?, &this.ledger);
         this.numbering = Numbering::from_fields(series, ledger.issued, ledger.unfinished())?;
         this.lineage = Lineage::from_fields(fields.take("lineage")?)?;
         this.restore_counters(&fields)?;
         this.copy_all_to_tally();
         Ok(this)
+    }
+
+    /// An item without a score would be waited for, so it must have a ticket or be due for one.
+    fn check_open_items(&self) -> Result<()> {
+        let Some((dealer, History::Items(items))) =
+            self.dealer.as_ref().zip(self.data.history.as_deref())
+        else {
+            return Ok(());
+        };
+        let mut covered = Vec::from_iter(self.accounts.arms.iter().map(|arm| arm.outstanding));
+        dealer.released.iter().for_each(|&(arm, _)| covered[arm as usize] += 1);
+        let fits = |(arm, covered): (u32, u64)| {
+            let open = || (0..items.len(arm)).filter(|&item| items.is_open(arm, item)).count();
+            let open = if items.has_open_tickets() { open() as u64 } else { 0 };
+            open == covered || (open > covered && self.problem.design.is_retired(arm))
+        };
+        require!((0..).zip(covered).all(fits), "its tickets do not fit its items");
+        Ok(())
     }
 
     pub(super) fn restore_counters(&mut self, fields: &Fields) -> Result<()> {
