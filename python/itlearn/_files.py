@@ -7,12 +7,14 @@ import errno
 import os
 import stat
 import sys
+import threading
 import zlib
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from itlearn._locks import INNERMOST
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from pathlib import Path
 
 if sys.platform != "win32":
@@ -22,6 +24,7 @@ FileIdentity = tuple[int, int]
 
 # By path. Closing any other handle to one of these would drop the process's locks on it.
 HELD_BY_SQLITE: dict[str, FileIdentity | None] = {}
+_WRITERS: set[tuple[int, Path]] = set()
 _SQLITE_SIGNATURE = b"SQLite format 3\0"
 _CREATE = os.O_RDWR | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
@@ -47,21 +50,39 @@ def read_unless_sqlite(path: str | os.PathLike[str]) -> bytes | None:
         return file.read()
 
 
+def with_draft(target: Path, job: Callable[[Draft], None]) -> None:
+    """Lets `job` write and publish the next version of `target`, while no other writer can.
+
+    It is no context manager, because Ctrl-C could then come between the lock and its release.
+    """
+    draft, writer = Draft(target), (threading.get_ident(), target)
+    # A signal handler that saves may have interrupted a save, and must not wait for that one.
+    is_nested = writer in _WRITERS
+    try:
+        _WRITERS.add(writer)
+        draft.begin(takes_turns=not is_nested)
+        job(draft)
+    finally:
+        draft.end()
+        if not is_nested:
+            _WRITERS.discard(writer)
+
+
 class Draft:
-    """The next version of `target`, beside it, for use in a ``with`` block.
+    """The next version of `target`, beside it.
 
     A file's draft has a fixed name and is locked. Writers therefore take turns, and each clears
     the draft of one that was killed. Where files cannot be locked, each has a draft of its own.
     """
 
     def __init__(self, target: Path) -> None:
-        self.target, self._is_locked = target, False
+        self.target, self._descriptor, self._is_ours = target, -1, False
         self.path = self._named(f"{zlib.crc32(os.fsencode(target.name)):08x}")
 
     def _named(self, mark: str) -> Path:
-        return self.target.with_name(f".{self.target.name[:40]}.{mark}.tmp")
+        return self.target.parent / f".{self.target.name[:40]}.{mark}.tmp"
 
-    def __enter__(self) -> Self:
+    def begin(self, *, takes_turns: bool) -> None:
         if not self.target.parent.is_dir():
             raise FileNotFoundError(
                 f"cannot save {self.target}: the folder {self.target.parent} does not exist"
@@ -69,14 +90,42 @@ class Draft:
         old = check_writable(self.target)
         # Nobody who may not read the old file may read the draft, at any moment.
         mode = 0o666 if old is None else 0o600
-        try:
-            self._descriptor, self._is_locked = _create_locked(self.path, mode), True
-        except OSError:
+        if takes_turns:
+            with contextlib.suppress(OSError):
+                self._create_locked(mode)
+        if not self._is_ours:
+            self._close()
             self.path = self._named(os.urandom(6).hex())
-            self._descriptor = os.open(self.path, _CREATE, mode)
+            self._descriptor, self._is_ours = os.open(self.path, _CREATE, mode), True
         if old is not None:
             _copy_rights(old, self._descriptor)
-        return self
+
+    def _create_locked(self, mode: int) -> None:
+        if sys.platform == "win32":
+            return
+        while not self._is_ours:
+            self._close()
+            try:
+                self._descriptor, is_new = os.open(self.path, _CREATE, mode), True
+            except FileExistsError:
+                try:
+                    self._descriptor, is_new = os.open(self.path, os.O_RDWR | os.O_NOFOLLOW), False
+                except FileNotFoundError:
+                    continue
+            try:
+                fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+            except OSError:
+                self.path.unlink()  # Nobody can lock it, so nobody writes to it.
+                raise
+            # Whoever held the lock may have renamed or removed the draft.
+            if self._is_at_its_path():
+                self._is_ours = is_new
+                if not is_new:
+                    self.path.unlink()
+
+    def _is_at_its_path(self) -> bool:
+        status = os.fstat(self._descriptor)
+        return identity(self.path) == (status.st_dev, status.st_ino)
 
     def write(self, content: bytes) -> None:
         with open(self._descriptor, "wb", closefd=False) as file:
@@ -84,9 +133,11 @@ class Draft:
 
     def publish(self) -> None:
         os.fsync(self._descriptor)
-        if not self._is_locked:
+        if sys.platform == "win32":
             self._close()  # Windows renames no open file.
         self.path.replace(self.target)
+        self._is_ours = False
+        self._close()
         # The rename itself survives a power cut only once its folder is flushed. Windows and some
         # network file systems cannot do that, and the file is already in place.
         with contextlib.suppress(OSError):
@@ -96,13 +147,12 @@ class Draft:
             finally:
                 os.close(folder)
 
-    def __exit__(self, *_: object) -> None:
+    def end(self) -> None:
         try:
-            if not self._is_locked:
+            if sys.platform == "win32":
                 self._close()
+            if self._is_ours and (self._descriptor < 0 or self._is_at_its_path()):
                 self.path.unlink(missing_ok=True)
-            elif _is_at(self._descriptor, self.path):
-                self.path.unlink()
         finally:
             self._close()
 
@@ -125,39 +175,6 @@ def check_writable(path: Path) -> os.stat_result | None:
     if not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
         raise PermissionError(errno.EACCES, "This file is read-only", str(path))
     return status
-
-
-def _create_locked(path: Path, mode: int) -> int:
-    if sys.platform == "win32":
-        raise OSError(errno.ENOLCK, "files cannot be locked")
-    while True:
-        try:
-            descriptor, is_new = os.open(path, _CREATE, mode), True
-        except FileExistsError:
-            try:
-                descriptor, is_new = os.open(path, os.O_RDWR | os.O_NOFOLLOW), False
-            except FileNotFoundError:
-                continue
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            # Whoever held the lock may have renamed or removed the draft.
-            if _is_at(descriptor, path):
-                if is_new:
-                    return descriptor
-                path.unlink()
-        except BaseException as error:
-            os.close(descriptor)
-            if is_new and isinstance(error, OSError):
-                path.unlink(missing_ok=True)
-            raise
-        os.close(descriptor)
-
-
-def _is_at(descriptor: int, path: Path) -> bool:
-    try:
-        return os.path.samestat(os.fstat(descriptor), path.lstat())
-    except FileNotFoundError:
-        return False
 
 
 def _copy_rights(old: os.stat_result, descriptor: int) -> None:

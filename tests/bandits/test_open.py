@@ -263,7 +263,9 @@ def test_run_releases_only_its_own_tickets(path):
 
 def test_damage_is_refused_or_harmless(path):
     with Experiment.open(path, **CLICKS) as live:
-        serve(live, 22)
+        serve(live, 5)
+        live.add_arms(["d"])  # This renews the snapshot, which the later changes then follow.
+        serve(live, 7)
         live.ask(size=4)
         whole = comparable(live, "unchecked")
     content, rng, refused = path.read_bytes(), np.random.default_rng(0), 0

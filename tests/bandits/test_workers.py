@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -205,6 +206,41 @@ def test_a_limit_on_file_size_loses_nothing_that_returned(tmp_path):
     assert succeeds(forked(work))
     pulls = Experiment.load(path).result().pulls
     assert pulls[0] == pulls[1] > 0
+
+
+@pytest.mark.skipif(sys.platform == "win32" or os.geteuid(), reason="only root changes its user")
+def test_a_user_who_may_only_read_can_load_and_leaves_nothing():
+    with tempfile.TemporaryDirectory() as folder:
+        with Experiment.open(path := f"{folder}/test.db", **TIED) as live:
+            live.tell(0, 1)
+        os.chmod(path, 0o644)
+
+        def read():
+            os.setuid(65534)
+            assert Experiment.load(path).pending == 0
+            with pytest.raises(PermissionError):
+                Experiment.open(path)
+
+        for mode in 0o755, 0o777:
+            os.chmod(folder, mode)
+            assert succeeds(forked(read))
+            assert os.listdir(folder) == ["test.db"]
+
+
+def test_a_signal_handler_may_save_amid_a_save(tmp_path):
+    def work():
+        live, flush = Experiment(**TIED), os.fsync
+
+        def interrupted(descriptor):
+            os.fsync = flush
+            signal.raise_signal(signal.SIGUSR1)
+
+        signal.signal(signal.SIGUSR1, lambda *_: live.save(tmp_path / "state"))
+        os.fsync = interrupted
+        live.save(tmp_path / "state")
+
+    assert succeeds(forked(work))
+    assert os.listdir(tmp_path) == ["state"]
 
 
 INTERRUPTED = """

@@ -6,7 +6,7 @@ import errno
 import os
 from typing import TYPE_CHECKING, Any, Self, SupportsIndex
 
-from itlearn._files import Draft, check_writable, read_unless_sqlite
+from itlearn._files import Draft, check_writable, read_unless_sqlite, with_draft
 from itlearn._locks import new_lock
 from itlearn.bandits._agreement import check_agreement
 from itlearn.bandits._sharing import Sharing
@@ -66,36 +66,41 @@ class Saving(State):
 
         described = cls(*args, **settings) if args or settings else None
         database = Database.at(_resolved(path))
+
+        def check(stored: Self) -> None:
+            if described:
+                check_agreement(stored, described, settings, path)
+
+        def create(draft: Draft) -> None:
+            content = read_unless_sqlite(database.path) if database.path.exists() else b""
+            if content:
+                check(saved := cls._of_content(content, path))
+                database.create(draft, saved._to_bytes())
+            elif content is None:
+                return  # Another process came first.
+            elif described:
+                database.create(draft, described._to_bytes())
+            else:
+                hint = "No such experiment; to start one, give the arms, the noise and epsilon too"
+                raise FileNotFoundError(errno.ENOENT, hint, os.fspath(path))
+
         is_new = check_writable(database.path) is None
         if is_new or read_unless_sqlite(database.path) is not None:
-            cls._create(database, described, settings)
-        experiment = cls._following(database)
-        if described:
-            check_agreement(experiment, described, settings, path)
+            with database.lock:
+                with_draft(database.path, create)
+        check(experiment := cls._following(database))
         return experiment
-
-    @classmethod
-    def _create(cls, database: Database, described: Self | None, settings: dict[str, Any]) -> None:
-        path, first = database.path, cls.__new__(cls)
-        with database.lock, Draft(path) as draft:
-            content = read_unless_sqlite(path) if path.exists() else b""
-            if content is None:
-                return  # Another process came first.
-            if content:
-                first._read(content, path)
-                if described:
-                    check_agreement(first, described, settings, path)
-            elif not described:
-                hint = "No such experiment; to start one, give the arms, the noise and epsilon too"
-                raise FileNotFoundError(errno.ENOENT, hint, str(path))
-            database.create(draft, (first if content or not described else described)._to_bytes())
 
     @classmethod
     def _following(cls, database: Database) -> Self:
         experiment = cls.__new__(cls)
         experiment._lock, experiment._sharing = database.lock, Sharing(database)
         with database.lock:
-            experiment._sharing.follow(experiment)
+            try:
+                experiment._sharing.follow(experiment)
+            except Exception:
+                database.close()
+                raise
         return experiment
 
     def close(self) -> None:
@@ -161,10 +166,13 @@ class Saving(State):
         target = _resolved(path)
         if self._sharing and self._sharing.database.path == target:
             return
-        with Draft(target) as draft:
+
+        def write(draft: Draft) -> None:
             self._check_loses_nothing(target)
             draft.write(self._to_bytes())
             draft.publish()
+
+        with_draft(target, write)
 
     def _check_loses_nothing(self, target: Path) -> None:
         content = read_unless_sqlite(target) if target.exists() else b""
@@ -216,18 +224,20 @@ class Saving(State):
             experiment._handle.keep_journal(False)
             experiment._sharing = None
         else:
-            experiment = cls.__new__(cls)
-            experiment._read(content, path)
+            experiment = cls._of_content(content, path)
         experiment._lock = new_lock()
         return experiment
 
-    def _read(self, content: bytes, path: str | os.PathLike[str]) -> None:
+    @classmethod
+    def _of_content(cls, content: bytes, path: str | os.PathLike[str]) -> Self:
+        experiment = cls.__new__(cls)
         try:
-            self._from_bytes(content)
+            experiment._from_bytes(content)
         except MemoryError:
             raise
         except ValueError as error:
             raise ValueError(f"the file {os.fspath(path)!r} {error}") from None
+        return experiment
 
 
 def _resolved(path: str | os.PathLike[str]) -> Path:

@@ -24,7 +24,8 @@ class Sharing:
         # How far the state has followed the file, or None if it may differ from it.
         self._bookmark: Bookmark | None = None
         self._experiment: int | None = None
-        self._is_writing = False
+        # Whether a transaction is open, and whether it has reached its call.
+        self._is_writing = self._is_calling = False
 
     def follow(self, state: State) -> None:
         """Brings the state up to date."""
@@ -34,14 +35,19 @@ class Sharing:
 
     def transact(self, state: State, call: Callable[[], T]) -> T:
         """Makes a call on the latest state while no other process writes, and commits it."""
-        if self._is_writing:
+        if self._is_calling:
             return call()
+        if self._is_writing:
+            raise RuntimeError(
+                "a signal handler cannot use the experiment whose call it interrupts"
+            )
         try:
             self._is_writing = True
             self.database.check_file()
             self.database.begin()
             bookmark = self._catch_up(state)
             try:
+                self._is_calling = True
                 outcome = call()
             except (ValueError, TypeError) as error:
                 # A refused call changes nothing itself, but may first have found the final answer.
@@ -51,7 +57,7 @@ class Sharing:
             self._commit(state, bookmark)
             return outcome
         finally:
-            self._is_writing = False
+            self._is_writing = self._is_calling = False
             self.database.roll_back()
 
     def _catch_up(self, state: State) -> Bookmark:
@@ -73,6 +79,7 @@ class Sharing:
         return bookmark
 
     def _commit(self, state: State, bookmark: Bookmark) -> None:
+        self._is_calling = False
         if (change := state._handle.take_change()) is not None:
             bookmark = self.database.append(bookmark, change, state._to_bytes)
         self.database.commit()
