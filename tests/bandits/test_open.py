@@ -281,4 +281,4 @@ def test_damage_is_refused_or_harmless(path):
         except ValueError as error:
             assert "damaged" in str(error)
             refused += 1
-    assert refused > 50
+    assert refused > 150

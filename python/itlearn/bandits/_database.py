@@ -97,6 +97,10 @@ class Database:
         self.check_file()
         self._set_to_write()
 
+    @property
+    def is_connected(self) -> bool:
+        return self._connection is not None
+
     def close(self) -> None:
         if connection := self._connection:
             with INNERMOST:

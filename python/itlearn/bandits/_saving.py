@@ -220,7 +220,12 @@ class Saving(State):
         if (content := read_unless_sqlite(os.fspath(path))) is None:
             from itlearn.bandits._database import Database
 
-            experiment = cls._following(Database.at(_resolved(path)))
+            database = Database.at(_resolved(path))
+            with database.lock:
+                was_connected = database.is_connected
+                experiment = cls._following(database)
+                if not was_connected:
+                    database.close()
             experiment._handle.keep_journal(False)
             experiment._sharing = None
         else:
