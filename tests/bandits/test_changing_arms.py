@@ -29,7 +29,7 @@ def test_a_late_arm_is_compared_only_on_its_own_days():
     rates, rng = {"a": 0.10, "b": 0.10, "late": 0.12}, np.random.default_rng(0)
     live = Experiment(["a", "b"], CLICKS, epsilon=0.002)
     live.tell_sums(["a", "b"], 100_000, [40_000, 40_000])
-    tickets, arms = live.ask(size=100).tickets()
+    tickets, _ = live.ask(size=100).tickets()
     live.add_arms("late")
     live = pickle.loads(pickle.dumps(live))
     live.tell_tickets(tickets, rng.random(100) < 0.1)

@@ -127,7 +127,7 @@ def test_a_finite_set(noise, usual):
 
 @pytest.mark.parametrize("size", [1, 3, 500])
 def test_a_trend_within_periods(size):
-    """Every other visitor is nine times as likely to buy, so taking arms in turn would favour one."""
+    """Every other visitor is nine times as likely to buy, so arms must not take turns."""
 
     def misses(seed):
         rng, served = np.random.default_rng(seed), 0

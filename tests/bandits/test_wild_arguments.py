@@ -39,6 +39,7 @@ class Wild:
                 lambda: bandits.Bounded(self(0, -1e100, 1e-300, 1), self(*EXTREME)),
                 bandits.BernoulliNoise,
                 bandits.PoissonNoise,
+                bandits.UnknownVariance,
                 bandits.ExponentialNoise,
             ]
         )()
@@ -107,7 +108,14 @@ def call_shortlist(wild):
 
 def call_certify(wild):
     goal, scores = wild.goal(), [wild.numbers(3, wild.one_of([0, 1, np.inf])) for _ in range(4)]
-    del goal["epsilon"]
+    goal |= {"epsilon": wild(None, goal["epsilon"]), "absent": wild(None, "random", 0)}
+    if wild.rng.random() < 0.3:
+        scores = {"arm": [0, 1, 2], "score": scores[0], "by": wild([0, 0, 1], [1, 1, 1])}
+        goal |= {
+            "arm": wild("arm"),
+            "score": "score",
+            wild.one_of(["item", "period"]): wild("by", None),
+        }
     check(bandits.certify(wild(scores), wild(wild.noise(3)), **goal))
 
 
@@ -116,6 +124,53 @@ def call_simulate(wild):
     how = {"max_pulls": wild(None, 100), "executor": wild(None), "progress": wild(None)}
     study = bandits.simulate(wild.arms(), methods, runs=wild(1, 2), rng=0, **how, **wild.goal())
     assert "nan" not in repr(study.summary(confidence=wild(0.95, 1e-300, 1 - 2**-53)))
+
+
+def call_pairwise(wild):
+    design = {"paired": wild(False, False, True), "items": wild(None, None, 1, 5, ["x", "y"])}
+    noise = wild.one_of(
+        [wild.noise(3), bandits.Bounded(wild(0, -1), wild(*EXTREME), clip=wild(True))]
+    )
+    live = bandits.Experiment(3, noise, control=wild(None, 0), rng=0, **design, **wild.goal())
+
+    def answer():
+        tickets = live.pending_tickets()[0][wild.one_of([slice(3), slice(-3, None)])]
+        live.tell_tickets(tickets, wild.numbers(len(tickets), wild.one_of([0, 1, np.inf])))
+
+    def period():
+        return wild(None, None, "a", 2, [1, 1, 2])
+
+    steps = [
+        lambda: live.ask(wild(None, 0, 5)),
+        lambda: live.ask(size=wild(0, 1, 50, 500)),
+        lambda: live.tell(
+            [0, 1, wild(2)], wild.numbers(3, wild.one_of([0, 1, np.inf])), period=period()
+        ),
+        lambda: live.tell_sums(
+            [0, 1, 2],
+            wild(1, 10**9, 2**61),
+            wild.numbers(3),
+            squares=wild(None, wild.numbers(3)),
+            period=period(),
+        ),
+        answer,
+        answer,
+        lambda: live.release(),
+        lambda: wild.one_of([live.add_arms, live.retire])(wild(1, 2)),
+        lambda: (live.done, live.held),
+    ]
+    for _ in range(20):
+        with contextlib.suppress(ValueError, TypeError):
+            wild.one_of(steps)()
+    check(result := live.result())
+    assert not np.isnan(result.difference([0, 1, 2], 0)).any()
+    assert "nan" not in repr(result) + repr(live)
+    assert pickle.loads(pickle.dumps(live)).result().epsilon == result.epsilon
+    if wild.rng.random() < 0.03:
+        forecast = live.forecast(
+            wild(None, wild.numbers(len(result.pulls))), variances=wild(None, 1)
+        )
+        assert 0 <= forecast.low <= forecast.pulls <= forecast.high
 
 
 def call_arms(wild):
@@ -147,7 +202,15 @@ def call_experiment(wild):
 
 @pytest.mark.parametrize(
     "call",
-    [call_identify, call_shortlist, call_certify, call_simulate, call_arms, call_experiment],
+    [
+        call_identify,
+        call_shortlist,
+        call_certify,
+        call_simulate,
+        call_arms,
+        call_experiment,
+        call_pairwise,
+    ],
 )
 def test_wild_arguments(call):
     answered = 0

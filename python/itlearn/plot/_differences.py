@@ -68,7 +68,7 @@ def differences(
 def narrowing(
     result: Identification, *, against: Any = None, top: int = 4, ax: Axes | None = None
 ) -> Axes:
-    """Draw how the leading arms' differences from one arm narrowed, period by period or item by item.
+    """Draw how the leading arms' differences from one arm narrowed, by period or by item.
 
     The bands hold at all times at once, so any point of them may be read.
 

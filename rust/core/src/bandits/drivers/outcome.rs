@@ -81,8 +81,8 @@ impl Evidence {
             problem.arms - 1
         );
         let counted = Counted::new(problem, data)?.up_to(length);
-        let end = |side| intervals::ends(&counted, quantity, pairs, side);
-        Ok([intervals::estimates(&counted, quantity, pairs)?, end(Side::Lower)?, end(Side::Upper)?])
+        let (lower, upper) = intervals::ends(&counted, quantity, pairs)?;
+        Ok([intervals::estimates(&counted, quantity, pairs)?, lower, upper])
     }
 
     /// The further pulls that `spec` takes in each of many rehearsals, in rising order.

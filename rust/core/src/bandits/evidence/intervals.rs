@@ -33,7 +33,8 @@ pub fn mean_ends(problem: &Problem, data: &Data, side: Side) -> Result<Vec<f64>>
     });
     if needs_history {
         let each = Vec::from_iter((0..problem.arms as u32).map(|arm| (arm, arm)));
-        return ends(&Counted::new(problem, data)?, Quantity::OwnMean, &each, side);
+        let (lower, upper) = ends(&Counted::new(problem, data)?, Quantity::OwnMean, &each)?;
+        return Ok(if side == Side::Lower { lower } else { upper });
     }
     let (mut shared, tally) = (problem.clone(), &data.tally);
     shared.goal.delta *= problem.design.share_of_intervals(problem.arms);
@@ -93,20 +94,19 @@ pub fn estimates(counted: &Counted, quantity: Quantity, pairs: &[(u32, u32)]) ->
     })
 }
 
+/// The lower and the upper ends of each pair's interval.
 pub fn ends(
     counted: &Counted,
     quantity: Quantity,
     pairs: &[(u32, u32)],
-    side: Side,
-) -> Result<Vec<f64>> {
-    let (problem, sign) = (counted.problem, if side == Side::Lower { 1.0 } else { -1.0 });
+) -> Result<(Vec<f64>, Vec<f64>)> {
+    let (problem, is_difference) = (counted.problem, quantity == Quantity::Difference);
     let (test, risk, (low, high)) =
         (PairTest::new(problem, 0.0)?, quantity.risk(problem), problem.noise.range());
-    map_pairs(pairs, |pair| {
+    let end = |pair, sign: f64| {
         let terms = Terms::worst_case(&problem.noise, sign);
         let (arm, rival, terms, baseline) = quantity.contrast_of(counted, terms, pair);
-        let (contrast, is_difference) =
-            (counted.contrasts(terms, arm, &[rival])[0], quantity == Quantity::Difference);
+        let contrast = counted.contrasts(terms, arm, &[rival])[0];
         let is_guarded =
             counted.passes_skewness_guard(arm, if is_difference { rival } else { arm });
         let end =
@@ -116,10 +116,19 @@ pub fn ends(
             true => end,
             false => (baseline + end).clamp(low, high),
         }
-    })
+    };
+    let both = map_pairs(pairs, |pair| {
+        // Over a whole set the ends meet, and rounding may take them past each other.
+        let (lower, upper) = (end(pair, 1.0), end(pair, -1.0));
+        (lower.min(upper), upper.max(lower))
+    })?;
+    Ok(both.into_iter().unzip())
 }
 
-fn map_pairs(pairs: &[(u32, u32)], task: impl Fn((u32, u32)) -> f64 + Sync) -> Result<Vec<f64>> {
+fn map_pairs<R: Clone + Send>(
+    pairs: &[(u32, u32)],
+    task: impl Fn((u32, u32)) -> R + Sync,
+) -> Result<Vec<R>> {
     let block = |pairs: &[(u32, u32)]| Ok(Vec::from_iter(pairs.iter().copied().map(&task)));
     Ok(parallel::map(pairs.chunks(64), 128 * pairs.len(), block)?.concat())
 }
