@@ -39,7 +39,7 @@ def lifts(result: Identification, arms: Integers, differences: list[Floats]) -> 
     # The least and the largest size that the control's mean can have.
     sizes = np.maximum(np.maximum(low, -high), 0), np.maximum(np.abs(low), np.abs(high))
     estimate, least, most = differences
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         estimate = np.where(mean == 0, np.nan, estimate / np.abs(mean))
         least = np.where(least == 0, 0, least / np.where(least > 0, sizes[1], sizes[0]))
         most = np.where(most == 0, 0, most / np.where(most > 0, sizes[0], sizes[1]))

@@ -3,7 +3,7 @@
 use super::pair::PairTest;
 use crate::Result;
 use crate::bandits::model::history::{Contrast, Counted, Terms};
-use crate::numeric::block::{BLOCK, Block};
+use crate::numeric::block::Block;
 use crate::runtime::parallel;
 
 /// Tests some leaders against the other arms.
@@ -13,13 +13,6 @@ pub struct Comparisons<'a> {
     leaders: &'a [u32],
     /// Rivals from this arm on are tested at the risk that any pair can have.
     first_costly: u32,
-}
-
-impl Counted<'_> {
-    /// Roughly the work of comparing one arm with this many.
-    pub fn work(&self, rivals: usize) -> usize {
-        rivals.saturating_mul(8 + self.size() / self.problem.arms) / 4
-    }
 }
 
 impl<'a> Comparisons<'a> {
@@ -65,7 +58,7 @@ impl<'a> Comparisons<'a> {
         let pairs = m * ((problem.arms - design.added) as f64 - m);
         let (cheap, costly) =
             rivals.split_at(rivals.partition_point(|&arm| arm < self.first_costly));
-        let size = if counted.work(BLOCK) > 1 << 16 { 8 } else { BLOCK };
+        let size = counted.block_size();
         let blocks = (cheap.chunks(size).map(|block| (block, design.share_among_first(pairs))))
             .chain(
                 costly.chunks(size).map(|block| (block, design.share_of_any_pair(problem.arms))),

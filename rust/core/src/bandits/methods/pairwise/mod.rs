@@ -17,7 +17,6 @@ use crate::bandits::model::history::Counted;
 use crate::bandits::model::noise::Noise;
 use crate::bandits::model::problem::Problem;
 use crate::bandits::model::verdict::{Ending, Verdict};
-use crate::numeric::block::BLOCK;
 use crate::numeric::picks::Slot;
 use crate::numeric::select::best_first;
 use crate::numeric::sorted::{difference, union};
@@ -90,9 +89,12 @@ impl Pairwise {
         let score = |(estimate, &arm): (f64, &u32)| {
             (estimate + if incumbents.binary_search(&arm).is_ok() { bonus } else { 0.0 }, arm)
         };
-        let scored = parallel::map(arms.chunks(BLOCK), counted.work(arms.len()), |arms| {
-            Ok(Vec::from_iter(counted.estimates(reference, arms).into_iter().zip(arms).map(score)))
-        })?;
+        let scored =
+            parallel::map(arms.chunks(counted.block_size()), counted.work(arms.len()), |arms| {
+                Ok(Vec::from_iter(
+                    counted.estimates(reference, arms).into_iter().zip(arms).map(score),
+                ))
+            })?;
         best_first(scored.concat())
     }
 

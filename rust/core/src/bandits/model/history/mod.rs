@@ -18,6 +18,7 @@ use super::noise::Noise;
 use super::problem::Problem;
 use super::tally::Tally;
 use crate::Result;
+use crate::numeric::block::BLOCK;
 use crate::numeric::select::kth_largest;
 
 /// Open tickets hold the next round up while filling them would cost this share of the evidence.
@@ -234,11 +235,19 @@ impl<'a> Counted<'a> {
         self.backlog.open > 0 && self.backlog.open as f64 > TOLERATED_LOSS * self.worth * answers()
     }
 
-    pub fn size(&self) -> usize {
-        match self.extent {
-            Extent::Periods(periods, _) => periods.size(),
-            Extent::Items(items, _) => items.size(),
-        }
+    /// Roughly the work of comparing one arm with this many, in the units of `parallel::map`.
+    pub fn work(&self, rivals: usize) -> usize {
+        // Scores are summed in vectors, and most periods' sums are remembered.
+        let figures = match self.extent {
+            Extent::Periods(periods, _) => periods.size() / 16,
+            Extent::Items(items, _) => items.size() / 64,
+        };
+        rivals.saturating_mul(2 + figures / self.problem.arms)
+    }
+
+    /// How many rivals to compare at a time, so that threads can share a few long columns.
+    pub fn block_size(&self) -> usize {
+        (4096 / self.work(1)).clamp(1, BLOCK)
     }
 
     /// How many periods count, or how many items for the arm with most.
