@@ -6,7 +6,8 @@ from functools import cache, partial
 import numpy as np
 import numpy_bandits
 from itlearn import bandits
-from rows import DATA, Gauge, Race, Unavailable, best_times, in_fresh_process
+from rows import DATA, Gauge, Race, Unavailable, best_times, in_draws, in_fresh_process
+from rows_sequential import threads
 
 GOAL = {"epsilon": 0.1, "delta": 0.05}
 
@@ -24,8 +25,8 @@ def instance(n, shape="uniform", m=10, equal_variances=False):
     return means, np.ones(n) if equal_variances else variances
 
 
-def race(method, baseline, n=10**6, m=10, bernoulli=False):
-    means, variances = instance(n)
+def race(method, baseline, n=10**6, m=10, bernoulli=False, **shape):
+    means, variances = instance(n, m=m, **shape)
     arms, sampler = bandits.Gaussian(means, variances=variances), numpy_bandits.normal
     if bernoulli:
         arms, variances, sampler = (
@@ -51,6 +52,17 @@ def ladder_bernoulli_over_gaussian():
     runs = (race(None, None, bernoulli=bernoulli)[0] for bernoulli in (True, False))
     (bernoulli, _), (gaussian, _) = best_times(*runs)
     return bernoulli / gaussian
+
+
+def half_over_ten():
+    (half, _), (ten, _) = best_times(*(race(None, None, m=m)[0] for m in (10**6 // 2, 10)))
+    return half / ten
+
+
+def five_arm_run_in_draws(arms, epsilon):
+    study = partial(bandits.simulate, arms, [bandits.Ladder()], epsilon=epsilon, runs=500, rng=0)
+    with threads(1):
+        return in_draws(study, 500)
 
 
 @cache
@@ -104,7 +116,7 @@ def ladder_pulls_over_baseline():
 
 
 @cache
-def caption_runs():
+def caption_runs(independent):
     path = DATA / "caption_559_klucb.csv"
     if not path.exists():
         raise Unavailable(f"set ITLEARN_DATA to the folder of {path.name}")
@@ -112,16 +124,36 @@ def caption_runs():
         np.loadtxt(path, delimiter=",", skiprows=1)[:, 1:]
     )
     arms = bandits.Categorical([0, 0.5, 1], counts)
-    return [bandits.identify(arms, 10, epsilon=0.05, rng=seed) for seed in range(20)]
+    method = bandits.Ladder(independent=independent)
+    return [bandits.identify(arms, 10, epsilon=0.05, method=method, rng=s) for s in range(50)]
 
 
+def caption_ratings(independent):
+    return np.mean([run.total_pulls for run in caption_runs(independent)])
+
+
+ladder = partial(race, None, numpy_bandits.ladder)
 grouped = partial(race, bandits.VMedElim(), numpy_bandits.variance_grouped)
 
 ROWS = [
-    Race("Ladder, 1e6 Gaussian arms", 20, partial(race, None, numpy_bandits.ladder)),
+    Race("Ladder, 1e6 Gaussian arms", 35, ladder),
+    Race("Ladder, 1e6 arms of equal variance", 30, partial(ladder, equal_variances=True)),
+    Race("Ladder, 1e6 arms with normal means", 30, partial(ladder, shape="normal")),
+    Gauge("Ladder, 1e6 arms: time for m = n/2 / time for m = 10", 6, half_over_ten),
+    # Each target is a third of what release 0.1.0 takes.
+    Gauge(
+        "simulate of Ladder, 5 Gaussian arms: draws for each run",
+        3150,
+        partial(five_arm_run_in_draws, bandits.Gaussian([1, 0.8, 0.6, 0.4, 0.2]), 0.1),
+    ),
+    Gauge(
+        "simulate of Ladder, 5 Bernoulli arms: draws for each run",
+        6600,
+        partial(five_arm_run_in_draws, bandits.Bernoulli([0.3, 0.21, 0.2, 0.19, 0.18]), 0.02),
+    ),
     Gauge("Ladder, 1e6 arms: Bernoulli time / Gaussian time", 3, ladder_bernoulli_over_gaussian),
-    Race("VMedElim, 1e6 Gaussian arms", 5, grouped),
-    Race("VMedElim, 1e6 Bernoulli arms", 5, partial(grouped, bernoulli=True)),
+    Race("VMedElim, 1e6 Gaussian arms", 10, grouped),
+    Race("VMedElim, 1e6 Bernoulli arms", 10, partial(grouped, bernoulli=True)),
     Race("VMedElim, 10 arms, m = 2", 2, partial(grouped, n=10, m=2)),
     Race(
         "WNElim, 1e6 Gaussian arms",
@@ -139,12 +171,17 @@ ROWS = [
     Gauge("Ladder samples: pulls / the baseline's", 1.1, ladder_pulls_over_baseline),
     Gauge(
         "Ladder samples, top 10 captions: mean ratings",
-        330_000,
-        lambda: np.mean([run.total_pulls for run in caption_runs()]),
+        215_000,
+        partial(caption_ratings, True),
+    ),
+    Gauge(
+        "Ladder samples, top 10 captions, dependent arms: mean ratings",
+        340_000,
+        partial(caption_ratings, False),
     ),
     Gauge(
         "Ladder samples, top 10 captions: most rounds",
         100,
-        lambda: max(run.rounds for run in caption_runs()),
+        lambda: max(run.rounds for run in caption_runs(True)),
     ),
 ]

@@ -6,7 +6,7 @@ from functools import partial
 import itlearn
 import numpy as np
 from itlearn import bandits
-from rows import Gauge, Race, in_draws
+from rows import Gauge, Race, best_times, in_draws
 
 
 @contextmanager
@@ -29,6 +29,14 @@ def draws_a_pull(method, family, arms, runs, max_pulls=None):
     study = partial(bandits.simulate, family(means(arms)), [method(growth=0)], **goal)
     with threads(1):
         return in_draws(study, study().total_pulls.sum())
+
+
+def top_two_growth(family, epsilon):
+    """The time for each arm among 16,000, over that among 4,000. Quadratic time would give 4."""
+    goal = {"epsilon": epsilon, "method": bandits.TopTwo(), "rng": 0, "progress": False}
+    arms = (family(np.linspace(0.1, 0.9, count)) for count in (16_000, 4000))
+    (many, _), (few, _) = best_times(*(partial(bandits.identify, each, **goal) for each in arms))
+    return many / few / 4
 
 
 def two_threads_against_one():
@@ -57,4 +65,13 @@ ROWS = [
         (bandits.TrackAndStop, bandits.Bernoulli, 5, 200, 20),
         (bandits.TrackAndStop, bandits.Bernoulli, 100, 3000, 2),
     )
-] + [Race("simulate, four methods: two threads against one", 1.8, two_threads_against_one)]
+]
+ROWS += [
+    Gauge(
+        f"TopTwo, 16,000 {family.__name__} arms: time for each arm / that at 4,000",
+        1.5,
+        partial(top_two_growth, family, epsilon),
+    )
+    for family, epsilon in ((bandits.Gaussian, 0.2), (bandits.Bernoulli, 0.1))
+]
+ROWS += [Race("simulate, four methods: two threads against one", 1.8, two_threads_against_one)]

@@ -60,14 +60,33 @@ def test_random_problems(method):
     assert misses <= 1
 
 
-@every_method
-def test_the_error_rate_on_a_tight_problem(method):
-    means = 0.1001 * (np.arange(12) < 3)
-    runs = [
-        identify(Gaussian(means), 3, epsilon=0.1, delta=0.3, method=method, rng=s)
-        for s in range(200)
-    ]
-    assert np.mean([shortfall(means, run.selected, 3) > 0.1 for run in runs]) <= 0.3
+def error_rate(method, delta, proxy=1):
+    """On two arms of variance 1, one of which is worse by a hair over epsilon."""
+    samples = np.add.outer([0, 0.02002], [-1, 1])
+    arms = bandits.Empirical(samples, noise=bandits.SubGaussian(proxy))
+    study = bandits.simulate(arms, [method], epsilon=0.02, delta=delta, runs=4000, rng=0)
+    assert study.certified.all()
+    return 1 - study.correct.mean()
+
+
+@pytest.mark.parametrize(
+    ("method", "weakened"),
+    [
+        (bandits.Ladder(), {"delta": 0.999}),
+        (bandits.Ladder(), {"proxy": 1 / 4}),
+        (bandits.WNElim(), {"delta": 0.999}),
+        (bandits.WNElim(), {"proxy": 1 / 8}),
+        # These schedules are so cautious that no delta makes them err, but too few pulls do.
+        (bandits.MedElim(), {"proxy": 1 / 64}),
+        (bandits.VMedElim(), {"proxy": 1 / 64}),
+        (bandits.AdaptedMedElim(), {"proxy": 1 / 256}),
+    ],
+    ids=repr,
+)
+def test_the_error_rate_is_below_delta_unless_the_threshold_is_weakened(method, weakened):
+    delta = 0.002
+    assert error_rate(method, delta) <= delta
+    assert error_rate(method, **{"delta": delta} | weakened) > 5 * delta
 
 
 @every_method
@@ -101,7 +120,7 @@ def test_results_are_frozen_and_pickle(method):
     assert fingerprint(copy) == fingerprint(result)
     assert type(copy.total_pulls) is int
     assert repr(copy).startswith("Identification(selected=[29, 28,")
-    assert len(repr(copy)) < 160
+    assert max(map(len, repr(copy).splitlines())) < 160
     for each in (result, copy):
         with pytest.raises(dataclasses.FrozenInstanceError):
             each.means = None

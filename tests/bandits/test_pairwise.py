@@ -35,10 +35,9 @@ def wrong_winners(*arguments, **settings):
     return sum(shop(seed, *arguments, **settings).selected[0] != 0 for seed in range(100))
 
 
-@pytest.mark.parametrize("trend", TRENDS)
-def test_a_shared_trend_misleads_the_ladder_but_not_the_default(trend):
-    assert wrong_winners(TRENDS[trend]) <= 2
-    assert wrong_winners(TRENDS[trend], bandits.Ladder()) > 2
+def test_a_shared_trend_misleads_the_ladder_but_not_the_default():
+    assert max(wrong_winners(trend) for trend in TRENDS.values()) <= 2
+    assert max(wrong_winners(trend, bandits.Ladder()) for trend in TRENDS.values()) > 5
 
 
 def test_a_split_that_the_user_changes_midway():

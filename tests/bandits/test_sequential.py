@@ -92,12 +92,33 @@ def test_a_tie_is_settled_no_more_often_than_delta_allows(arms):
 
 
 @every_method
-def test_the_error_rate_on_a_tight_problem(method):
-    m = 3 if method in ANY_M else 1
-    arms = Bernoulli(0.4 + 0.2001 * (np.arange(6) < m))
-    study = simulate(arms, [striding(method)], m, epsilon=0.2, delta=0.3, runs=200, rng=0)
-    assert study.certified.all()
-    assert study.correct.mean() >= 0.7
+def test_the_error_rate_is_below_delta_unless_the_threshold_is_weakened(method):
+    """One arm is worse by a hair over epsilon."""
+    arms, goal = Bernoulli([0.5, 0.50501]), {"epsilon": 0.005, "runs": 2000, "rng": 0}
+    strict, weakened = (
+        simulate(arms, [striding(method, 0.1)], delta=delta, **goal) for delta in (0.002, 0.999)
+    )
+    assert strict.certified.all()
+    assert 1 - strict.correct.mean() <= 0.002
+    assert 1 - weakened.correct.mean() > 0.01
+
+
+@pytest.mark.parametrize("family", [Gaussian, Bernoulli])
+def test_top_two_shares_its_rounds_among_many_arms_at_little_cost_in_pulls(family):
+    arms, goal = family(np.linspace(0.1, 0.9, 1100)), {"epsilon": 0.3, "runs": 6, "rng": 0}
+    study = simulate(arms, [TopTwo(growth=0), TopTwo()], **goal)
+    assert study.correct.all()
+    assert study.total_pulls[1].mean() < 1.25 * study.total_pulls[0].mean()
+
+
+def test_top_two_pulls_many_arms_for_each_look_at_them_all():
+    """A round looks at every arm at most once."""
+    few, many = (
+        identify(Bernoulli(np.linspace(0.1, 0.9, n)), epsilon=0.1, method=TopTwo(), rng=0)
+        for n in (5000, 20_000)
+    )
+    assert many.total_pulls > 3 * few.total_pulls
+    assert many.rounds < many.total_pulls / 50
 
 
 @pytest.mark.parametrize("method", BEST_ARM[:3], ids=repr)

@@ -41,16 +41,32 @@ def method_from_core(described: CoreMethod) -> Method:
 
 @dataclass(frozen=True)
 class Ladder(Method, registered=True):
-    """Ladder elimination, the default: it adapts to the data, in few rounds, at any size.
+    """Ladder elimination: find the best m of many arms, in few pulls and few rounds.
 
-    It serves every kind of noise and any epsilon, zero included.
+    Each round pulls the arms that might still be good, and drops those whose upper confidence bound
+    has fallen to within epsilon of the leaders. It serves every noise with a known range, variance
+    or family, and any epsilon, zero included. It assumes that each arm's mean stays the same.
 
     Parameters
     ----------
-    independent
+    independent : bool, optional
         Whether the rewards of different arms are independent, which saves pulls when m > 1. They
         are not if, say, the same raters or test items score every arm. None means true for
         simulated arms and false for real data.
+
+    See Also
+    --------
+    Pairwise : For rewards that drift, or that come from shared test items.
+    TopTwo : Often fewer pulls for the best of a few arms.
+
+    Examples
+    --------
+    >>> from itlearn import bandits
+    >>> arms = bandits.Bernoulli([0.1, 0.8, 0.3, 0.7, 0.2])
+    >>> method = bandits.Ladder()
+    >>> result = bandits.identify(arms, 2, epsilon=0.05, method=method, rng=0)
+    >>> result.selected.tolist(), result.certified
+    ([1, 3], True)
     """
 
     independent: bool | None = None
@@ -86,32 +102,118 @@ class Pairwise(Method, registered=True):
 
 @dataclass(frozen=True)
 class WNElim(Method, registered=True):
-    """Weighted naive elimination (Zhou 2023, Lemma 7).
+    """Weighted naive elimination: one round, whose size is known beforehand.
 
-    One round, in which an arm of variance v gets ``8 v ln(V / (delta v)) / epsilon**2`` pulls,
-    where V is the total variance.
+    An arm of variance v gets ``8 v ln(V / (delta v)) / epsilon**2`` pulls, where V is the total
+    variance. The m best sample means are the answer.
+
+    Notes
+    -----
+    Like every fixed schedule, it needs sub-Gaussian or bounded rewards and a positive epsilon.
+    Its final answer spends delta, and so does the epsilon that a run reports before its end: the
+    two together can be wrong with probability up to 2 delta.
+
+    References
+    ----------
+    R. Zhou, "Information-Theoretic Measures in Selected Learning Problems", dissertation, 2023,
+    Lemma 7.
+
+    Examples
+    --------
+    >>> from itlearn import bandits
+    >>> arms = bandits.Gaussian([0.0, 0.5, 1.0], variances=[1, 4, 1])
+    >>> method = bandits.WNElim()
+    >>> result = bandits.identify(arms, epsilon=0.5, method=method, rng=0)
+    >>> result.selected.tolist(), result.pulls.tolist()
+    ([2], [154, 436, 154])
     """
 
 
 @dataclass(frozen=True)
 class MedElim(Method, registered=True):
-    """Median elimination (Zhou 2023, Algorithm 1) down to 2m arms, then `WNElim`.
+    """Median elimination: drop the worse half of the arms in each round.
 
-    Each of the two gets half of epsilon and half of delta.
+    When 2m are left, `WNElim` chooses among them. Each of the two stages gets half of epsilon and
+    half of delta. The pulls do not adapt to the gaps, and are far more than `Ladder` takes.
+
+    Notes
+    -----
+    Like every fixed schedule, it needs sub-Gaussian or bounded rewards and a positive epsilon.
+    Its final answer spends delta, and so does the epsilon that a run reports before its end: the
+    two together can be wrong with probability up to 2 delta.
+
+    References
+    ----------
+    R. Zhou, "Information-Theoretic Measures in Selected Learning Problems", dissertation, 2023,
+    Algorithm 1.
+
+    Examples
+    --------
+    >>> from itlearn import bandits
+    >>> arms = bandits.Gaussian(range(9), variances=[1, 1, 1, 1, 1, 1, 4, 4, 4])
+    >>> method = bandits.MedElim()
+    >>> result = bandits.identify(arms, epsilon=0.5, method=method, rng=0)
+    >>> result.selected.tolist(), result.rounds
+    ([8], 3)
     """
 
 
 @dataclass(frozen=True)
 class VMedElim(Method, registered=True):
-    """Variance-grouped median elimination (Zhou 2023, Algorithm 2).
+    """Variance-grouped median elimination: `MedElim` within each group of similar variances.
 
-    Its worst-case sample complexity has the best possible order, with a large constant.
+    The variances of a group are within a factor of two. The groups' survivors meet in a final round
+    of `WNElim`. Its worst-case number of pulls has the best possible order, with a large constant.
+
+    Notes
+    -----
+    Like every fixed schedule, it needs sub-Gaussian or bounded rewards and a positive epsilon.
+    Its final answer spends delta, and so does the epsilon that a run reports before its end: the
+    two together can be wrong with probability up to 2 delta.
+
+    References
+    ----------
+    R. Zhou, "Information-Theoretic Measures in Selected Learning Problems", dissertation, 2023,
+    Algorithm 2.
+
+    Examples
+    --------
+    >>> from itlearn import bandits
+    >>> arms = bandits.Gaussian(range(9), variances=[1, 1, 1, 1, 1, 1, 4, 4, 4])
+    >>> method = bandits.VMedElim()
+    >>> result = bandits.identify(arms, epsilon=0.5, method=method, rng=0)
+    >>> result.selected.tolist(), result.rounds
+    ([8], 3)
     """
 
 
 @dataclass(frozen=True)
 class AdaptedMedElim(Method, registered=True):
-    """Median elimination that halves the total variance in each round (Zhou 2023, Algorithm 7)."""
+    """Median elimination that halves the total variance in each round, not the number of arms.
+
+    A round keeps as many of the best-looking arms as can hold at most half of the variance that
+    the last round allowed for. The run ends when m are left.
+
+    Notes
+    -----
+    Like every fixed schedule, it needs sub-Gaussian or bounded rewards and a positive epsilon.
+    Its final answer spends delta, and so does the epsilon that a run reports before its end: the
+    two together can be wrong with probability up to 2 delta.
+
+    References
+    ----------
+    R. Zhou, "Information-Theoretic Measures in Selected Learning Problems", dissertation, 2023,
+    Algorithm 7.
+
+    Examples
+    --------
+    >>> from itlearn import bandits
+    >>> arms = bandits.Gaussian(range(9), variances=[1, 1, 1, 1, 1, 1, 4, 4, 4])
+    >>> method = bandits.AdaptedMedElim()
+    >>> result = bandits.identify(arms, epsilon=0.5, method=method, rng=0)
+    >>> result.selected.tolist(), result.rounds
+    ([8], 2)
+    """
 
 
 @dataclass(frozen=True)

@@ -20,20 +20,30 @@ _CHOICES = {
 class SequentialMethod(Method):
     """The base of `Racing`, `LUCB`, `UGapE`, `TrackAndStop` and `TopTwo`, with their settings.
 
-    They serve every kind of noise and any epsilon, zero included.
+    These methods look at the data after every pull or two. They serve every noise with a known
+    range, variance or family, and any epsilon, zero included.
 
     Parameters
     ----------
-    threshold
-        ``"heuristic"`` stops at ``ln((ln t + 1) / delta)`` after t pulls, as many papers'
-        experiments do. It has no proof, so its results are never `certified`.
-    bounds
-        ``"kl"`` measures evidence by the noise's own divergence, and ``"variance"`` by its
-        sub-Gaussian proxy. For `SubGaussian` noise they are the same, with each arm's variance.
-    growth
+    threshold : {"proved", "heuristic"}
+        How much evidence is enough to stop. ``"heuristic"`` is ``ln((ln t + 1) / delta)`` after t
+        pulls, as in many papers' experiments. It has no proof, so its results are never `certified`.
+    bounds : {"kl", "variance"}
+        ``"kl"`` measures evidence by the noise's own Kullback-Leibler divergence, and
+        ``"variance"`` by its sub-Gaussian proxy. For `SubGaussian` noise they are the same.
+    growth : float
         A chosen arm gets this fraction of the pulls that it has had, and at least one. By default
         that is one at a time up to 20,000, and a run of 1e15 pulls still takes seconds. Zero is
         always one at a time. The guarantee holds at any value.
+
+    Examples
+    --------
+    >>> from itlearn import bandits
+    >>> arms = bandits.Bernoulli([0.6, 0.5, 0.3, 0.2])
+    >>> method = bandits.LUCB(threshold="heuristic", growth=0.01)
+    >>> result = bandits.identify(arms, epsilon=0, method=method, rng=0)
+    >>> result.status, result.certified
+    ('heuristic', False)
     """
 
     threshold: Literal["proved", "heuristic"] = "proved"
@@ -62,16 +72,26 @@ class SequentialMethod(Method):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Racing(SequentialMethod, registered=True):
-    """Pull every undecided arm in each round, and accept or reject all that the intervals allow.
+    """Pull every undecided arm in each round, and accept or reject all that the data allow.
 
-    It serves any m. Noisier arms get more of a round, in proportion to their variances. The other
-    settings are those of `SequentialMethod`.
+    It serves any m. Noisier arms get more of a round, in proportion to their variances.
 
     Parameters
     ----------
-    stopping
-        With ``"likelihood-ratio"``, for m = 1, a round pulls the best-looking arm and each arm that
-        it does not beat at present.
+    stopping : {"intervals", "likelihood-ratio"}
+        By default arms are decided by their confidence intervals. With ``"likelihood-ratio"``, for
+        m = 1, a round pulls the best-looking arm and each arm that it does not beat at present.
+    threshold, bounds, growth
+        As in `SequentialMethod`.
+
+    Examples
+    --------
+    >>> from itlearn import bandits
+    >>> arms = bandits.Bernoulli([0.6, 0.5, 0.3, 0.2])
+    >>> method = bandits.Racing()
+    >>> result = bandits.identify(arms, 2, epsilon=0, method=method, rng=0)
+    >>> result.selected.tolist(), result.certified
+    ([0, 1], True)
     """
 
     stopping: Literal["intervals", "likelihood-ratio"] = "intervals"
@@ -79,33 +99,94 @@ class Racing(SequentialMethod, registered=True):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class LUCB(SequentialMethod, registered=True):
-    """Pull the two arms whose intervals overlap most across the cut; KL-LUCB by default.
+    """Pull the two arms whose confidence intervals overlap most across the cut.
 
-    It serves any m. Its settings are those of `SequentialMethod`.
+    Those are the lowest lower bound among the m best sample means, and the highest upper bound among
+    the rest. It serves any m. With the default ``bounds="kl"`` it is the method known as KL-LUCB.
+
+    Parameters
+    ----------
+    threshold, bounds, growth
+        As in `SequentialMethod`.
+
+    References
+    ----------
+    S. Kalyanakrishnan, A. Tewari, P. Auer and P. Stone, "PAC subset selection in stochastic
+    multi-armed bandits", ICML 2012.
+
+    Examples
+    --------
+    >>> from itlearn import bandits
+    >>> arms = bandits.Bernoulli([0.6, 0.5, 0.3, 0.2])
+    >>> method = bandits.LUCB()
+    >>> result = bandits.identify(arms, 2, epsilon=0, method=method, rng=0)
+    >>> result.selected.tolist(), result.certified
+    ([0, 1], True)
     """
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class UGapE(SequentialMethod, registered=True):
-    """Answer with the m arms of least possible shortfall, and pull the vaguer arm at that cut.
+    """Answer with the m arms that can fall short by least, and pull one arm at that cut.
 
-    It serves any m. Its settings are those of `SequentialMethod`.
+    Of the answer's lowest lower bound and the others' highest upper bound, it pulls the arm whose
+    confidence interval is wider. It serves any m.
+
+    Parameters
+    ----------
+    threshold, bounds, growth
+        As in `SequentialMethod`.
+
+    References
+    ----------
+    V. Gabillon, M. Ghavamzadeh and A. Lazaric, "Best arm identification: a unified approach to
+    fixed budget and fixed confidence", NeurIPS 2012.
+
+    Examples
+    --------
+    >>> from itlearn import bandits
+    >>> arms = bandits.Bernoulli([0.6, 0.5, 0.3, 0.2])
+    >>> method = bandits.UGapE()
+    >>> result = bandits.identify(arms, 2, epsilon=0, method=method, rng=0)
+    >>> result.selected.tolist(), result.certified
+    ([0, 1], True)
     """
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class TrackAndStop(SequentialMethod, registered=True):
-    """Follow the optimal allocation at the sample means, and stop on the likelihood ratio.
+    """Find the best arm by following the optimal allocation at the sample means.
 
-    It serves m = 1, and solves for the allocation afresh in every round. A round is `growth` times
-    all the pulls so far, and at least one; beyond 100 arms that share rises with their number, up
-    to 1%. With ``growth=0`` every pull has fresh weights. The other settings are those of
-    `SequentialMethod`.
+    The optimal allocation is the split of pulls that proves the answer soonest as delta goes to 0.
+    The method solves for it afresh in every round, and stops when a likelihood-ratio test says that
+    the best-looking arm beats every other. It serves m = 1.
 
     Parameters
     ----------
-    tracking
+    tracking : {"D", "C"}
         ``"D"`` follows the current allocation, and ``"C"`` the sum of all so far.
+    growth : float
+        A round is this fraction of all the pulls so far, and at least one. Beyond 100 arms the
+        fraction rises with their number, up to 1%. With zero, every pull has a fresh allocation.
+    threshold, bounds
+        As in `SequentialMethod`.
+
+    See Also
+    --------
+    optimal_allocation : The allocation for known means.
+
+    References
+    ----------
+    A. Garivier and E. Kaufmann, "Optimal best arm identification with fixed confidence", COLT 2016.
+
+    Examples
+    --------
+    >>> from itlearn import bandits
+    >>> arms = bandits.Bernoulli([0.6, 0.5, 0.3, 0.2])
+    >>> method = bandits.TrackAndStop()
+    >>> result = bandits.identify(arms, epsilon=0, method=method, rng=0)
+    >>> result.selected.tolist(), result.certified
+    ([0], True)
     """
 
     tracking: Literal["C", "D"] = "D"
@@ -114,11 +195,30 @@ class TrackAndStop(SequentialMethod, registered=True):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class TopTwo(SequentialMethod, registered=True):
-    """Pull the best-looking arm or its closest challenger, and stop on the likelihood ratio.
+    """Find the best arm by pulling the best-looking one or its closest challenger.
 
-    It serves m = 1. It aims at the same allocation as `TrackAndStop` without solving for it, and
-    uses no randomness. Beyond 100 arms the best-looking one's `growth` rises as in `TrackAndStop`.
-    Its settings are those of `SequentialMethod`.
+    It aims at the same allocation as `TrackAndStop` without solving for it, stops on the same test,
+    and uses no randomness. It serves m = 1. Beyond 100 arms the best-looking one grows faster than
+    `growth` says, and from 1,024 on it shares its round with many challengers, unless that is zero.
+
+    Parameters
+    ----------
+    threshold, bounds, growth
+        As in `SequentialMethod`.
+
+    References
+    ----------
+    A. Bandyopadhyay, S. Juneja and S. Agrawal, "Optimal top-two method for best arm identification
+    and fluid analysis", NeurIPS 2024.
+
+    Examples
+    --------
+    >>> from itlearn import bandits
+    >>> arms = bandits.Bernoulli([0.6, 0.5, 0.3, 0.2])
+    >>> method = bandits.TopTwo()
+    >>> result = bandits.identify(arms, epsilon=0, method=method, rng=0)
+    >>> result.selected.tolist(), result.certified
+    ([0], True)
     """
 
     _stops_by = "likelihood-ratio"

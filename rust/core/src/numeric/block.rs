@@ -104,6 +104,13 @@ pub enum View<'a, T = f64> {
     Owned(Block<T>),
 }
 
+impl<T> View<'_, T> {
+    /// The block, if the values were copied into one.
+    pub fn into_block(self) -> Option<Block<T>> {
+        if let View::Owned(block) = self { Some(block) } else { None }
+    }
+}
+
 impl<T: Pod> Deref for View<'_, T> {
     type Target = [T];
 

@@ -53,12 +53,6 @@ pub fn ln_from_below(x: f64) -> f64 {
     chord * (LN_2 / (1u64 << 40) as f64) - (1023.0 * LN_2 + 1e-9)
 }
 
-/// At most `1 / sqrt(x)` and within 7% of it.
-#[inline(always)]
-pub fn inverse_sqrt_from_below(x: f64) -> f64 {
-    0.966 * inverse_sqrt_guess(x)
-}
-
 #[inline(always)]
 fn inverse_sqrt_guess(x: f64) -> f64 {
     f64::from_bits(0x5fe6_eb50_c7b5_37a9_u64.wrapping_sub(x.to_bits() >> 1))
@@ -181,6 +175,21 @@ impl Isa {
         )
     }
 
+    /// `1 / sqrt(x)` to within 0.1%, for a positive normal number.
+    #[inline(always)]
+    pub fn rough_inverse_sqrt(self, x: f64) -> f64 {
+        let y = inverse_sqrt_guess(x);
+        y * self.fma(-0.500_44 * x * y, y, 1.501_32)
+    }
+
+    /// `ln(x)` to within 0.0007, for a positive normal number.
+    #[inline(always)]
+    pub fn rough_ln(self, x: f64) -> f64 {
+        // What the logarithm exceeds its chord by, as a cubic in the mantissa.
+        let f = f64::from_bits(1f64.to_bits() | x.to_bits() & MANTISSA) - 1.0;
+        self.fma(self.fma(-f, f, f), self.fma(-0.1103, f, 0.2931), ln_from_below(x))
+    }
+
     /// `1 / sqrt(x)` for a positive normal number. Four Newton steps from a guess made of the
     /// exponent beat the divider, and unlike the processor's estimate are the same at every width.
     #[inline(always)]
@@ -239,10 +248,11 @@ mod tests {
     }
 
     #[test]
-    fn cheap_figures_stay_just_below() {
+    fn cheap_figures_stay_close() {
         for x in (-70_000..70_000).map(|step| (f64::from(step) / 100.0).exp()) {
             assert!((0.0..0.06).contains(&(x.ln() - ln_from_below(x))));
-            assert!((0.93..1.0).contains(&(x.sqrt() * inverse_sqrt_from_below(x))));
+            assert!((Isa::Scalar.rough_ln(x) - x.ln()).abs() < 7e-4);
+            assert!((Isa::Scalar.rough_inverse_sqrt(x) * x.sqrt() - 1.0).abs() < 1e-3);
         }
     }
 

@@ -1,5 +1,27 @@
 //! Element-wise kernels over slices, vectorised at the level in force.
 
+/// For kernels that keep running totals in registers, or have a loop inside: one vector's worth.
+pub const WIDTH: usize = 8;
+pub type Lanes<T = f64> = [T; WIDTH];
+
+#[inline(always)]
+pub fn each(value: impl Fn(usize) -> f64) -> Lanes {
+    let mut lanes = [0.0; WIDTH];
+    for (lane, out) in lanes.iter_mut().enumerate() {
+        *out = value(lane);
+    }
+    lanes
+}
+
+/// The values from `start` on, with the last repeated if too few are left.
+#[inline(always)]
+pub fn load(column: &[f64], start: usize) -> Lanes {
+    match column[start..].first_chunk() {
+        Some(&whole) => whole,
+        None => each(|lane| column[(start + lane).min(column.len() - 1)]),
+    }
+}
+
 /// Runs a body compiled for the instruction set in force: `vectorized!(|isa| ...)`.
 macro_rules! vectorized {
     (|$isa:pat_param| $body:expr) => {

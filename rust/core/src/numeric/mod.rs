@@ -2,6 +2,7 @@
 
 #[macro_use]
 pub mod lanes;
+pub mod apportion;
 pub mod block;
 pub mod compress;
 pub mod elementary;

@@ -1,6 +1,6 @@
 //! The k largest of many scores, with ties broken by position. No score may be NaN.
 
-use super::block::BLOCK;
+use super::block::{BLOCK, Block};
 use super::compress::compress;
 use super::reduce::count;
 use crate::Result;
@@ -58,6 +58,17 @@ pub fn cuts(runs: &[&[f64]], keep: usize) -> Result<Vec<Cut>> {
 /// The `k`-th largest score of all the runs, counting from 1.
 pub fn kth_largest(runs: &[&[f64]], k: usize) -> Result<f64> {
     rank(runs, k, &mut vec![Standing::default(); runs.len()])
+}
+
+/// The `k`-th largest of the scores, and whether the next equals it.
+pub fn kth_largest_and_tie(scores: &[f64], k: usize) -> Result<(f64, bool)> {
+    if scores.len() <= FEW {
+        let mut scores = Block::copied(scores);
+        let (_, &mut kth, rest) = scores.select_nth_unstable_by(k - 1, descending);
+        return Ok((kth, rest.contains(&kth)));
+    }
+    let cuts = cuts(&Vec::from_iter(scores.chunks(TILE)), k)?;
+    Ok((cuts[0].threshold, cuts.iter().any(|cut| cut.ties.is_some())))
 }
 
 /// How many of a run's scores exceed a value, and how many equal it.
@@ -148,8 +159,8 @@ fn pivots(runs: &[&[f64]], len: usize, k: usize) -> (f64, f64) {
     (low, high)
 }
 
-/// How one run lies about the pivots. Scores equal to a pivot are counted, not copied, so a flood
-/// of ties costs nothing.
+/// How one run lies about the pivots. Scores equal to a pivot are counted and dropped, so a flood
+/// of ties is not ranked again.
 #[derive(Default)]
 struct Band {
     above: usize,
@@ -163,13 +174,23 @@ impl Band {
         let mut band =
             Band { between: Vec::with_capacity(run.len().min(BLOCK)), ..Band::default() };
         for scores in run.chunks(BLOCK) {
-            band.above += count(scores, move |x| x > high);
-            let within = lanes!([scores], |_| u8::from((scores >= low) & (scores <= high)));
-            let within = compress(scores, &within);
-            band.at_high += count(&within, move |x| x == high);
-            band.at_low += count(&within, move |x| x == low);
-            let between = lanes!([within], |_| u8::from((within > low) & (within < high)));
-            band.between.extend_from_slice(&compress(&within, &between));
+            let mut flags = Block::stale(scores.len());
+            let within = &mut flags[..];
+            band.above += vectorized!(|_| {
+                let note = |(within, &score): (&mut u8, &f64)| {
+                    *within = u8::from((score >= low) & (score <= high));
+                    u64::from(score > high)
+                };
+                within.iter_mut().zip(scores).map(note).sum::<u64>() as usize
+            });
+            band.between.extend_from_slice(&compress(scores, &flags));
+        }
+        let within = &mut band.between;
+        band.at_high = count(within, move |x| x == high);
+        band.at_low = count(within, move |x| x == low);
+        if band.at_high + band.at_low > 0 {
+            within.retain(|&score| score > low && score < high);
+            within.shrink_to_fit();
         }
         band
     }

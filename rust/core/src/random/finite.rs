@@ -8,6 +8,7 @@ use super::binomial::{bernoulli, binomial};
 use super::stream::Stream;
 use crate::Result;
 use crate::numeric::block::{BLOCK, Block};
+use crate::numeric::elementary::at_least;
 use crate::runtime::parallel::{self, TILE};
 use crate::runtime::{memory, monitor};
 
@@ -150,14 +151,30 @@ impl FiniteLaws {
         lanes!([rows, low], |_| self.value(rows, low))
     }
 
-    /// For each of a block of rows, the mean of `counts` draws.
-    pub fn mean_of(&self, stream: &mut Stream, rows: &[u32], counts: &[f64]) -> Result<Block> {
+    /// For each of a block of rows, the mean of `counts` draws, and if `SQUARES` the sum of their
+    /// squared distances from that mean. Otherwise the second block is empty.
+    pub fn moments_of<const SQUARES: bool>(
+        &self,
+        stream: &mut Stream,
+        rows: &[u32],
+        counts: &[f64],
+    ) -> Result<(Block, Block)> {
         let mut means = Block::filled(rows.len(), 0.0);
+        // Welford's running count, mean and squares, which lose no digits to an offset.
+        let [mut seen, mut centres, mut squares] =
+            [(); 3].map(|()| Block::filled(if SQUARES { rows.len() } else { 0 }, 0.0));
         let mut open = Vec::with_capacity(2 * rows.len());
         let mut follow = |open: &mut Vec<Branch>, branch: Branch| {
             let Branch { lane, low, high, draws } = branch;
             if high - low == 1 {
-                means[lane] += draws / counts[lane] * self.value(rows[lane], low);
+                let value = self.value(rows[lane], low);
+                means[lane] += draws / counts[lane] * value;
+                if SQUARES {
+                    let (had, apart) = (seen[lane], value - centres[lane]);
+                    let share = draws / at_least(had + draws, 1.0);
+                    (seen[lane], centres[lane]) = (had + draws, centres[lane] + share * apart);
+                    squares[lane] += had * share * apart * apart;
+                }
             } else if draws > 0.0 {
                 open.push(branch);
             }
@@ -183,6 +200,6 @@ impl FiniteLaws {
                 follow(&mut open, Branch { low: half, draws: upper, ..branch });
             }
         }
-        Ok(means)
+        Ok((means, squares))
     }
 }

@@ -5,6 +5,7 @@
 pub mod comparisons;
 pub mod intervals;
 mod normal;
+pub mod order_statistics;
 pub mod pair;
 pub mod refutation;
 pub mod threshold;
@@ -43,6 +44,11 @@ impl Risk {
         Risk { level, log_level: libm::log(level), slope: 0.0, base: 1.0 }
     }
 
+    /// The logarithm of a risk that is the same for every arm.
+    fn log_common(self) -> f64 {
+        self.log_level + libm::log(self.base)
+    }
+
     /// Shares `level` out in proportion to `max(variance, floor)` over the total variance.
     pub fn weighted(level: f64, problem: &Problem, floor: f64) -> Risk {
         let total = problem.variances.total(problem.arms).max(1e-300);
@@ -60,17 +66,30 @@ pub struct Stats<'a> {
     pub pulls: Block,
     pub means: View<'a>,
     pub variances: View<'a>,
+    /// The sums of squared deviations from the means, if the bounds read them.
+    pub squares: Option<View<'a>>,
 }
 
 impl<'a> Stats<'a> {
     pub fn of(problem: &'a Problem, tally: &'a Tally, arms: Picks) -> Self {
-        Self::from_columns(problem, &tally.pulls, &tally.means, arms)
+        Self::from_columns(problem, &tally.pulls, &tally.means, &tally.squares, arms)
     }
 
-    fn from_columns(problem: &'a Problem, pulls: &[u64], means: &'a [f64], arms: Picks) -> Self {
+    fn from_columns(
+        problem: &'a Problem,
+        pulls: &[u64],
+        means: &'a [f64],
+        squares: &'a [f64],
+        arms: Picks,
+    ) -> Self {
         let pulls = arms.of(pulls);
         let pulls = lanes!([pulls], |_| pulls as f64);
-        Stats { pulls, means: arms.of(means), variances: problem.variances.of(arms) }
+        Stats {
+            pulls,
+            means: arms.of(means),
+            variances: problem.variances.of(arms),
+            squares: (!squares.is_empty()).then(|| arms.of(squares)),
+        }
     }
 }
 
@@ -94,10 +113,20 @@ impl Bounds {
             None => Mixture::Normal(NormalMixture::new(epsilon)),
             Some(Family::Bernoulli) => Mixture::Tilts(Tilts::bounded(low, high - low, epsilon)),
             Some(family @ (Family::Poisson | Family::Exponential)) => {
-                Mixture::Tilts(Tilts::scale_free(family))
+                Mixture::Tilts(Tilts::scale_free(family, family == Family::Poisson))
             }
         };
         Ok(Bounds { mixture, sign, range })
+    }
+
+    /// Poisson bounds without the tilts for tiny relative gaps, for a run that began without them.
+    pub fn without_fine_tilts(mut self) -> Bounds {
+        if let Mixture::Tilts(tilts) = &mut self.mixture
+            && tilts.family == Family::Poisson
+        {
+            *tilts = Tilts::scale_free(Family::Poisson, false);
+        }
+        self
     }
 
     /// The lower bound of an arm of which nothing is known.
@@ -116,7 +145,7 @@ impl Bounds {
             Mixture::Normal(normal) => {
                 normal.limit(outward, risk, pulls, &stats.means, &stats.variances)
             }
-            Mixture::Tilts(tilts) => tilts.limit(outward, risk, pulls, &stats.means),
+            Mixture::Tilts(tilts) => tilts.limit(outward, risk, stats),
         };
         debug_assert!(!limit.iter().any(|limit| limit.is_nan()));
         let (sign, (low, high)) = (self.sign, self.range);
@@ -141,7 +170,7 @@ impl Bounds {
             Mixture::Normal(normal) => {
                 normal.rules_out(outward, risk, pulls, &stats.means, &stats.variances, y)
             }
-            Mixture::Tilts(tilts) => tilts.rules_out(outward, risk, pulls, &stats.means, y),
+            Mixture::Tilts(tilts) => tilts.rules_out(outward, risk, stats, y),
         };
         lanes!([ruled_out], |_| ruled_out ^ flip)
     }
@@ -159,11 +188,12 @@ pub fn interval_ends(
     problem: &Problem,
     pulls: &[u64],
     means: &[f64],
-    _squares: &[f64],
+    squares: &[f64],
     side: Side,
 ) -> Result<Vec<f64>> {
     let bounds = Bounds::new(&problem.noise, 0.0, 1.0)?;
     let risk = Risk { base: 0.5 / problem.arms as f64, ..Risk::flat(problem.goal.delta) };
+    let squares = if problem.noise.reads_squares() { squares } else { &[] };
     let mut ends = memory::filled(problem.arms, 0.0)?;
     parallel::map(ends.chunks_mut(TILE).enumerate(), problem.arms, |(tile, ends)| {
         for (block, ends) in ends.chunks_mut(BLOCK).enumerate() {
@@ -171,7 +201,7 @@ pub fn interval_ends(
             ends.copy_from_slice(&bounds.limit(
                 side,
                 risk,
-                &Stats::from_columns(problem, pulls, means, arms),
+                &Stats::from_columns(problem, pulls, means, squares, arms),
             ));
         }
         Ok(())

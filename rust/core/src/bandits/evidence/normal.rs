@@ -7,7 +7,12 @@
 use super::{Risk, padded};
 use crate::numeric::block::Block;
 use crate::numeric::compress::on_flagged;
-use crate::numeric::elementary::{at_least, at_most, inverse_sqrt_from_below, ln_from_below};
+use crate::numeric::elementary::{at_least, at_most};
+
+/// More than the error of a rough logarithm of a rough root.
+const ROUGH_ERROR: f64 = 0.0017;
+/// The share of the risk for the scale that suits epsilon. No scale has more.
+const LARGEST_SHARE: f64 = 0.9;
 
 pub struct NormalMixture {
     scales: Vec<Scale>,
@@ -32,14 +37,14 @@ impl NormalMixture {
         };
         let scales = if epsilon > 0.0 {
             let per_variance = (2.0 * epsilon).powi(-2).min(f64::MAX);
-            vec![Scale { per_variance, ..fixed(0.0, 0.9) }, fixed(1.0, 0.1)]
+            vec![Scale { per_variance, ..fixed(0.0, LARGEST_SHARE) }, fixed(1.0, 0.1)]
         } else {
             [1.0, 1e2, 1e4].map(|pulls| fixed(pulls, 1.0 / 3.0)).into()
         };
         NormalMixture { scales }
     }
 
-    /// The square of the radius times the pulls; or, unless `EXACT`, a cheap figure a little below it.
+    /// The square of the radius times the pulls. Unless `EXACT`, its logarithm is a rough one.
     fn squared_reach<const EXACT: bool>(
         &self,
         risk: Risk,
@@ -59,11 +64,11 @@ impl NormalMixture {
                 let (weight, both) = (at_least(slope * variance, base), pulls + prior);
                 let square = both * prior * weight * weight;
                 let root =
-                    if EXACT { isa.inverse_sqrt(square) } else { inverse_sqrt_from_below(square) };
+                    if EXACT { isa.inverse_sqrt(square) } else { isa.rough_inverse_sqrt(square) };
                 (*argument, *factor) = (isa.fma(both, root, level), 2.0 * variance * both);
             });
             for_lanes!([reach], [argument, factor], |isa| {
-                let log = if EXACT { isa.ln(argument) } else { ln_from_below(argument) };
+                let log = if EXACT { isa.ln(argument) } else { isa.rough_ln(argument) };
                 *reach = at_most(factor * (log - log_level), *reach);
             });
         }
@@ -93,19 +98,27 @@ impl NormalMixture {
         variance: &[f64],
         y: f64,
     ) -> Block<u8> {
-        let beyond = |pulls: &[f64], mean: &[f64], reach: Block| {
-            lanes!([mean, reach, pulls], |_| {
-                let distance = outward * (y - centre(mean, outward, reach)) * pulls;
-                u8::from((pulls > 0.0) & (distance >= 0.0) & (distance * distance >= reach))
-            })
-        };
-        // Most arms fall short of even the cheap figure.
-        let possible = beyond(pulls, mean, self.squared_reach::<false>(risk, pulls, variance));
-        let mut certain = Block::filled(pulls.len(), 0);
-        on_flagged(&possible, [pulls, mean, variance], &mut certain, |[pulls, mean, variance]| {
-            beyond(pulls, mean, self.squared_reach::<true>(risk, pulls, variance))
+        // Rough arithmetic settles all but the few arms whose limit is very close to `y`.
+        let reach = self.squared_reach::<false>(risk, pulls, variance);
+        // No logarithm is below ln((1 + 1 / a) / 2), which is at least (1 - a) / 2.
+        let error = ROUGH_ERROR * 2.0 / (1.0 - LARGEST_SHARE * risk.level);
+        let (mut flags, mut unsure) = (Block::stale(pulls.len()), Block::stale(pulls.len()));
+        for_lanes!([flags, unsure], [mean, reach, pulls], |_| {
+            let distance = outward * (y - centre(mean, outward, reach)) * pulls;
+            let (is_beyond, square) = ((pulls > 0.0) & (distance >= 0.0), distance * distance);
+            *flags = u8::from(is_beyond & (square * (1.0 - error) >= reach));
+            *unsure = u8::from(is_beyond & (square * (1.0 + error) >= reach)) ^ *flags;
         });
-        certain
+        if unsure.contains(&1) {
+            on_flagged(&unsure, [pulls, mean, variance], &mut flags, |[pulls, mean, variance]| {
+                let reach = self.squared_reach::<true>(risk, pulls, variance);
+                lanes!([mean, reach, pulls], |_| {
+                    let distance = outward * (y - centre(mean, outward, reach)) * pulls;
+                    u8::from(distance * distance >= reach)
+                })
+            });
+        }
+        flags
     }
 }
 

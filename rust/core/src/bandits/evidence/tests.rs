@@ -1,11 +1,12 @@
 use super::*;
 use crate::bandits::{Arms, Variances};
+use crate::numeric::picks::first_slots;
 use crate::random::Stream;
 use crate::runtime::simd::at_each_level;
 
 fn stats<'a>(pulls: &[f64], means: &'a [f64], variance: f64) -> Stats<'a> {
     let variances = View::Owned(Block::filled(pulls.len(), variance));
-    Stats { pulls: Block::copied(pulls), means: View::Borrowed(means), variances }
+    Stats { pulls: Block::copied(pulls), means: View::Borrowed(means), variances, squares: None }
 }
 
 fn gaussian(variance: f64) -> Noise {
@@ -48,6 +49,47 @@ fn the_tilts_match_a_reference_interval() {
         for (side, expected) in [(Side::Lower, 0.1605936734), (Side::Upper, 0.4816703168)] {
             let limit = bounds.limit(side, Risk::flat(0.01), &stats(&[100.0], &[0.305], 0.25))[0];
             assert!((limit - expected).abs() < 1e-9, "{limit}");
+        }
+    });
+}
+
+#[test]
+fn the_variance_narrows_the_interval_to_its_reference() {
+    let (n, mean) = (100.0, 0.305);
+    at_each_level(|| {
+        let bounds = Bounds::new(&Noise::bounded(0.0, 1.0).unwrap(), 0.05, 1.0).unwrap();
+        // The largest second moment gives the interval of the mean alone, as does any above it.
+        for (second_moment, expected) in [
+            (0.12, [0.23581692, 0.39098574]),
+            (mean, [0.16059367, 0.48167032]),
+            (0.9, [0.16059367, 0.48167032]),
+        ] {
+            let (means, squares) = ([mean], [n * (second_moment - mean * mean)]);
+            let stats =
+                Stats { squares: Some(View::Borrowed(&squares)), ..stats(&[n], &means, 0.25) };
+            for (side, expected) in [Side::Lower, Side::Upper].into_iter().zip(expected) {
+                let limit = bounds.limit(side, Risk::flat(0.01), &stats)[0];
+                let slack = bounds.outward(side) * (limit - expected);
+                assert!((-1e-8..1e-5).contains(&slack), "{limit}");
+                let above = |y| bounds.above(side, Risk::flat(0.01), &stats, y)[0];
+                assert_eq!([above(expected - 1e-8), above(expected + 1e-8)], [1, 0]);
+            }
+        }
+    });
+}
+
+#[test]
+fn rough_arithmetic_never_decides_a_close_case() {
+    at_each_level(|| {
+        for (epsilon, risk) in [(0.0, 0.99), (0.1, 0.99), (0.1, 0.3), (1e-3, 1e-200)] {
+            let (bounds, risk) =
+                (Bounds::new(&gaussian(2.0), epsilon, 1.0).unwrap(), Risk::flat(risk));
+            for t in (0..400).map(|step| 1.06f64.powi(step).ceil()) {
+                let stats = stats(&[t], &[0.0], 2.0);
+                let limit = bounds.limit(Side::Upper, risk, &stats)[0];
+                let above = |share| bounds.above(Side::Upper, risk, &stats, share * limit)[0];
+                assert_eq!([0.9, 1.0 - 1e-12, 1.0 + 1e-12, 1.1].map(above), [1, 1, 0, 0], "{t}");
+            }
         }
     });
 }
@@ -96,19 +138,30 @@ fn without_data_the_bounds_are_the_range() {
 
 /// The share of paths on which the bound, and the bound with half its radius, ever pass the mean.
 fn crossing_rates(arms: &Arms, epsilon: f64, side: Side, risk: f64) -> [f64; 2] {
-    const BLOCKS: usize = 4;
+    const BLOCKS: usize = 2;
     let (bounds, truth) = (Bounds::new(arms.noise(), epsilon, 1.0).unwrap(), arms.means()[0]);
     let (outward, mut crossed) = (bounds.outward(side), [[false; 2]; BLOCKS * BLOCK]);
     for (block, crossed) in crossed.chunks_mut(BLOCK).enumerate() {
-        let (mut stream, mut t, mut sums) = (Stream::new(5, 0, block), 0.0_f64, [0.0; BLOCK]);
+        let (mut stream, mut t) = (Stream::new(5, 0, block), 0.0_f64);
+        let squares = vec![0.0; if arms.noise().reads_squares() { BLOCK } else { 0 }];
+        let mut tally = Tally { pulls: vec![0; BLOCK], means: vec![0.0; BLOCK], squares };
         while t < 1e5 {
-            let step = (t / 8.0).floor() + 1.0;
-            let drawn = arms.draw_means(&mut stream, Picks::Anywhere(&[0; BLOCK]), &[step; BLOCK]);
-            sums.iter_mut().zip(drawn.unwrap().iter()).for_each(|(sum, mean)| *sum += step * mean);
-            t += step;
-            let means = sums.map(|sum| sum / t);
-            let limits = bounds.limit(side, Risk::flat(risk), &stats(&[t; BLOCK], &means, 2.0));
-            for ((crossed, limit), mean) in crossed.iter_mut().zip(limits.iter()).zip(means) {
+            let step = [(t / 8.0).floor() + 1.0; BLOCK];
+            let drawn =
+                arms.draw_means_and_squares(&mut stream, Picks::Anywhere(&[0; BLOCK]), &step);
+            let (means, squares) = drawn.unwrap();
+            tally.tiles().next().unwrap().record(
+                first_slots(BLOCK),
+                &step,
+                &means,
+                squares.as_deref(),
+            );
+            t += step[0];
+            let squares = squares.map(|_| View::Borrowed(&tally.squares[..]));
+            let stats = Stats { squares, ..stats(&[t; BLOCK], &tally.means, 2.0) };
+            let limits = bounds.limit(side, Risk::flat(risk), &stats);
+            for ((crossed, limit), mean) in crossed.iter_mut().zip(limits.iter()).zip(&tally.means)
+            {
                 crossed[0] |= outward * (limit - truth) < 0.0;
                 crossed[1] |= outward * ((limit + mean) / 2.0 - truth) < 0.0;
             }
@@ -127,6 +180,9 @@ fn bounds_cross_the_mean_no_more_often_than_their_risk() {
         ("fair coin", family(0.5, Noise::Bernoulli)),
         ("rare click", family(0.01, Noise::Bernoulli)),
         ("stars", Arms::categorical(&[1.0, 4.0, 5.0], &[3.0, 1.0, 6.0]).unwrap()),
+        ("rare extremes", Arms::categorical(&[0.0, 0.5, 1.0], &[1.0, 98.0, 1.0]).unwrap()),
+        ("rare orders", Arms::categorical(&[0.0, 0.1, 1.0], &[95.0, 4.5, 0.5]).unwrap()),
+        ("offset", Arms::empirical(&[1e9, 1e9 + 0.4, 1e9 + 0.5, 1e9 + 1.0], &[4], None).unwrap()),
         ("rare Poisson", family(0.05, Noise::Poisson)),
         ("large Poisson", family(300.0, Noise::Poisson)),
         ("exponential", family(7.0, Noise::Exponential)),

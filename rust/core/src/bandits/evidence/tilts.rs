@@ -1,27 +1,39 @@
 //! Bounds for bounded, Poisson and exponential rewards, from a finite mixture of tilts.
 //!
-//! For a tilt `l` and a candidate mean `y`, each pull multiplies a martingale by `exp(g)`:
+//! For a tilt `l`, with `c = e^l - 1`, and a candidate mean `y`, each pull multiplies a martingale
+//! by `exp(gain - cost)`:
 //!
-//! | family      | `g` for a reward `x`      |
-//! |-------------|---------------------------|
-//! | in `[0, 1]` | `l x - ln(1 + y (e^l - 1))` |
-//! | Poisson     | `l x - y (e^l - 1)`       |
-//! | exponential | `(1 - e^-l) x / y - l`    |
+//! | family      | gain of a reward `x` | cost           |
+//! |-------------|----------------------|----------------|
+//! | in `[0, 1]` | `ln(1 + c x)`        | `ln(1 + c y)`  |
+//! | Poisson     | `l x`                | `c y`          |
+//! | exponential | `(1 - e^-l) x / y`   | `l`            |
 //!
-//! The first is a supermartingale by convexity. A weighted sum over positive tilts that reaches
-//! `1 / risk` rules out `y` and all below it; negative tilts do the same above.
+//! A weighted sum over positive tilts that reaches `1 / risk` rules out `y` and all below it;
+//! negative tilts do the same above. The first gain is not kept, but bounded from below by the
+//! rewards' mean and variance: see [`Tilts::gains`] and docs/ladder.md.
 
-use super::{Risk, padded};
+use super::{Risk, Stats, padded};
 use crate::info::divergence::Family;
 use crate::numeric::block::Block;
 use crate::numeric::elementary::{at_least, at_most};
+use crate::numeric::lanes::{Lanes, WIDTH, each, load};
+use crate::runtime::simd::Isa;
 
 /// Every Newton iterate is a valid bound, and two leave it within 0.1% of the radius from the root.
 const NEWTON_STEPS: usize = 2;
+const MOST_TILTS: usize = 64;
+/// The tilts that serve relative gaps down to 1e-9.
+const COARSE_TILTS: usize = 32;
+/// Poisson counts can tell smaller gaps apart. These tilts serve them, and share this weight.
+const FINE_TILTS: usize = 20;
+const FINE_WEIGHT: f64 = 1.0 / 64.0;
+/// The fine tilts add next to nothing to the mixture until an arm has counted this many events.
+const EVENTS_FOR_FINE_TILTS: f64 = 1e15;
 
 pub struct Tilts {
     /// Bernoulli stands for any rewards in [0, 1].
-    family: Family,
+    pub family: Family,
     /// For lower bounds, then for upper bounds.
     tilts: [Vec<Tilt>; 2],
     /// Rewards are measured from `origin` in multiples of `unit`.
@@ -35,6 +47,15 @@ struct Tilt {
     /// `e^l - 1`, or `1 - e^-l` for exponential rewards.
     growth: f64,
     log_weight: f64,
+}
+
+/// The data of [`WIDTH`] arms, in the mixture's units.
+struct Sample {
+    pulls: Lanes,
+    mean: Lanes,
+    /// The law on two points that has the rewards' mean and variance and the least gain, if the
+    /// variance is known: the weight of the point at the end of the range, and the other point.
+    extreme: Option<(Lanes, Lanes)>,
 }
 
 impl Tilts {
@@ -56,7 +77,7 @@ impl Tilts {
     /// Tilts down to `epsilon`, in units of the range. Without one, 30 of falling weight.
     pub fn bounded(low: f64, range: f64, epsilon: f64) -> Tilts {
         let weights = if epsilon > 0.0 {
-            vec![1.0; (3.0 - (epsilon / range).log2()).clamp(1.0, 64.0) as usize]
+            vec![1.0; (3.0 - (epsilon / range).log2()).clamp(1.0, MOST_TILTS as f64) as usize]
         } else {
             (1..=30).map(|k| 1.0 / f64::from(k * (k + 1))).collect()
         };
@@ -64,90 +85,168 @@ impl Tilts {
     }
 
     /// The tilt that suits these families is a relative gap, which epsilon does not tell.
-    pub fn scale_free(family: Family) -> Tilts {
-        Tilts::new(family, vec![1.0; 32], 0.0, 1.0)
+    pub fn scale_free(family: Family, has_fine_tilts: bool) -> Tilts {
+        let mut weights = vec![(1.0 - FINE_WEIGHT) / COARSE_TILTS as f64; COARSE_TILTS];
+        if has_fine_tilts {
+            weights.extend([FINE_WEIGHT / FINE_TILTS as f64; FINE_TILTS]);
+        }
+        Tilts::new(family, weights, 0.0, 1.0)
     }
 
-    /// The tilts of one side, each with the risk folded into its weight.
-    fn toward(&self, outward: f64, risk: Risk) -> impl Iterator<Item = Tilt> {
-        let log_risk = risk.log_level + libm::log(risk.base);
-        let tilts = self.tilts[usize::from(outward > 0.0)].iter();
-        tilts.map(move |tilt| Tilt { log_weight: tilt.log_weight + log_risk, ..*tilt })
+    /// The tilts of one side that matter to these arms. Leaving some out only loosens a bound.
+    #[inline(always)]
+    fn toward(&self, outward: f64, sample: &Sample) -> &[Tilt] {
+        let tilts = &self.tilts[usize::from(outward > 0.0)];
+        let is_few = |lane: usize| sample.pulls[lane] * sample.mean[lane] < EVENTS_FOR_FINE_TILTS;
+        let is_coarse = self.family == Family::Poisson && (0..WIDTH).all(is_few);
+        if is_coarse { &tilts[..COARSE_TILTS] } else { tilts }
     }
 
-    fn standardized(&self, outward: f64, mean: &[f64]) -> Block {
+    #[inline(always)]
+    fn sample(&self, outward: f64, stats: &Stats, start: usize) -> Sample {
         let Tilts { origin, unit, .. } = *self;
+        let (pulls, mean) = (load(&stats.pulls, start), load(&stats.means, start));
         let top = if self.family == Family::Bernoulli { 1.0 } else { f64::INFINITY };
-        lanes!([mean], |_| at_most(at_least((padded(mean, outward) - origin) / unit, 0.0), top))
+        let clamped = |x| at_most(at_least(x, 0.0), top);
+        let mean = each(|lane| clamped((padded(mean[lane], outward) - origin) / unit));
+        let Some(squares) = &stats.squares else { return Sample { pulls, mean, extreme: None } };
+        // Without variance the radius falls as 1 / pulls, down to the logarithms' rounding errors.
+        let mean = each(|lane| clamped(mean[lane] * (1.0 + 32.0 * f64::EPSILON * outward)));
+        let (squares, end) = (load(squares, start), f64::from(outward > 0.0));
+        let variance = each(|lane| {
+            let (variance, mean) = (squares[lane] / unit / unit / pulls[lane], mean[lane]);
+            at_least(at_most(variance, mean * (1.0 - mean)), 0.0)
+        });
+        let distance = each(|lane| at_least((mean[lane] - end).abs(), 1e-150));
+        let weight =
+            each(|lane| variance[lane] / (variance[lane] + distance[lane] * distance[lane]));
+        let point = each(|lane| clamped(mean[lane] - outward * variance[lane] / distance[lane]));
+        Sample { pulls, mean, extreme: Some((weight, point)) }
+    }
+
+    /// At most the average gain. For exponential rewards it is minus the cost, as they swap roles.
+    ///
+    /// `ln(1 + c x)` has a third derivative of the sign of `c`, so of all laws on [0, 1] with a given
+    /// mean and variance, its average is least on one with two points, one of them an end.
+    #[inline(always)]
+    fn gains(&self, isa: Isa, Tilt { l, growth, .. }: Tilt, sample: &Sample) -> Lanes {
+        match &sample.extreme {
+            Some((weight, point)) => each(|lane| {
+                let inner = isa.ln_1p(growth * point[lane]);
+                isa.fma(weight[lane], at_most(l, 0.0), (1.0 - weight[lane]) * inner)
+            }),
+            None if self.family == Family::Exponential => [-l; WIDTH],
+            None => each(|lane| l * sample.mean[lane]),
+        }
     }
 
     /// Flags the arms for which `y`, strictly inside the range, is at or beyond the limit.
-    pub fn rules_out(
-        &self,
-        outward: f64,
-        risk: Risk,
-        pulls: &[f64],
-        mean: &[f64],
-        y: f64,
-    ) -> Block<u8> {
-        let (mean, y) = (self.standardized(outward, mean), (y - self.origin) / self.unit);
-        let mut mixture = Block::filled(pulls.len(), 0.0);
-        for Tilt { l, growth, log_weight } in self.toward(outward, risk) {
-            let (slope, cost) = match self.family {
-                Family::Bernoulli => (l, libm::log1p(y * growth)),
-                Family::Poisson => (l, y * growth),
-                Family::Exponential => (growth / y, l),
-            };
-            for_lanes!([mixture], [pulls, mean], |isa| {
-                *mixture += isa.exp(isa.fma(pulls, isa.fma(slope, mean, -cost), log_weight));
-            });
+    pub fn rules_out(&self, outward: f64, risk: Risk, stats: &Stats, y: f64) -> Block<u8> {
+        let (y, log_risk) = ((y - self.origin) / self.unit, risk.log_common());
+        let mut costs = Block::stale(MOST_TILTS);
+        for (cost, tilt) in costs.iter_mut().zip(&self.tilts[usize::from(outward > 0.0)]) {
+            let product = y * tilt.growth;
+            *cost = if self.family == Family::Bernoulli { libm::log1p(product) } else { product };
         }
-        lanes!([mixture], |_| u8::from(mixture >= 1.0))
+        let mut flags = Block::stale(stats.pulls.len());
+        let (len, out, costs) = (flags.len(), flags.with_slack(), &costs[..]);
+        vectorized!(|isa| {
+            for start in (0..len).step_by(WIDTH) {
+                let (sample, mut mixture) = (self.sample(outward, stats, start), [0.0; WIDTH]);
+                let relative = each(|lane| -sample.mean[lane] / y);
+                for (&tilt, &cost) in self.toward(outward, &sample).iter().zip(costs) {
+                    let (gain, log_weight) =
+                        (self.gains(isa, tilt, &sample), tilt.log_weight + log_risk);
+                    let cost = match self.family {
+                        Family::Exponential => each(|lane| relative[lane] * tilt.growth),
+                        _ => [cost; WIDTH],
+                    };
+                    mixture = each(|lane| {
+                        let log = isa.fma(sample.pulls[lane], gain[lane] - cost[lane], log_weight);
+                        mixture[lane] + isa.exp(log)
+                    });
+                }
+                out[start..start + WIDTH].copy_from_slice(&mixture.map(|sum| u8::from(sum >= 1.0)));
+            }
+        });
+        flags
     }
 
-    /// Solves for `u`, where `g = l stat - cost(u growth)`. That is `y`, with `stat` the mean; or
-    /// for exponential rewards `-mean / y`, with `stat = -1`. The log of the mixture is convex in
-    /// `u`, so Newton's method from the best single tilt's root never steps past the true one.
-    pub fn limit(&self, outward: f64, risk: Risk, pulls: &[f64], mean: &[f64]) -> Block {
-        let (len, mean, family) = (pulls.len(), self.standardized(outward, mean), self.family);
-        let (curved, relative) = (family == Family::Bernoulli, family == Family::Exponential);
-        let stat = lanes!([mean], |_| if relative { -1.0 } else { mean });
-        let per_pull = lanes!([pulls], |_| 1.0 / at_least(pulls, 1.0));
-        let domain = match family {
+    pub fn limit(&self, outward: f64, risk: Risk, stats: &Stats) -> Block {
+        let (mut limits, mut gains) = (Block::stale(stats.pulls.len()), Block::stale(0));
+        let (len, out, log_risk) = (limits.len(), limits.with_slack(), risk.log_common());
+        let gains = gains.with_slack().as_chunks_mut::<WIDTH>().0;
+        vectorized!(|isa| {
+            for start in (0..len).step_by(WIDTH) {
+                let sample = self.sample(outward, stats, start);
+                let u = self.root(isa, outward, log_risk, &sample, gains);
+                let limit = match self.family {
+                    Family::Exponential => each(|lane| {
+                        if u[lane] < 0.0 { sample.mean[lane] / -u[lane] } else { f64::INFINITY }
+                    }),
+                    _ => each(|lane| self.origin + self.unit * u[lane]),
+                };
+                out[start..start + WIDTH].copy_from_slice(&limit);
+            }
+        });
+        limits
+    }
+
+    /// Solves for the `u` at which the mixture reaches `1 / risk`, where each cost is a function of
+    /// `u growth`. That is `y`, or for exponential rewards `-mean / y`. The log of the mixture is
+    /// convex in `u`, so Newton's method from the best single tilt's root never passes the true one.
+    #[inline(always)]
+    fn root(
+        &self,
+        isa: Isa,
+        outward: f64,
+        log_risk: f64,
+        sample: &Sample,
+        gains: &mut [Lanes],
+    ) -> Lanes {
+        let (tilts, pulls) = (self.toward(outward, sample), sample.pulls);
+        let (curved, per_pull) =
+            (self.family == Family::Bernoulli, each(|lane| 1.0 / at_least(pulls[lane], 1.0)));
+        let domain = match self.family {
             Family::Bernoulli => [0.0, 1.0],
             Family::Poisson => [0.0, f64::INFINITY],
             Family::Exponential => [f64::NEG_INFINITY, 0.0],
         };
-        let mut u = Block::filled(len, domain[usize::from(outward > 0.0)]);
-        for Tilt { l, growth, log_weight } in self.toward(outward, risk) {
-            let shrink = 1.0 / growth;
-            for_lanes!([u], [stat, per_pull], |isa| {
-                let cost = isa.fma(log_weight, per_pull, l * stat);
-                let root = shrink * if curved { isa.exp_m1(cost) } else { cost };
-                *u = if outward * root < outward * *u { root } else { *u };
+        let mut u = [domain[usize::from(outward > 0.0)]; WIDTH];
+        for (&tilt, stored) in tilts.iter().zip(&mut *gains) {
+            let (gain, shrink) = (self.gains(isa, tilt, sample), 1.0 / tilt.growth);
+            let cost = each(|lane| isa.fma(tilt.log_weight + log_risk, per_pull[lane], gain[lane]));
+            let product = if curved { each(|lane| isa.exp_m1(cost[lane])) } else { cost };
+            u = each(|lane| {
+                let root = shrink * product[lane];
+                if outward * root < outward * u[lane] { root } else { u[lane] }
             });
+            *stored = gain;
         }
         for _ in 0..NEWTON_STEPS {
-            let (mut mixture, mut slope) = (Block::filled(len, 0.0), Block::filled(len, 0.0));
-            for Tilt { l, growth, log_weight } in self.toward(outward, risk) {
-                for_lanes!([mixture, slope], [u, stat, pulls], |isa| {
-                    let product = u * growth;
-                    let cost = if curved { isa.ln_1p(product) } else { product };
-                    // No term exceeds 1 but for rounding, and the negligible ones must not go subnormal.
-                    let exponent = isa.fma(pulls, isa.fma(l, stat, -cost), log_weight);
-                    let term = isa.exp(at_most(at_least(exponent, -200.0), 0.0));
-                    *mixture += term;
-                    *slope += term * if curved { growth / (1.0 + product) } else { growth };
+            let (mut mixture, mut slope) = ([0.0; WIDTH], [0.0; WIDTH]);
+            for (&Tilt { growth, log_weight, .. }, &gain) in tilts.iter().zip(&*gains) {
+                let product = each(|lane| u[lane] * growth);
+                let (cost, rate) = match curved {
+                    true => (
+                        each(|lane| isa.ln_1p(product[lane])),
+                        each(|lane| growth / (1.0 + product[lane])),
+                    ),
+                    false => (product, [growth; WIDTH]),
+                };
+                // No term exceeds 1 but for rounding, and the negligible ones must not go subnormal.
+                let term = each(|lane| {
+                    let log = isa.fma(pulls[lane], gain[lane] - cost[lane], log_weight + log_risk);
+                    isa.exp(at_most(at_least(log, -200.0), 0.0))
                 });
+                mixture = each(|lane| mixture[lane] + term[lane]);
+                slope = each(|lane| isa.fma(term[lane], rate[lane], slope[lane]));
             }
-            for_lanes!([u], [mixture, slope, per_pull], |isa| {
-                *u += at_least(isa.ln(mixture), 0.0) * mixture / slope * per_pull;
+            u = each(|lane| {
+                let excess = at_least(isa.ln(mixture[lane]), 0.0);
+                u[lane] + excess * mixture[lane] / slope[lane] * per_pull[lane]
             });
         }
-        let Tilts { origin, unit, .. } = *self;
-        lanes!([u, mean], |_| {
-            let ratio = if u < 0.0 { mean / -u } else { f64::INFINITY };
-            if relative { ratio } else { origin + unit * u }
-        })
+        u
     }
 }

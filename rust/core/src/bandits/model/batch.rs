@@ -2,7 +2,8 @@
 
 use super::problem::Problem;
 use super::quota::Quota;
-use crate::numeric::block::{BLOCK, View};
+use crate::numeric::apportion::Apportioner;
+use crate::numeric::block::{BLOCK, Block, View};
 use crate::numeric::picks::{Picks, Slot};
 use crate::runtime::parallel::{TILE, spans};
 use crate::runtime::tile_buffers::TileBuffer;
@@ -29,6 +30,8 @@ pub struct Request<'a> {
     pub slots: &'a [Slot],
     pub arms: Picks<'a>,
     pub counts: View<'a>,
+    /// The arms' variances, if they had to be gathered for the counts.
+    pub variances: Option<Block>,
 }
 
 impl<'a> Part<'a> {
@@ -52,11 +55,14 @@ impl<'a> Part<'a> {
         spans(slots.len(), BLOCK).map(move |span| {
             let slots = &slots[span.clone()];
             let arms = Picks::in_tile(tile, slots);
-            let counts = match counts {
-                Counts::Listed(counts) => View::Borrowed(&counts[span]),
-                Counts::ByVariance(quota) => View::Owned(quota.counts(&problem.variances.of(arms))),
+            let (counts, variances) = match counts {
+                Counts::Listed(counts) => (View::Borrowed(&counts[span]), None),
+                Counts::ByVariance(quota) => {
+                    let variances = problem.variances.of(arms);
+                    (View::Owned(quota.counts(&variances)), variances.into_block())
+                }
             };
-            Request { slots, arms, counts }
+            Request { slots, arms, counts, variances }
         })
     }
 }
@@ -105,10 +111,9 @@ impl Order {
 
     /// The same proportions with exactly `budget` pulls, by rounding the running sum.
     pub fn scaled_to(mut self, budget: u64) -> Order {
-        let (total, mut carried) = (self.total(), 0);
+        let mut shares = Apportioner::new(budget, self.total());
         self.pulls.retain_mut(|(_, count)| {
-            carried += u128::from(*count) * u128::from(budget);
-            (*count, carried) = ((carried / total) as u64, carried % total);
+            *count = shares.share(*count);
             *count > 0
         });
         self

@@ -70,14 +70,14 @@ impl Source for Arms {
                     preload(source, part.tile, part.slots);
                 }
             }
-            for Request { slots, arms: picks, counts } in part.blocks(problem) {
+            for Request { slots, arms: picks, counts, variances } in part.blocks(problem) {
                 let drawn = lanes!([counts], |_| if counts == 0.0 { 1.0 } else { counts });
-                let observed = self.draw_means(&mut stream, picks, &drawn)?;
+                let (observed, squares) = match tally {
+                    Some(_) => self.draw_means_and_squares(&mut stream, picks, &drawn)?,
+                    None => (self.draw_means_given(&mut stream, picks, &drawn, variances)?, None),
+                };
                 total += reduce::total(&counts);
                 if let Some(tally) = &mut tally {
-                    let squares = noise.reads_squares().then(|| {
-                        lanes!([counts, observed], |_| noise.unseen_squares(counts, observed))
-                    });
                     tally.record(slots, &counts, &observed, squares.as_deref());
                     if keeps_periods {
                         let arms = picks.indices();

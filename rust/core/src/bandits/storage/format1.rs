@@ -1,6 +1,7 @@
 //! Format 1, of release 0.1.0, and its migration. Postcard writes fields and variants by position,
 //! so the types here must never change.
 
+use crate::bandits::evidence::order_statistics::tolerable_risk;
 use crate::bandits::model::fields::Fields;
 use serde::Deserialize;
 
@@ -99,6 +100,9 @@ pub fn read(body: &[u8]) -> Option<Fields> {
     let saved: Saved = postcard::from_bytes(body).ok()?;
     let (accounts, ranges, Goal { m, epsilon, delta, minimize }) =
         (&saved.accounts, &saved.ranges, saved.goal);
+    let has_low_levels =
+        matches!(saved.method, Method::Ladder { independent: true }) && epsilon > 0.0;
+    let split = ladder_split(m.min(accounts.len()), delta, has_low_levels);
     let total: u128 = accounts.iter().map(|account| u128::from(account.0.count)).sum();
     let heard = (0..).zip(accounts).filter(|(_, account)| account.1.count > 0);
     let round = fields! {
@@ -147,7 +151,22 @@ pub fn read(body: &[u8]) -> Option<Fields> {
         "tickets" => tickets,
         "notes" => fields! { "format_1_header" => saved.header },
     };
-    Some(with_state(fields, saved.state))
+    Some(with_state(fields, saved.state, split))
+}
+
+/// How the ladder of release 0.1.0 divided delta. A run that began under this split keeps it.
+fn ladder_split(m: usize, delta: f64, has_low_levels: bool) -> Fields {
+    let mut ranks = Vec::from([2, 5, 8].map(|tenths| (tenths * m).div_ceil(10)));
+    ranks.retain(|&rank| has_low_levels && rank < m);
+    ranks.dedup();
+    let risk = |&rank: &usize| tolerable_risk(m, rank, 0.2 * delta / ranks.len() as f64);
+    fields! {
+        "lower_risk" => 0.2 * delta,
+        "ranks" => Vec::from_iter(ranks.iter().map(|&rank| rank as u64)),
+        "risks" => Vec::from_iter(ranks.iter().map(risk)),
+        "top_risk" => if ranks.is_empty() { 0.8 } else { 0.6 } * delta,
+        "has_fine_tilts" => false,
+    }
 }
 
 /// Format 1 has no squares. For bounded rewards the largest possible ones give its bounds exactly.
@@ -211,7 +230,7 @@ fn method(method: Method) -> Option<Fields> {
     Some(fields! { "name" => name, "settings" => settings })
 }
 
-fn with_state(fields: Fields, state: State) -> Fields {
+fn with_state(fields: Fields, state: State, ladder_split: Fields) -> Fields {
     let answer = |selected: Vec<u32>, epsilon: f64, ending: &str| {
         fields! { "selected" => selected, "epsilon" => epsilon, "ending" => ending.to_owned() }
     };
@@ -224,7 +243,7 @@ fn with_state(fields: Fields, state: State) -> Fields {
             return fields.with("answer", answer(selected, epsilon, "heuristic"));
         }
         State::Ladder(ladder) => (
-            Fields::default(),
+            ladder_split,
             fields! {
                 "leaders" => ladder.leaders,
                 "lower_bounds" => ladder.lower_bounds,

@@ -7,11 +7,13 @@ use crate::bandits::model::verdict::{Ending, Verdict};
 use crate::numeric::block::BLOCK;
 use crate::numeric::compress::compress;
 use crate::numeric::elementary::at_least;
-use crate::numeric::picks::{Picks, Slot, every_slot, first_slots};
+use crate::numeric::picks::{Picks, Slot, every_slot};
+use crate::numeric::reduce;
 use crate::numeric::select::{self, Cut};
-use crate::numeric::sorted::from_tiles;
+use crate::numeric::sorted::{by_tile, from_tiles};
 use crate::runtime::memory;
 use crate::runtime::parallel::{self, TILE};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Some arms of one tile, in rising order, each with a bound.
 #[derive(Clone, Default)]
@@ -138,7 +140,7 @@ impl Leaders {
         if self.bar <= judge.rules.bounds.floor() {
             selected = self.with_ties_by_estimate(judge)?;
         }
-        let epsilon = proved_epsilon(judge, &selected, self.bar)?;
+        let epsilon = proved_epsilon(judge, &selected, self.bar, f64::INFINITY)?;
         let ending =
             if epsilon <= problem.goal.epsilon { Ending::Proved } else { Ending::Unfinished };
         Ok(Verdict { selected, epsilon, ending })
@@ -158,37 +160,62 @@ impl Leaders {
 }
 
 /// The least epsilon at which either stop accepts `selected`, in rising order, whose lower bounds
-/// all reach `bar`.
-pub fn proved_epsilon(judge: Judge, selected: &[u32], bar: f64) -> Result<f64> {
+/// all reach `bar`; or `known`, if that is less.
+pub fn proved_epsilon(judge: Judge, selected: &[u32], bar: f64, known: f64) -> Result<f64> {
     let (arms, m) = (judge.problem.arms, selected.len());
-    if m == arms {
+    if m == arms || known == 0.0 {
         return Ok(0.0);
     }
-    let mut ceiling = f64::INFINITY;
+    let (every, answer) = (every_slot(arms), by_tile(selected.iter().copied(), arms));
+    let answer = Vec::from_iter(answer.iter().map(Vec::as_slice));
+    let mut ceiling = if known.is_finite() { bar + known } else { f64::INFINITY };
     for (level, rank) in judge.rules.levels.iter().map(|level| level.rank).enumerate() {
         // The largest bound outside the answer is among the m + 1 largest.
         let k = rank + usize::from(rank == m);
-        if ceiling < f64::INFINITY && arms > TILE {
-            // The first tile alone usually shows that this level cannot do better.
-            let sample =
-                ArmBounds::largest(judge, Some(level), (0, first_slots(TILE)), k, ceiling)?;
-            if sample.bounds.iter().filter(|&&bound| bound >= ceiling).count() >= k {
-                continue;
-            }
+        // Counting is cheaper than ranking, and usually shows that this level cannot do better.
+        let reaches = |tiles| enough_are_above(judge, level, tiles, ceiling, k);
+        if ceiling < f64::INFINITY && ((rank < m && reaches(&answer)?) || reaches(&every)?) {
+            continue;
         }
-        let largest = |tile| ArmBounds::largest(judge, Some(level), tile, k, bar);
-        let tiles = parallel::map(every_slot(arms).into_iter().enumerate(), arms, largest)?;
+        let largest =
+            |(tile, &slots)| ArmBounds::largest(judge, Some(level), (tile, slots), k, bar);
+        let tiles = parallel::map(every.iter().enumerate(), arms, largest)?;
         let runs: Vec<&[f64]> = tiles.iter().map(|tile| &tile.bounds[..]).collect();
         if runs.iter().map(|run| run.len()).sum::<usize>() < rank {
             return Ok(0.0);
         }
         ceiling = ceiling.min(select::kth_largest(&runs, rank)?);
         if rank == m {
-            let found = Leaders { tiles, bar };
-            let bounds = found.arms().zip(found.tiles.iter().flat_map(|tile| &tile.bounds));
-            let outside = bounds.filter(|(arm, _)| selected.binary_search(arm).is_err());
-            ceiling = ceiling.min(outside.fold(bar, |top, (_, &bound)| top.max(bound)));
+            let mut outside = bar;
+            for (found, answer) in tiles.iter().zip(&answer) {
+                let mut bounds = found.bounds.iter();
+                locate(answer, &found.slots, |_, _, is_selected| {
+                    let bound = *bounds.next().expect("a bound for each");
+                    outside = if is_selected { outside } else { outside.max(bound) };
+                });
+            }
+            ceiling = ceiling.min(outside);
         }
     }
-    Ok(if ceiling > bar { ceiling - bar } else { 0.0 })
+    Ok(if ceiling > bar { known.min(ceiling - bar) } else { 0.0 })
+}
+
+/// Whether at least `enough` of the arms listed by tile have an upper bound above `height`.
+fn enough_are_above(
+    judge: Judge,
+    level: usize,
+    tiles: &[&[Slot]],
+    height: f64,
+    enough: usize,
+) -> Result<bool> {
+    let ((side, risk), found) = (judge.bound(Some(level)), AtomicUsize::new(0));
+    let work = tiles.iter().map(|slots| slots.len()).sum();
+    parallel::map(tiles.iter().enumerate(), work, |(tile, slots)| {
+        for slots in slots.chunks(BLOCK).take_while(|_| found.load(Relaxed) < enough) {
+            let flags = judge.rules.bounds.above(side, risk, &judge.stats(tile, slots), height);
+            found.fetch_add(reduce::count(&flags, |flag| flag == 1), Relaxed);
+        }
+        Ok(())
+    })?;
+    Ok(found.into_inner() >= enough)
 }

@@ -1,30 +1,27 @@
 //! Where the next round's pulls go. This is tuning: the guarantee does not depend on it.
 
 use super::leaders::{ArmBounds, Leaders};
-use super::raise_bar::pulls_to_raise_lower_bounds;
 use super::rivals::Rivals;
 use super::rules::Judge;
 use super::slots::{locate, union};
-use super::sweep::{Load, Sweep, TilePulls};
-use super::top_candidates::{PullAllocation, apportion, rank, shortlisted};
+use super::sweep::{Load, Sweep};
+use super::tile_pulls::{LEAST_SHARE, NARROW, Step, TilePulls, usual_growth};
+use super::top_candidates::{
+    PullAllocation, apportion, pulls_to_raise_lower_bounds, rank, shortlisted,
+};
 use crate::Result;
-use crate::bandits::model::batch::Part;
+use crate::bandits::model::caps::pull_cap;
 use crate::bandits::model::problem::Problem;
-use crate::numeric::picks::{Slot, every_slot, index};
-use crate::runtime::parallel;
+use crate::numeric::picks::{Slot, index};
+use crate::runtime::parallel::{self, TILE};
 
-/// The usual share by which a challenger's pulls grow in a round. An arm overshoots what it needs
-/// by half of this on average, and the number of rounds is inverse to it.
-const GROWTH: f64 = 0.2;
-/// From this many challengers on, a round takes long enough to be worth a little more growth.
+/// With more challengers than this, a round takes long enough to be worth more growth.
 const WIDE: usize = 1 << 16;
-const WIDE_GROWTH: f64 = 0.25;
-/// Rounds grow faster while they would add fewer pulls than this for each challenger,
+/// Unless a round is narrow, it grows faster while it would add fewer pulls than this to each arm.
 const LEAST_PULLS_EACH: f64 = 3.0;
-/// or less than this share of all pulls so far.
-const LEAST_SHARE: f64 = 0.01;
-/// The most growth in the second round.
+/// The most growth in the second round, and in later ones.
 const LONGEST_LEAP: f64 = 9.0;
+pub const MOST_GROWTH: f64 = 1.5;
 
 /// What stands between the leaders and a stop.
 pub struct Challenge {
@@ -36,7 +33,6 @@ pub struct Challenge {
 }
 
 pub struct RoundPlan {
-    sheets: Vec<TilePulls>,
     /// The pulls per unit of variance that every challenger is known to have.
     pub precision: f64,
     /// The share by which challengers' pulls grow in the next round.
@@ -46,45 +42,34 @@ pub struct RoundPlan {
     pub spent: f64,
     /// By tile, the arms that lately ranked highest. They stay in view when no longer rivals.
     pub top_candidates: Vec<Vec<Slot>>,
+    /// By tile, the arms that got extra pulls in the last round.
+    favoured: Vec<Vec<Slot>>,
     /// The most pulls of one arm.
     cap: f64,
 }
 
 impl RoundPlan {
-    /// One pull of each arm.
-    pub fn first(problem: &Problem, cap: u64) -> Result<RoundPlan> {
-        let sheets = parallel::map(every_slot(problem.arms), problem.arms / 8, |slots| {
-            Ok(TilePulls {
-                slots: slots.to_vec(),
-                counts: vec![1.0; slots.len()],
-                favoured: Vec::new(),
-            })
-        })?;
-        Ok(RoundPlan {
+    pub fn first(problem: &Problem) -> RoundPlan {
+        let tiles = problem.arms.div_ceil(TILE);
+        RoundPlan {
             precision: 1.0 / problem.variances.largest,
             growth: 1.0,
             last_round: problem.arms as f64,
             spent: problem.arms as f64,
-            top_candidates: vec![Vec::new(); sheets.len()],
-            sheets,
-            cap: cap as f64,
-        })
+            top_candidates: vec![Vec::new(); tiles],
+            favoured: vec![Vec::new(); tiles],
+            cap: pull_cap(problem.goal.epsilon) as f64,
+        }
     }
 
-    pub fn parts(&self) -> Vec<Part<'_>> {
-        let sheets = self.sheets.iter().enumerate();
-        sheets.map(|(tile, sheet)| Part::listed(tile, &sheet.slots, &sheet.counts)).collect()
-    }
-
-    /// By tile, the arms of the batch that may have become leaders. Once the first scramble is
-    /// over, a wide round looks only at its top_candidates: any other that should lead soon is one.
-    pub fn contenders(&self, m: usize) -> Vec<&[Slot]> {
-        let width: usize = self.sheets.iter().map(|sheet| sheet.slots.len()).sum();
-        let wide = width > WIDE.max(32 * m) && self.growth <= WIDE_GROWTH;
-        self.sheets
-            .iter()
-            .map(|sheet| if wide { &sheet.favoured[..] } else { &sheet.slots[..] })
-            .collect()
+    /// By tile, the arms of the batch that may have become leaders. In large rounds, only the
+    /// arms that got extra pulls are checked for promotion.
+    pub fn contenders<'a>(&'a self, batch: &'a [TilePulls], m: usize) -> Vec<&'a [Slot]> {
+        let width: usize = batch.iter().map(|tile| tile.slots.len()).sum();
+        match width > WIDE.max(32 * m) {
+            true => self.favoured.iter().map(Vec::as_slice).collect(),
+            false => batch.iter().map(|tile| &tile.slots[..]).collect(),
+        }
     }
 
     /// Plans a round of at least one pull, unless a challenger has reached the cap.
@@ -94,16 +79,17 @@ impl RoundPlan {
         leaders: &Leaders,
         rivals: &mut Rivals,
         challenge: &Challenge,
+        batch: &mut [TilePulls],
     ) -> Result<bool> {
         let mut growth = self.growth;
         if self.spent == self.last_round && rivals.len() > WIDE {
             growth = second_growth(judge, leaders, rivals, challenge.level)?;
         }
-        let (mut load, mut best) = self.sweep(judge, leaders, rivals, challenge, growth)?;
+        let (mut load, mut best) = self.sweep(judge, leaders, rivals, challenge, batch, growth)?;
         if load.least_precision[0] > self.precision * (1.0 + growth / 2.0) {
             // The least precise arms have left, or got more pulls than were asked for.
             (self.precision, growth) = (load.least_precision[0], self.growth);
-            (load, best) = self.sweep(judge, leaders, rivals, challenge, growth)?;
+            (load, best) = self.sweep(judge, leaders, rivals, challenge, batch, growth)?;
         }
         let count = self.top_candidate_count(load.arms, judge.problem.goal.m);
         if load.most_pulled >= self.cap || load.planned == 0.0 {
@@ -111,9 +97,7 @@ impl RoundPlan {
         }
         self.precision = load.least_precision[1].max(self.precision * (1.0 + growth));
         (self.last_round, self.spent) = (load.planned, self.spent + load.planned);
-        let least_round = (LEAST_SHARE * self.spent).max(LEAST_PULLS_EACH * load.arms as f64);
-        let usual = if load.arms > WIDE { WIDE_GROWTH } else { GROWTH };
-        self.growth = (least_round / load.had).clamp(usual, 1.0);
+        self.growth = self.next_growth(&load, judge.problem.arms);
 
         let variances = &judge.problem.variances;
         let weigh = |(tile, slots): (usize, &Vec<Slot>)| {
@@ -122,25 +106,46 @@ impl RoundPlan {
         let mut outsiders: Vec<PullAllocation> =
             challenge.outsiders.iter().enumerate().map(weigh).collect();
         apportion(&mut outsiders, load.planned / 4.0)?;
-        self.add(judge, outsiders)?;
+        self.add(judge, batch, outsiders)?;
 
         let mut promising = rank(judge, leaders, &mut self.top_candidates, best, count)?;
-        apportion(&mut promising, load.planned / 4.0)?;
-        self.add(judge, promising)?;
+        // Under a single level the upper bounds are wide, and a higher bar is worth more.
+        let parts =
+            if judge.rules.levels.len() == 1 && judge.problem.goal.m > 1 { 3.0 } else { 4.0 };
+        apportion(&mut promising, load.planned / parts)?;
 
         let leading: f64 = leaders.arms().map(|arm| variances.get(arm)).sum();
-        let budget = load.planned * libm::cbrt(leading / load.variance).min(1.0);
-        self.add(
-            judge,
-            pulls_to_raise_lower_bounds(judge, leaders, &self.top_candidates, budget)?,
-        )?;
+        let budget = load.planned * libm::cbrt(3.0 * leading / load.variance).min(1.0);
+        let lifting = pulls_to_raise_lower_bounds(judge, leaders, &self.top_candidates, budget)?;
+        promising.iter_mut().zip(lifting).for_each(|(pulls, more)| merge(pulls, more));
+        self.add(judge, batch, promising)?;
         Ok(true)
     }
 
-    /// How many arms share the top_candidates' pulls. Ranking more than a few thousand saves pulls only in
-    /// the first scramble, while the scores are mostly noise.
+    fn next_growth(&self, load: &Load, arms: usize) -> f64 {
+        let pulls_each = load.had / load.arms as f64;
+        let least_each = if load.arms <= NARROW { 1.0 } else { LEAST_PULLS_EACH };
+        let least_round = (LEAST_SHARE * self.spent).max(least_each * load.arms as f64);
+        let growth = (least_round / load.had).clamp(usual_growth(load.arms), 1.0);
+        if load.arms <= WIDE {
+            growth
+        } else if pulls_each < 8.0 && load.arms > arms / 10 * 9 {
+            // The first few pulls have decided next to nothing.
+            MOST_GROWTH
+        } else {
+            // Time goes by the arm and overshoot by the pull, so arms with few pulls grow faster.
+            growth.max(libm::cbrt(1.0 / pulls_each))
+        }
+    }
+
+    /// Whether pulls still double in each round, so that the scores are mostly noise.
+    fn is_opening(&self) -> bool {
+        self.growth >= 1.0
+    }
+
+    /// How many arms share the pulls for those that look best.
     fn top_candidate_count(&self, challengers: usize, m: usize) -> usize {
-        let most = if self.growth > WIDE_GROWTH { 1 << 14 } else { 1 << 10 };
+        let most = if self.is_opening() { 1 << 12 } else { 1 << 10 };
         (challengers / 8).min(most).max(shortlisted(m))
     }
 
@@ -150,52 +155,62 @@ impl RoundPlan {
         leaders: &Leaders,
         rivals: &mut Rivals,
         challenge: &Challenge,
+        batch: &mut [TilePulls],
         growth: f64,
     ) -> Result<(Load, Vec<ArmBounds>)> {
         let RoundPlan { precision, cap, .. } = *self;
         // Each tile keeps twice its share of the best, which misses few unless arms come sorted.
         let (m, count) =
             (judge.problem.goal.m, self.top_candidate_count(rivals.len(), judge.problem.goal.m));
-        let top_candidates = (2 * count / self.sheets.len()).min(count).max(shortlisted(m));
+        let top_candidates = (2 * count / batch.len()).min(count).max(shortlisted(m));
         let (level, bar, precision) = (challenge.level, leaders.bar, precision * (1.0 + growth));
-        let sweep = Sweep { judge, level, bar, precision, growth, cap, top_candidates };
+        let sweep =
+            Sweep { judge, level, bar, step: Step { precision, growth, cap }, top_candidates };
+        self.favoured.iter_mut().for_each(Vec::clear);
         let work = rivals.len();
-        let tiles =
-            self.sheets.iter_mut().zip(&mut rivals.tiles).zip(&challenge.settled).enumerate();
-        let swept = parallel::map(tiles, work, |(tile, ((sheet, rivals), settled))| {
-            sweep.run(tile, rivals, settled, sheet)
+        let tiles = batch.iter_mut().zip(&mut rivals.tiles).zip(&challenge.settled).enumerate();
+        let swept = parallel::map(tiles, work, |(tile, ((planned, rivals), settled))| {
+            sweep.run(tile, rivals.to_mut(), settled, planned)
         })?;
         let (loads, best): (Vec<_>, _) = swept.into_iter().unzip();
         Ok((loads.into_iter().fold(Load::NONE, Load::and), best))
     }
 
-    /// Merges more pulls into the sheets.
-    fn add(&mut self, judge: Judge, extras: Vec<PullAllocation>) -> Result<()> {
+    /// Merges more pulls into the batch.
+    fn add(
+        &mut self,
+        judge: Judge,
+        batch: &mut [TilePulls],
+        extras: Vec<PullAllocation>,
+    ) -> Result<()> {
         let (work, cap) = (8 * extras.iter().map(Vec::len).sum::<usize>(), self.cap);
-        let tiles = self.sheets.iter_mut().zip(extras).enumerate();
+        let tiles = batch.iter_mut().zip(&mut self.favoured).zip(extras).enumerate();
         parallel::map(
             tiles.filter(|(_, (_, extras))| !extras.is_empty()),
             work,
-            |(tile, (sheet, extras))| {
+            |(tile, ((planned, favoured), extras))| {
                 let (slots, mut pulls) =
                     (Vec::from_iter(extras.iter().map(|extra| extra.0)), extras.iter());
                 let mut missing = Vec::new();
-                locate(&sheet.slots, &slots, |slot, place, found| {
+                locate(&planned.slots, &slots, |slot, place, found| {
                     let room = cap - judge.tally.pulls[index(tile, slot) as usize] as f64;
                     let pulls = pulls.next().map_or(0.0, |extra| extra.1);
                     match found {
-                        true => sheet.counts[place] = (sheet.counts[place] + pulls).min(room),
+                        true => planned.counts[place] = (planned.counts[place] + pulls).min(room),
                         false => {
                             missing.extend((room >= 1.0).then_some((place, slot, pulls.min(room))))
                         }
                     }
                 });
-                insert_all(&mut sheet.slots, missing.iter().map(|&(place, slot, _)| (place, slot)));
                 insert_all(
-                    &mut sheet.counts,
+                    &mut planned.slots,
+                    missing.iter().map(|&(place, slot, _)| (place, slot)),
+                );
+                insert_all(
+                    &mut planned.counts,
                     missing.iter().map(|&(place, _, pulls)| (place, pulls)),
                 );
-                sheet.favoured = union(&sheet.favoured, &slots);
+                *favoured = union(favoured, &slots);
                 Ok(())
             },
         )?;
@@ -210,6 +225,16 @@ fn second_growth(judge: Judge, leaders: &Leaders, rivals: &Rivals, level: usize)
     let spread = variances.largest / variances.total(arms) * arms as f64;
     let leaps = spread >= 2.0 && rivals.sampled_share(judge, level, leaders)? > 0.9;
     Ok(if leaps { (2.0 * spread - 1.0).min(LONGEST_LEAP) } else { 1.0 })
+}
+
+/// Adds `more` to `pulls`, arm by arm.
+fn merge(pulls: &mut PullAllocation, more: PullAllocation) {
+    pulls.extend(more);
+    pulls.sort_by_key(|&(slot, _)| slot);
+    pulls.dedup_by(|later, earlier| {
+        earlier.1 += if later.0 == earlier.0 { later.1 } else { 0.0 };
+        later.0 == earlier.0
+    });
 }
 
 /// Inserts each item before the old element at its place, moving every element once. Places rise.

@@ -2,7 +2,7 @@
 //! the bounds hold at all times, so an arm that leaves never has to be looked at again.
 
 use super::leaders::{ArmBounds, Leaders};
-use super::rules::Judge;
+use super::rules::{Judge, RivalCount};
 use super::slots::{difference, intersection_len};
 use crate::Result;
 use crate::bandits::evidence::Stats;
@@ -11,29 +11,21 @@ use crate::numeric::compress::compress;
 use crate::numeric::picks::{Slot, every_slot};
 use crate::numeric::reduce;
 use crate::runtime::parallel;
+use std::borrow::Cow;
 
 pub struct Rivals {
-    /// In rising order within each tile.
-    pub tiles: Vec<Vec<Slot>>,
-}
-
-/// The rivals that are left after pruning.
-#[derive(Clone, Copy)]
-pub struct RivalCount {
-    pub alive: usize,
-    /// Not among the leaders.
-    pub outside: usize,
+    /// In rising order within each tile. Most levels never look past their first tile, so the
+    /// others stay borrowed.
+    pub tiles: Vec<Cow<'static, [Slot]>>,
 }
 
 impl Rivals {
-    pub fn all(arms: usize) -> Result<Rivals> {
-        Ok(Rivals {
-            tiles: parallel::map(every_slot(arms), arms / 16, |slots| Ok(slots.to_vec()))?,
-        })
+    pub fn all(arms: usize) -> Rivals {
+        Rivals { tiles: every_slot(arms).into_iter().map(Cow::Borrowed).collect() }
     }
 
     pub fn len(&self) -> usize {
-        self.tiles.iter().map(Vec::len).sum()
+        self.tiles.iter().map(|slots| slots.len()).sum()
     }
 
     /// Drops the arms whose bound is now at or below the cut, but gives up, with no census, once
@@ -49,11 +41,11 @@ impl Rivals {
         let mut stride = if self.len() <= enough { self.tiles.len() } else { 1 };
         while start < self.tiles.len() && census.alive < enough {
             let end = self.tiles.len().min(start + stride);
-            let work = self.tiles[start..end].iter().map(Vec::len).sum();
+            let work = self.tiles[start..end].iter().map(|slots| slots.len()).sum();
             let tiles =
                 (start..).zip(&mut self.tiles[start..end]).filter(|tile| !tile.1.is_empty());
             let counted = parallel::map(tiles, work, |(tile, slots)| {
-                sift(judge, level, leaders.bar, (tile, slots), enough, |_, _, _| {});
+                sift(judge, level, leaders.bar, (tile, slots.to_mut()), enough, |_, _, _| {});
                 Ok((slots.len(), intersection_len(slots, &leaders.tiles[tile].slots)))
             })?;
             for (alive, leading) in counted {

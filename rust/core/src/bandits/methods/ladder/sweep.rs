@@ -4,25 +4,16 @@
 use super::leaders::{ArmBounds, keep_largest};
 use super::rivals::sift;
 use super::rules::Judge;
+use super::tile_pulls::{Step, TilePulls};
 use crate::Result;
 use crate::bandits::evidence::Stats;
 use crate::bandits::model::noise::Noise;
-use crate::bandits::model::variances::standard_error;
 use crate::numeric::block::{BLOCK, Block};
-use crate::numeric::compress::compress;
+use crate::numeric::compress::positions;
 use crate::numeric::elementary::{at_least, at_most};
+use crate::numeric::lanes::{WIDTH, each, load};
 use crate::numeric::picks::Slot;
-use crate::numeric::reduce;
 use crate::numeric::sorted::locate;
-
-/// One tile's pulls, in rising order of arm.
-#[derive(Default)]
-pub struct TilePulls {
-    pub slots: Vec<Slot>,
-    pub counts: Vec<f64>,
-    /// The arms that got pulls for being promising.
-    pub favoured: Vec<Slot>,
-}
 
 /// Totals over the challengers: the rivals that are not settled.
 #[derive(Clone, Copy)]
@@ -46,6 +37,41 @@ impl Load {
         least_precision: [f64::INFINITY; 2],
     };
 
+    /// Of a block of arms, in which any that are not challengers have `had` no pulls.
+    fn of(mut had: Block, mut counts: Block, variances: &[f64]) -> Load {
+        had.pad(WIDTH, 0.0);
+        counts.pad(WIDTH, 0.0);
+        let (had, counts) = (had.as_chunks::<WIDTH>().0, counts.as_chunks::<WIDTH>().0);
+        let [arms, had, planned, variance, most, before, after] = vectorized!(|_| {
+            let [mut arms, mut pulls, mut planned, mut total, mut most] = [[0.0; WIDTH]; 5];
+            let [mut before, mut after] = [[f64::INFINITY; WIDTH]; 2];
+            for (chunk, (&had, &counts)) in had.iter().zip(counts).enumerate() {
+                let variance = load(variances, chunk * WIDTH);
+                let is_challenger = each(|at| at_most(had[at], 1.0));
+                // For any other arm the precisions below are NaN, and are passed over.
+                let per_variance =
+                    each(|at| is_challenger[at] / (is_challenger[at] * variance[at]));
+                arms = each(|at| arms[at] + is_challenger[at]);
+                pulls = each(|at| pulls[at] + had[at]);
+                planned = each(|at| planned[at] + counts[at]);
+                total = each(|at| total[at] + is_challenger[at] * variance[at]);
+                most = each(|at| at_least(had[at], most[at]));
+                before = each(|at| at_most(had[at] * per_variance[at], before[at]));
+                after = each(|at| at_most((had[at] + counts[at]) * per_variance[at], after[at]));
+            }
+            [arms, pulls, planned, total, most, before, after]
+        });
+        Load {
+            arms: arms.iter().sum::<f64>() as usize,
+            had: had.iter().sum(),
+            planned: planned.iter().sum(),
+            variance: variance.iter().sum(),
+            most_pulled: most.into_iter().fold(0.0, at_least),
+            least_precision: [before, after]
+                .map(|lanes| lanes.into_iter().fold(f64::INFINITY, at_most)),
+        }
+    }
+
     pub fn and(self, other: Load) -> Load {
         Load {
             arms: self.arms + other.arms,
@@ -64,30 +90,24 @@ pub struct Sweep<'a> {
     pub judge: Judge<'a>,
     pub level: usize,
     pub bar: f64,
-    /// The pulls per unit of variance to bring challengers up to.
-    pub precision: f64,
-    /// The largest share by which an arm's pulls may grow.
-    pub growth: f64,
-    pub cap: f64,
+    pub step: Step,
     /// How many of the best scores to keep.
     pub top_candidates: usize,
 }
 
 impl Sweep<'_> {
-    /// Rewrites `sheet`, and returns the load and the best-scoring challengers.
+    /// Rewrites `planned`, and returns the load and the best-scoring challengers.
     pub fn run(
         self,
         tile: usize,
         rivals: &mut Vec<Slot>,
         mut settled: &[Slot],
-        sheet: &mut TilePulls,
+        planned: &mut TilePulls,
     ) -> Result<(Load, ArmBounds)> {
-        let Sweep { judge, precision, growth, cap, top_candidates, .. } = self;
+        let Sweep { judge, step, top_candidates, .. } = self;
         let (mut load, mut best, mut floor) =
             (Load::NONE, ArmBounds::default(), Ok(f64::NEG_INFINITY));
-        sheet.slots.clear();
-        sheet.counts.clear();
-        sheet.favoured.clear();
+        planned.clear();
         sift(
             judge,
             self.level,
@@ -100,39 +120,21 @@ impl Sweep<'_> {
                 settled = &settled[here..];
 
                 let (pulls, variance) = (&stats.pulls, &stats.variances);
-                let [mut had, mut weight, mut counts, mut before, mut after] =
-                    [(); 5].map(|()| Block::stale(slots.len()));
-                for_lanes!(
-                    [had, weight, counts, before, after],
-                    [pulls, variance, challenges],
-                    |_| {
-                        (*had, *weight) =
-                            if challenges == 1 { (pulls, variance) } else { (0.0, 0.0) };
-                        let most = at_most((*had * growth).ceil(), cap - *had);
-                        *counts =
-                            at_most(at_least((precision * variance).ceil() - *had, 0.0), most);
-                        let per_variance = 1.0 / variance;
-                        (*before, *after) = (*had * per_variance, (*had + *counts) * per_variance);
-                    }
-                );
-                let busy = lanes!([counts], |_| u8::from(counts > 0.0));
-                sheet.slots.extend_from_slice(&compress(slots, &busy));
-                sheet.counts.extend_from_slice(&compress(&counts, &busy));
-                load = load.and(Load {
-                    arms: reduce::count(&had, |had| had > 0.0),
-                    had: reduce::sum(&had),
-                    planned: reduce::sum(&counts),
-                    variance: reduce::sum(&weight),
-                    most_pulled: reduce::max(&had),
-                    least_precision: [&before, &after]
-                        .map(|precision| reduce::min_above(precision, 0.0)),
+                let (mut had, mut counts) = (Block::stale(slots.len()), Block::stale(slots.len()));
+                for_lanes!([had, counts], [pulls, variance, challenges], |_| {
+                    *had = if challenges == 1 { pulls } else { 0.0 };
+                    *counts = step.pulls(*had, variance);
                 });
+                planned.extend(slots, &counts);
+                load = load.and(Load::of(had, counts, variance));
 
                 let (score, least) =
                     (scores(judge, stats), *floor.as_ref().unwrap_or(&f64::INFINITY));
                 let high = lanes!([score, challenges], |_| challenges & u8::from(score > least));
-                best.slots.extend_from_slice(&compress(slots, &high));
-                best.bounds.extend_from_slice(&compress(&score, &high));
+                for &place in positions(&high).iter() {
+                    best.slots.push(slots[usize::from(place)]);
+                    best.bounds.push(score[usize::from(place)]);
+                }
                 if best.slots.len() >= 2 * top_candidates + BLOCK / 2 {
                     floor = keep_largest(std::slice::from_mut(&mut best), top_candidates);
                 }
@@ -142,7 +144,7 @@ impl Sweep<'_> {
     }
 }
 
-/// How promising each arm is: its mean less two standard errors.
+/// How promising each arm is: its mean less a standard error or two.
 pub fn scores(judge: Judge, stats: &Stats) -> Block {
     // The variance is the proxy, or for two families a power of the mean.
     let (of_proxy, of_mean, of_square) = match judge.problem.noise {
@@ -151,10 +153,13 @@ pub fn scores(judge: Judge, stats: &Stats) -> Block {
         Noise::SubGaussian(_) | Noise::Bounded { .. } | Noise::Bernoulli => (1.0, 0.0, 0.0),
         Noise::UnknownVariance => unreachable!("the ladder has no bounds for it"),
     };
+    // A range's proxy is far above most variances, and would hide good arms that have few pulls.
+    let errors = if judge.problem.noise.has_range() { 1.2 } else { 2.0 };
     let (sign, pulls, mean, proxy) =
         (judge.problem.sign(), &stats.pulls, &stats.means, &stats.variances);
     lanes!([pulls, mean, proxy], |isa| {
         let variance = isa.fma(isa.fma(of_square, mean, of_mean), mean, of_proxy * proxy);
-        isa.fma(-2.0, standard_error(isa, variance, pulls), sign * mean)
+        let root = isa.rough_inverse_sqrt(at_least(variance * pulls, f64::MIN_POSITIVE));
+        isa.fma(-errors * variance, root, sign * mean)
     })
 }

@@ -147,12 +147,12 @@ impl Sequential {
     fn choose(&mut self) -> Result<()> {
         let Sequential { record, turn, .. } = self;
         match (&mut self.sampler, &self.test) {
-            (Sampler::TopTwo, Test::Ratios(ratios)) => top_two::choose(record, ratios, turn),
+            (Sampler::TopTwo, Test::Ratios(ratios)) => top_two::choose(record, ratios, turn)?,
             (Sampler::Tracking(tracking), Test::Ratios(ratios)) => {
                 tracking.choose(record, ratios.leader(), turn)?;
                 // Top-Two aims at the same weights, and needs no floats that can hold them.
                 if turn.pulls.is_empty() {
-                    top_two::choose(record, ratios, turn);
+                    top_two::choose(record, ratios, turn)?;
                 }
             }
             (Sampler::Racing(racing), test) => {

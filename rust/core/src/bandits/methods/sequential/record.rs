@@ -5,11 +5,8 @@ use crate::bandits::model::problem::Problem;
 use crate::bandits::model::tally::Tally;
 use crate::bandits::model::variances::Variances;
 use crate::info::divergence::Family;
+pub use crate::numeric::lanes::{Lanes, WIDTH};
 use crate::runtime::{memory, monitor};
-
-/// Kernels work on this many arms at once, and arrays are padded to a multiple of it.
-pub const WIDTH: usize = 8;
-pub type Lanes<T = f64> = [T; WIDTH];
 
 pub struct Record {
     /// `None` for sub-Gaussian rewards. Bounded ones are rescaled to be Bernoulli's.

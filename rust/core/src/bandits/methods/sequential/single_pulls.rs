@@ -60,6 +60,8 @@ pub fn run(
     }
     let (low, high) = problem.noise.range();
     tally.means.iter_mut().for_each(|mean| *mean = mean.clamp(low, high));
-    tally.assume_unseen_squares(problem);
+    for (arm, squares) in tally.squares.iter_mut().enumerate() {
+        *squares = rewards.centred_squares(arm, tally.pulls[arm], sums[arm]);
+    }
     Ok(Spent { data: Data::pooled(tally), total_pulls: limit - left, rounds })
 }

@@ -4,7 +4,7 @@ use super::{Arms, Law};
 use crate::Result;
 use crate::bandits::MAX_PULLS;
 use crate::bandits::model::variances::standard_error;
-use crate::numeric::block::{BLOCK, Block};
+use crate::numeric::block::{BLOCK, Block, View};
 use crate::numeric::compress::positions;
 use crate::numeric::elementary::{at_least, at_most};
 use crate::numeric::picks::{Picks, gather, scatter};
@@ -126,10 +126,22 @@ impl Arms {
         arms: Picks,
         counts: &[f64],
     ) -> Result<Block> {
+        self.draw_means_given(stream, arms, counts, None)
+    }
+
+    /// As [`Arms::draw_means`], for a caller that may have `gathered` the noise's variances already.
+    pub(crate) fn draw_means_given(
+        &self,
+        stream: &mut Stream,
+        arms: Picks,
+        counts: &[f64],
+        gathered: Option<Block>,
+    ) -> Result<Block> {
         let mean = || arms.of(&self.means);
         Ok(match &self.law {
             Law::Gaussian(variances) => {
-                let (mean, variance) = (mean(), variances.of(arms));
+                let (mean, variance) =
+                    (mean(), gathered.map_or_else(|| variances.of(arms), View::Owned));
                 let normal = random::normal(stream, arms.count());
                 lanes!([mean, variance, counts, normal], |isa| {
                     isa.fma(standard_error(isa, variance, counts), normal, mean)
@@ -147,18 +159,42 @@ impl Arms {
                 let (mean, total) = (mean(), random::gamma(stream, counts));
                 lanes!([mean, total, counts], |_| mean * total / counts)
             }
-            Law::Categorical(laws) => {
-                self.within_range(&laws.mean_of(stream, &arms.indices(), counts)?)
+            Law::Categorical(_) | Law::Empirical { .. } => {
+                self.draw_finite::<false>(stream, arms, counts)?.0
             }
-            Law::Empirical { samples, starts, laws, .. } => self.within_range(&resample(
-                stream,
-                samples,
-                starts,
-                laws,
-                &arms.indices(),
-                counts,
-            )?),
         })
+    }
+
+    /// As [`Arms::draw_means`], with each arm's sum of squared distances from its drawn mean if the
+    /// noise's bounds read it. The two come from their exact joint law.
+    pub(crate) fn draw_means_and_squares(
+        &self,
+        stream: &mut Stream,
+        arms: Picks,
+        counts: &[f64],
+    ) -> Result<(Block, Option<Block>)> {
+        if !self.noise.reads_squares() {
+            return Ok((self.draw_means(stream, arms, counts)?, None));
+        }
+        self.draw_finite::<true>(stream, arms, counts)
+            .map(|(means, squares)| (means, Some(squares)))
+    }
+
+    fn draw_finite<const SQUARES: bool>(
+        &self,
+        stream: &mut Stream,
+        arms: Picks,
+        counts: &[f64],
+    ) -> Result<(Block, Block)> {
+        let arms = arms.indices();
+        let (means, squares) = match &self.law {
+            Law::Categorical(laws) => laws.moments_of::<SQUARES>(stream, &arms, counts)?,
+            Law::Empirical { samples, starts, laws, .. } => {
+                resample::<SQUARES>(stream, samples, starts, laws, &arms, counts)?
+            }
+            _ => unreachable!("the noise of a one-parameter family reads no squares"),
+        };
+        Ok((self.within_range(&means), squares))
     }
 
     /// Rounding can carry a mean just past the ends.
@@ -178,36 +214,49 @@ fn per_pull(totals: &[f64], counts: &[f64]) -> Block {
 }
 
 /// Picks samples one by one while that is cheaper than a binomial for each distinct value.
-fn resample(
+fn resample<const SQUARES: bool>(
     stream: &mut Stream,
     samples: &[f64],
     starts: &[usize],
     laws: &FiniteLaws,
     arms: &[u32],
     counts: &[f64],
-) -> Result<Block> {
+) -> Result<(Block, Block)> {
     const PICKS_PER_BINOMIAL: usize = 12;
     let (mut means, mut many) = (Block::stale(arms.len()), Block::stale(arms.len()));
+    let mut squares = Block::stale(if SQUARES { arms.len() } else { 0 });
     let (mut bits, mut used) = (Block::stale(0), 0);
     for (lane, (&arm, &count)) in arms.iter().zip(counts).enumerate() {
         let few = count <= (PICKS_PER_BINOMIAL * (laws.width(arm) - 1)) as f64;
         many[lane] = u8::from(!few);
         let row = &samples[starts[arm as usize]..starts[arm as usize + 1]];
         let mut left = if few { count as usize } else { 0 };
-        let mut mean = 0.0;
+        // Distances from the first pick lose no digits to an offset, and are zero if all picks agree.
+        let (mut mean, mut first, mut excess, mut raw_squares) = (0.0, None, 0.0, 0.0);
         while left > 0 {
             if used == bits.len() {
                 monitor::poll()?;
                 (bits, used) = (stream.bits(BLOCK), 0);
             }
             let taken = &bits[used..bits.len().min(used + left)];
-            mean += taken.iter().map(|&bits| row[below(bits, row.len())]).sum::<f64>();
+            let picks = taken.iter().map(|&bits| row[below(bits, row.len())]);
+            let note = |&pick: &f64| {
+                if SQUARES {
+                    let apart = pick - *first.get_or_insert(pick);
+                    (excess, raw_squares) = (excess + apart, raw_squares + apart * apart);
+                }
+            };
+            mean += picks.inspect(note).sum::<f64>();
             (used, left) = (used + taken.len(), left - taken.len());
         }
         means[lane] = mean / count;
+        if SQUARES {
+            squares[lane] = at_least(raw_squares - excess * excess / count, 0.0);
+        }
     }
     let many = positions(&many);
-    let split = laws.mean_of(stream, &gather(arms, &many), &gather(counts, &many))?;
-    scatter(&split, &many, &mut means);
-    Ok(means)
+    let split = laws.moments_of::<SQUARES>(stream, &gather(arms, &many), &gather(counts, &many))?;
+    scatter(&split.0, &many, &mut means);
+    scatter(&split.1, &many, &mut squares);
+    Ok((means, squares))
 }

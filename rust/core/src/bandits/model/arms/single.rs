@@ -20,6 +20,8 @@ pub struct Rewards<'a> {
     own: Vec<f64>,
     own_left: Vec<u8>,
     depth: usize,
+    /// Each arm's sum of squared distances from its origin, if the noise's bounds read squares.
+    squares: Vec<f64>,
 }
 
 impl<'a> Rewards<'a> {
@@ -35,6 +37,7 @@ impl<'a> Rewards<'a> {
             own: memory::filled(len * depth, 0.0)?,
             own_left: memory::filled(len, 0)?,
             depth,
+            squares: memory::filled(if arms.noise.reads_squares() { len } else { 0 }, 0.0)?,
         })
     }
 
@@ -54,11 +57,16 @@ impl<'a> Rewards<'a> {
         if count == 1 { self.one(arm) } else { self.several(arm, count) }
     }
 
+    /// The centred squares of all `count` rewards that an arm has given, whose sum was `sum`.
+    pub fn centred_squares(&self, arm: usize, count: u64, sum: f64) -> f64 {
+        (self.squares[arm] - sum * sum / count.max(1) as f64).max(0.0)
+    }
+
     #[inline(always)]
     fn one(&mut self, arm: u32) -> Result<f64> {
         Ok(match &self.arms.law {
             Law::Gaussian(variances) => variances.get(arm).sqrt() * self.normal(),
-            _ => self.own(arm)? - self.origin(arm),
+            _ => self.own(arm)?,
         })
     }
 
@@ -71,8 +79,12 @@ impl<'a> Rewards<'a> {
             return (0..count).map(|_| self.one(arm)).sum();
         }
         let (picks, count) = (Picks::Run { start: arm as usize, len: 1 }, count as f64);
-        let mean = self.arms.draw_means(&mut self.stream, picks, &[count])?[0];
-        let sum = (mean - self.origin(arm)) * count;
+        let (mean, squares) =
+            self.arms.draw_means_and_squares(&mut self.stream, picks, &[count])?;
+        let sum = (mean[0] - self.origin(arm)) * count;
+        if let Some(squares) = squares {
+            self.squares[arm as usize] += squares[0] + sum * sum / count;
+        }
         Ok(if matches!(self.arms.law, Law::Bernoulli | Law::Poisson) { sum.round() } else { sum })
     }
 
@@ -103,6 +115,10 @@ impl<'a> Rewards<'a> {
             *left = self.depth as u8;
         }
         *left -= 1;
-        Ok(stock[usize::from(*left)])
+        let excess = stock[usize::from(*left)] - self.origin(arm);
+        if let Some(squares) = self.squares.get_mut(arm as usize) {
+            *squares += excess * excess;
+        }
+        Ok(excess)
     }
 }

@@ -2,19 +2,52 @@
 //! optimal allocation asks (Bandyopadhyay, Juneja and Agrawal 2024).
 
 use super::Turn;
+use crate::Result;
 use crate::bandits::methods::sequential::record::Record;
+use crate::bandits::methods::sequential::settings::Stride;
 use crate::bandits::methods::sequential::stopping::Ratios;
 use std::hint::select_unpredictable;
 
+/// From this many arms on, the leader's turn is shared with many challengers.
+const MANY_ARMS: usize = 1024;
+/// The share by which the leader's pulls then grow. They are a small part of all pulls.
+const LEADER_GROWTH: f64 = 0.5;
+
 #[inline(always)]
-pub fn choose(record: &Record, ratios: &Ratios, turn: &mut Turn) {
+pub fn choose(record: &Record, ratios: &Ratios, turn: &mut Turn) -> Result<()> {
     let (leader, challenger) = (ratios.leader(), ratios.challenger().expect("it has not stopped"));
     let mut arm = select_unpredictable(ratios.leader_is_short(), leader, challenger);
     if record.is_constant(arm) {
         arm = if arm == leader { challenger } else { leader };
     }
+    if record.arms() >= MANY_ARMS && turn.stride.growth > 0.0 && arm == leader {
+        return leader_with_challengers(record, ratios, turn);
+    }
     // A pull of the leader changes every rival's test.
     let wide = turn.stride.among(record.arms());
     let stride = select_unpredictable(arm == leader, wide, turn.stride);
     turn.pulls.push((arm, stride.after(record.counts[arm as usize])));
+    Ok(())
+}
+
+/// A pull of the leader is followed by a test of every rival, and among many arms a fixed share
+/// lead at some time, by luck. Pulling challengers in proportion to the arms pays for that test, so
+/// that the run's time is linear in their number.
+#[inline(never)]
+fn leader_with_challengers(record: &Record, ratios: &Ratios, turn: &mut Turn) -> Result<()> {
+    let (leader, stride) = (ratios.leader(), turn.stride);
+    let hurried = Stride { growth: stride.growth.max(LEADER_GROWTH), ..stride };
+    turn.pulls.push((leader, hurried.after(record.counts[leader as usize])));
+    let mut add = |arm: u32| turn.pulls.push((arm, stride.after(record.counts[arm as usize])));
+    let top = record.scores[leader as usize];
+    if top < record.score_range().1 {
+        ratios.urgent_challengers().filter(|&arm| !record.is_constant(arm)).for_each(add);
+        return Ok(());
+    }
+    // A perfect record may yet beat the others as they stand. Only its equals can take the lead.
+    ratios.unbeaten(record, |arm| {
+        if record.scores[arm as usize] == top && !record.is_constant(arm) {
+            add(arm);
+        }
+    })
 }

@@ -7,6 +7,7 @@ use crate::bandits::methods::sequential::record::Record;
 use crate::bandits::methods::sequential::settings::Stride;
 use crate::bandits::model::noise::Noise;
 use crate::info::divergence::Family;
+use crate::numeric::apportion::Apportioner;
 use crate::numeric::elementary::at_least;
 use crate::runtime::memory;
 use crate::{Error, Result};
@@ -120,13 +121,12 @@ fn deal(record: &Record, size: u64, need: impl Fn(usize) -> f64, turn: &mut Turn
         let total: f64 = noisy(record).map(|arm| at_least(need(arm), 0.0)).sum();
         // From a fixed start, the same small needs would be rounded away in every round.
         let turned = (record.total as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let (scale, mut owed) = (size as f64 / total, (turned >> 11) as f64 / (1u64 << 53) as f64);
+        let mut shares =
+            Apportioner::by_fractions(size, (turned >> 11) as f64 / (1u64 << 53) as f64);
+        let per_need = 1.0 / total;
         for arm in noisy(record).filter(|&arm| need(arm) > 0.0) {
-            owed += scale * need(arm);
-            if owed >= 1.0 {
-                turn.pulls.push(limited(arm, owed as u64));
-                owed -= owed as u64 as f64;
-            }
+            let count = shares.share_of_fraction(need(arm) * per_need);
+            turn.pulls.extend((count > 0).then(|| limited(arm, count)));
         }
     }
     if turn.pulls.is_empty() {

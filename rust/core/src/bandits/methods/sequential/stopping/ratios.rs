@@ -65,6 +65,15 @@ impl Ratios {
         (key != ABSENT).then_some(key as u32)
     }
 
+    /// The most urgent rival of each leaf, for the most urgent eighth of the leaves.
+    pub fn urgent_challengers(&self) -> impl Iterator<Item = u32> + use<> {
+        let leaves = self.claims.len();
+        let mut keys = Vec::from_iter((0..leaves).map(|leaf| self.urgent.key(leaf)));
+        keys.select_nth_unstable(leaves / 8);
+        keys.truncate(leaves / 8 + 1);
+        keys.into_iter().filter(|&key| key != ABSENT).map(|key| key as u32)
+    }
+
     /// Whether the leader has less than its due. At the optimal allocation the rivals' claims,
     /// `d(leader, y) / d(rival, y + epsilon)`, add up to 1; only unbeaten rivals count here.
     #[inline]
