@@ -17,6 +17,51 @@ SHAPES = {
 }
 
 
+def budgets_and_callbacks():
+    for shape, build in SHAPES.items():
+        for kind in (bandits.OptimisticHalving, bandits.SequentialHalving):
+            yield (
+                f"{kind.__name__}, {shape}",
+                ARMS,
+                lambda n, build=build, kind=kind: call(
+                    bandits.identify, *build(n), max_pulls=100 * n, method=kind(), rng=0
+                ),
+            )
+
+    def simulator(n, paired):
+        means, rng = uniform(n), np.random.default_rng(0)
+        noise = bandits.UnknownVariance() if paired else bandits.SubGaussian(1)
+        return bandits.Simulator(lambda arms, _: rng.normal(means[arms]), n, noise, paired=paired)
+
+    for paired in (False, True):
+        for goal in ({"epsilon": 0.3}, {"max_pulls": 10**6}):
+            yield (
+                f"Simulator, {paired=}, {next(iter(goal))}",
+                SEQUENTIAL,
+                lambda n, paired=paired, goal=goal: call(
+                    bandits.identify, simulator(n, paired), **goal, rng=0
+                ),
+            )
+    rule = bandits.Custom(lambda state: state.pulls * (state.upper >= state.lower.max()))
+    yield (
+        "Custom",
+        ARMS,
+        lambda n: call(bandits.identify, bandits.Gaussian(uniform(n)), **GOAL, method=rule, rng=0),
+    )
+    yield (
+        "simulate, budgets",
+        (1, 10, 100),
+        lambda n: call(
+            bandits.simulate,
+            bandits.Gaussian([1, 0, 0]),
+            [None],
+            max_pulls=np.arange(n) * 100 + 10,
+            runs=100,
+            rng=0,
+        ),
+    )
+
+
 def identification():
     for shape, build in SHAPES.items():
         for kind in (bandits.Ladder, bandits.WNElim, bandits.VMedElim, bandits.AdaptedMedElim):
@@ -44,6 +89,7 @@ def identification():
                 bandits.identify, SHAPES["sorted means"](n)[0], epsilon=0.3, method=kind(), rng=0
             ),
         )
+    yield from budgets_and_callbacks()
     yield (
         "shortlist, m = n/4",
         ARMS,

@@ -22,6 +22,7 @@ def code_blocks(page):
         ("million_arms", "certified: True"),
         ("choose_a_prompt", r"interrupted(.|\n)*with 499 scores(.|\n)*worked, certified: True"),
         ("rank_rated_items", r"certified=False(.|\n)*certified: True"),
+        ("top_two_thompson", r"top-two Thompson +3,000"),
     ],
 )
 def test_examples(name, expected, capsys):

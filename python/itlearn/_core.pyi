@@ -57,6 +57,8 @@ _Goal: TypeAlias = tuple[int, float, float, bool, int | None, bool]
 _Fields: TypeAlias = dict[str, Any]
 # The name of a method's class, and its settings.
 _Method: TypeAlias = tuple[str, _Fields]
+_Setup: TypeAlias = tuple[_Goal, _Method, bool]
+_Simulator: TypeAlias = tuple[int, Noise, Callable[[int], Callable[..., _Floats]]]
 # An arm with its variance and the most allowed, or a selected arm and a better one.
 _Refutation: TypeAlias = tuple[int, float, float] | tuple[int, int]
 # held answers, open tickets, missing arms, a skewed arm
@@ -150,13 +152,10 @@ class Experiment:
     def done(self) -> bool: ...
     def result(self) -> _Outcome: ...
 
-def identify(
-    arms: Arms, goal: _Goal, method: _Method, key: int, reporter: _Reporter
-) -> _Outcome: ...
+def identify(arms: Arms | _Simulator, setup: _Setup, key: int, reporter: _Reporter) -> _Outcome: ...
 def simulate(
-    arms: Arms,
-    goal: _Goal,
-    methods: list[_Method],
+    arms: Arms | _Simulator,
+    setups: list[_Setup],
     key: int,
     runs: tuple[int, int],
     reporter: _Reporter,

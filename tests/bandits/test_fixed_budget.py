@@ -146,3 +146,36 @@ def test_the_control_runs_to_the_end_of_a_budget():
     result = Experiment(8, COIN, max_pulls=3000, control=0, rng=0).run(coins(rates))
     assert result.total_pulls == 3000
     assert abs(result.pulls[0] - result.pulls[7]) <= 2
+
+
+@pytest.mark.parametrize("minimize", [False, True])
+def test_a_study_keeps_answers_and_regret_at_each_budget(minimize):
+    means, budgets = np.array([0.0, 0.3, 0.1, 0.7, 0.5]), [400, 10]
+    how = {"minimize": minimize, "runs": 200, "rng": 0}
+    arms, methods = bandits.Gaussian(means), [None, SequentialHalving()]
+    study = bandits.simulate(arms, methods, 2, max_pulls=budgets, **how)
+    assert study.selected.shape == (2, 2, 200, 2)
+    assert (study.total_pulls == np.c_[budgets]).all()
+    chosen = means[study.selected]
+    assert np.allclose(study.regret, chosen.max(-1) - 0.1 if minimize else 0.5 - chosen.min(-1))
+    assert np.array_equal(study.correct, study.regret == 0)
+    assert not study.cut_short.any()
+    alone = bandits.simulate(arms, methods[1], 2, max_pulls=10, **how)
+    assert np.array_equal(alone.selected[0], study.selected[1, 1])
+    row = study.summary()["SequentialHalving", 10]
+    assert row == alone.summary()[0]
+    assert row.mean_regret == alone.regret.mean() > 3 * study.regret[1, 0].mean()
+
+
+def test_second_chances_halve_the_regret_where_one_arm_stands_out():
+    arms, methods = bandits.Gaussian(0.5 * (np.arange(500) == 0)), [None, SequentialHalving()]
+    ours, halving = bandits.simulate(arms, methods, max_pulls=20_000, runs=300, rng=0).regret
+    assert ours.mean() < 0.5 * halving.mean()
+
+
+@pytest.mark.parametrize(("count", "each"), [(2, 10), (3, 10), (5, 4), (10, 4), (30, 2)])
+def test_a_tiny_budget_does_not_all_go_to_an_early_leader(count, each):
+    arms = bandits.Gaussian(np.linspace(0, 3, count) / np.sqrt(each))
+    methods, how = [None, SequentialHalving()], {"max_pulls": count * each, "rng": 0}
+    ours, halving = bandits.simulate(arms, methods, runs=10_000, **how).regret
+    assert ours.mean() < 1.2 * halving.mean()

@@ -59,7 +59,16 @@ class Wild:
             ]
         )()
 
+    def simulator(self):
+        size, values = self.one_of([1, 2, 9]), self.numbers(9, self.one_of([0, 1, np.inf]))
+        answer = self(lambda arms, _: np.asarray(values)[arms], lambda arms, _: arms % 2)
+        noise = self(self.noise(size), bandits.UnknownVariance())
+        means = self(None, self.numbers(size))
+        return bandits.Simulator(answer, self(size), noise, paired=self(False, True), means=means)
+
     def method(self):
+        if self.rng.random() < 0.15:
+            return self(bandits.SequentialHalving(), bandits.OptimisticHalving())
         if self.rng.random() < 0.3:
             schedules = bandits.WNElim, bandits.MedElim, bandits.VMedElim, bandits.AdaptedMedElim
             return self(bandits.Ladder(self(None, False)), *(kind() for kind in schedules))
@@ -98,6 +107,19 @@ def call_identify(wild):
         scores = -arms.means if goal["minimize"] else arms.means
         missed = np.sort(scores)[-len(result.selected)] - scores[result.selected].min()
         assert missed <= result.epsilon + 1e-14 * np.abs(scores).max()
+
+
+def call_with_a_budget(wild):
+    goal, factor = {**wild.goal(), "epsilon": wild(None, None, 0.1)}, wild(1, 2**40)
+    rule = bandits.Custom(wild(lambda state: state.pulls * factor, lambda _: factor))
+    method = wild(None, None, rule, bandits.Pairwise(), wild.method())
+    if wild.rng.random() < 0.5:
+        arms, budget = wild.arms(), wild(9, 1e4, 2**62, 2**63 - 1)
+    else:
+        arms, budget = wild.simulator(), wild(9, 10, 1e4)
+    check(bandits.identify(arms, method=method, max_pulls=budget, rng=0, **goal))
+    study = bandits.simulate(arms, [method], max_pulls=wild([budget, 9]), runs=2, rng=0, **goal)
+    assert "nan" not in repr(study.summary())
 
 
 def call_shortlist(wild):
@@ -180,7 +202,9 @@ def call_arms(wild):
 
 
 def call_experiment(wild):
-    live = bandits.Experiment(wild(3), wild.noise(3), method=wild.method(), rng=0, **wild.goal())
+    goal = wild.goal() | wild.one_of([{}, {"max_pulls": wild(3, 60, 2**62)}])
+    goal |= wild.one_of([{}, {}, {"epsilon": None}])
+    live = bandits.Experiment(wild(3), wild.noise(3), method=wild.method(), rng=0, **goal)
     first = int(live.ask(1).tickets()[0].sum())
     steps = [
         lambda: live.ask(wild(None, 0, 5)),
@@ -204,6 +228,7 @@ def call_experiment(wild):
     "call",
     [
         call_identify,
+        call_with_a_budget,
         call_shortlist,
         call_certify,
         call_simulate,

@@ -33,6 +33,23 @@ def random_model(names):
     return mdp.MDP(rng.dirichlet(np.ones(6), (6, 3)), rewards, 0.8)
 
 
+@pytest.mark.parametrize("draw", [plot.regret, plot.error_rate])
+def test_curves_against_budget(draw):
+    methods = dict(zip(AWKWARD, [None, bandits.SequentialHalving(), bandits.LUCB()], strict=True))
+    arms, how = bandits.Gaussian([0.5, 0, 0.3]), {"runs": 50, "rng": 0}
+    study = bandits.simulate(arms, methods, max_pulls=[30, 3, 9000], **how)
+    ax = draw(study, ax=Figure().subplots())
+    values = study.regret if draw is plot.regret else ~study.correct
+    for line, means in zip(ax.lines, values.mean(axis=-1), strict=True):
+        assert np.allclose(line.get_xydata(), np.c_[[3, 30, 9000], means[[1, 0, 2]]])
+    assert ax.get_yscale() == "linear"
+    assert shows(ax, AWKWARD)
+    with pytest.raises(ValueError, match="list of budgets"):
+        plot.stopping_times(study)
+    with pytest.raises(ValueError, match="no budgets"):
+        draw(bandits.simulate(arms, [None], epsilon=0.1, **how))
+
+
 def test_stopping_times():
     methods = dict(zip(AWKWARD, [bandits.LUCB(), bandits.Racing(), bandits.Ladder()], strict=True))
     study = bandits.simulate(bandits.Gaussian([1, 0]), methods, epsilon=0, runs=50, rng=0)

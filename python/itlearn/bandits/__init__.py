@@ -18,8 +18,9 @@ from itlearn.bandits._arms import (
 )
 from itlearn.bandits._batch import Batch
 from itlearn.bandits._certify import certify
+from itlearn.bandits._custom import Custom, RuleState
 from itlearn.bandits._experiment import Experiment
-from itlearn.bandits._fixed_budget import SequentialHalving
+from itlearn.bandits._fixed_budget import OptimisticHalving, SequentialHalving
 from itlearn.bandits._forecast import Forecast
 from itlearn.bandits._identify import identify, shortlist
 from itlearn.bandits._methods import (
@@ -42,6 +43,7 @@ from itlearn.bandits._noise import (
 )
 from itlearn.bandits._result import Identification, UncertifiedWarning
 from itlearn.bandits._sequential import LUCB, Racing, SequentialMethod, TopTwo, TrackAndStop, UGapE
+from itlearn.bandits._simulator import Simulator
 
 if TYPE_CHECKING:
     from itlearn.bandits._lower_bounds._assignments import (
@@ -64,7 +66,8 @@ if TYPE_CHECKING:
         worst_case_lower_bound,
     )
     from itlearn.bandits._simulate import simulate
-    from itlearn.bandits._study import MethodSummary, Study, Summary
+    from itlearn.bandits._study import Study
+    from itlearn.bandits._summary import MethodSummary, Summary
 
 __all__ = [
     "LUCB",
@@ -77,6 +80,7 @@ __all__ = [
     "Bounded",
     "Categorical",
     "Complexity",
+    "Custom",
     "DualOptimum",
     "Empirical",
     "Experiment",
@@ -90,14 +94,17 @@ __all__ = [
     "Method",
     "MethodSummary",
     "Noise",
+    "OptimisticHalving",
     "Pairwise",
     "Poisson",
     "PoissonNoise",
     "Racing",
+    "RuleState",
     "SequentialHalving",
     "SequentialMethod",
     "SequentialTest",
     "SequentialTestRuns",
+    "Simulator",
     "Study",
     "SubGaussian",
     "Summary",
@@ -128,6 +135,7 @@ __all__ = [
 _LATER = (
     "_simulate",
     "_study",
+    "_summary",
     "_lower_bounds._assignments",
     "_lower_bounds._complexity",
     "_lower_bounds._instance",

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from itlearn.bandits._fixed_budget import SequentialHalving
+from itlearn.bandits._custom import Custom
+from itlearn.bandits._fixed_budget import OptimisticHalving, SequentialHalving
 from itlearn.bandits._methods import Ladder, Method, Pairwise
 from itlearn.bandits._noise import BernoulliNoise, ExponentialNoise, SubGaussian, UnknownVariance
 from itlearn.bandits._sequential import TopTwo
+from itlearn.bandits._simulator import Simulator, is_paired
 
 if TYPE_CHECKING:
     from itlearn.bandits._arms import Arms
@@ -17,13 +19,13 @@ if TYPE_CHECKING:
     from itlearn.bandits._noise import Noise
 
 
-def default_method(arms: Arms, goal: Goal) -> Method:
+def default_method(arms: Arms | Simulator, goal: Goal) -> Method:
     """For simulated arms: `TopTwo` where it was measured to need clearly fewer pulls."""
     noise = arms.noise
+    if isinstance(noise, UnknownVariance) or is_paired(arms):
+        return SequentialHalving() if goal.spends_all else Pairwise()
     if goal.spends_all:
-        return SequentialHalving()
-    if isinstance(noise, UnknownVariance):
-        return Pairwise()
+        return OptimisticHalving()
     if goal.m == 1 and 2 <= len(arms) <= 5:
         is_binary = isinstance(noise, BernoulliNoise)
         is_even = isinstance(noise, SubGaussian) and np.ptp(noise.variances) == 0
@@ -36,6 +38,11 @@ def default_method(arms: Arms, goal: Goal) -> Method:
 
 def live_method(method: object, noise: Noise, goal: Goal) -> Method:
     """For real data, which may drift: `Pairwise` wherever it has a bound."""
+    if isinstance(method, Custom):
+        raise TypeError(
+            f"method is {method!r}, but an experiment must be able to save its method; choose the "
+            "pulls yourself and tell() their rewards, which keeps the guarantee"
+        )
     if method is None and goal.spends_all:
         return SequentialHalving()
     if method is None and not isinstance(noise, ExponentialNoise):
@@ -43,12 +50,14 @@ def live_method(method: object, noise: Noise, goal: Goal) -> Method:
     return chosen_method(method, None, goal)
 
 
-def chosen_method(method: object, arms: Arms | None, goal: Goal, name: str = "method") -> Method:
+def chosen_method(
+    method: object, arms: Arms | Simulator | None, goal: Goal, name: str = "method"
+) -> Method:
     """The method that a run uses and records. `arms` is None for real data."""
     if method is None and arms is not None:
         return default_method(arms, goal)
     if method is None or (isinstance(method, Ladder) and method.independent is None):
-        return Ladder(independent=arms is not None)
+        return Ladder(independent=arms is not None and not is_paired(arms))
     if not isinstance(method, Method) or method._name in (None, "Shortlist"):
         raise TypeError(f"{name} is {method!r:.60}; give None or an instance, such as Ladder()")
     return method

@@ -26,3 +26,23 @@ class SequentialHalving(Method, registered=True):
     """
 
     _compares_like_for_like = True
+
+
+@dataclass(frozen=True)
+class OptimisticHalving(Method, registered=True):
+    """Spend `max_pulls` in a few dozen rounds that narrow, but in which a dropped arm can come back.
+
+    Each round runs the arms whose means look highest, with a benefit of the doubt that shrinks with
+    the budget left. It is the default for simulated arms with a budget and no epsilon, because it
+    loses the best arm to early bad luck less often than `SequentialHalving`. It pools each arm's
+    rewards, so their means must not drift. It serves every noise but `UnknownVariance`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from itlearn import bandits
+    >>> arms = bandits.Gaussian(0.5 * (np.arange(100) == 42))
+    >>> result = bandits.identify(arms, max_pulls=10_000, rng=0)
+    >>> result.selected, result.method
+    (array([42]), OptimisticHalving())
+    """

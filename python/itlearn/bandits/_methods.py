@@ -15,7 +15,18 @@ _CLASSES: dict[str, type[Method]] = {}
 
 @dataclass(frozen=True)
 class Method:
-    """The base of all methods."""
+    """The base of all methods: frozen settings, to pass as ``method=``.
+
+    A method decides which arms to pull and when to stop. For a rule of your own, use `Custom`
+    rather than a subclass.
+
+    Examples
+    --------
+    >>> from itlearn import bandits
+    >>> result = bandits.identify(bandits.Gaussian([0, 1]), epsilon=0.1, method=bandits.LUCB())
+    >>> isinstance(result.method, bandits.Method)
+    True
+    """
 
     _name: ClassVar[str | None] = None
     # Whether it compares arms within periods or on shared items, so that drift does no harm.
@@ -31,6 +42,9 @@ class Method:
 
     def _needs_independent_arms(self) -> bool:
         return False
+
+    def _allows_shared_items(self) -> bool:
+        return self._compares_like_for_like
 
 
 def method_from_core(described: CoreMethod) -> Method:
@@ -52,7 +66,7 @@ class Ladder(Method, registered=True):
     independent : bool, optional
         Whether the rewards of different arms are independent, which saves pulls when m > 1. They
         are not if, say, the same raters or test items score every arm. None means true for
-        simulated arms and false for real data.
+        simulated arms, and false for a paired `Simulator` or real data.
 
     See Also
     --------
@@ -77,6 +91,9 @@ class Ladder(Method, registered=True):
 
     def _needs_independent_arms(self) -> bool:
         return bool(self.independent)
+
+    def _allows_shared_items(self) -> bool:
+        return not self.independent
 
 
 @dataclass(frozen=True)

@@ -15,14 +15,16 @@ from itlearn.plot._arms import arms
 from itlearn.plot._bounds import bounds
 from itlearn.plot._differences import differences, narrowing
 from itlearn.plot._mdp import convergence, pareto_front
-from itlearn.plot._study import stopping_times
+from itlearn.plot._study import error_rate, regret, stopping_times
 
 __all__ = [
     "arms",
     "bounds",
     "convergence",
     "differences",
+    "error_rate",
     "narrowing",
     "pareto_front",
+    "regret",
     "stopping_times",
 ]

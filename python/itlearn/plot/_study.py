@@ -1,8 +1,8 @@
-"""A study's stopping times."""
+"""A study's stopping times, and its errors and regret against budget."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -38,6 +38,8 @@ def stopping_times(study: Study, *, ax: Axes | None = None) -> Axes:
     'total pulls'
     """
     study = expect("study", study, Study, "the result of bandits.simulate")
+    if study.total_pulls.ndim > 2:
+        raise ValueError("study has a list of budgets; draw it with plot.regret or plot.error_rate")
     ax = canvas(ax)
     # A run of no pulls has no place on a logarithmic axis.
     pulls = np.maximum(study.total_pulls.astype(float), 1.0)
@@ -61,4 +63,94 @@ def stopping_times(study: Study, *, ax: Axes | None = None) -> Axes:
     ax.tick_params(axis="y", length=0)
     ax.set(xscale="log", xlabel="total pulls", ylim=(rows[-1] - 0.15, 1))
     legend(ax, entries, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    return ax
+
+
+def regret(study: Study, *, ax: Axes | None = None) -> Axes:
+    """Draw each method's mean regret against its budget, in a band of two standard errors.
+
+    Parameters
+    ----------
+    study : Study
+        From ``bandits.simulate``, with a list as ``max_pulls``.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> from itlearn import bandits, plot
+    >>> arms, methods = bandits.Gaussian([1, 0.5, 0]), [None, bandits.SequentialHalving()]
+    >>> study = bandits.simulate(arms, methods, max_pulls=[10, 30, 100], runs=200, rng=0)
+    >>> plot.regret(study).get_ylabel()
+    'mean regret'
+    """
+    columns = _by_budget(study)
+    mean, reach = columns["mean_regret"], 2 * np.nan_to_num(columns["regret_stderr"], posinf=0)
+    band = np.maximum(mean - reach, 0), mean + reach
+    return _curves(canvas(ax), study, columns["max_pulls"], mean, band, "mean regret")
+
+
+def error_rate(study: Study, *, ax: Axes | None = None) -> Axes:
+    """Draw each method's share of wrong answers against its budget, in its 95% interval.
+
+    Parameters
+    ----------
+    study : Study
+        From ``bandits.simulate``, with a list as ``max_pulls``.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> from itlearn import bandits, plot
+    >>> arms, methods = bandits.Gaussian([1, 0.5, 0]), [None, bandits.SequentialHalving()]
+    >>> study = bandits.simulate(arms, methods, max_pulls=[10, 30, 100], runs=200, rng=0)
+    >>> plot.error_rate(study).get_ylabel()
+    'error rate'
+    """
+    columns = _by_budget(study)
+    rate, band = columns["error_rate"], (columns["error_low"], columns["error_high"])
+    return _curves(canvas(ax), study, columns["max_pulls"], rate, band, "error rate")
+
+
+def _by_budget(study: Study) -> dict[str, Any]:
+    """The summary's columns, each with a row for each method and the budgets rising along it."""
+    study = expect("study", study, Study, "the result of bandits.simulate")
+    if study.max_pulls is None:
+        raise ValueError("study has no budgets; give simulate a list as max_pulls")
+    if study.regret is None:
+        raise ValueError("study has no true means to score its answers by; give Simulator means=")
+    order, columns = np.argsort(np.ravel(study.max_pulls)), study.summary().to_dict()
+    del columns["method"]
+    return {
+        name: np.array(column, float).reshape(len(study.labels), -1)[:, order]
+        for name, column in columns.items()
+    }
+
+
+def _curves(
+    ax: Axes, study: Study, budgets: Any, values: Any, band: tuple[Any, Any], ylabel: str
+) -> Axes:
+    entries: list[tuple[Artist, object]] = []
+    for name, x, y, low, high in zip(study.labels, budgets, values, *band, strict=True):
+        (line,) = ax.plot(x, y, marker="o", markersize=4)
+        ax.fill_between(x, low, high, color=line.get_color(), alpha=0.2, lw=0)
+        entries.append((line, name))
+    ax.set(xscale="log", xlabel="budget of pulls", ylabel=ylabel)
+    # A point at zero would vanish from a logarithmic axis.
+    if values.min() > 0:
+        ax.set(yscale="log", ylim=(values.min() / 2, None))
+    else:
+        ax.set_ylim(bottom=0)
+    legend(ax, entries, frameon=False)
     return ax

@@ -1,5 +1,8 @@
 //! The ways a call can fail.
 
+use std::any::Any;
+use std::sync::Arc;
+
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum Error {
     /// Bad input, or a job past a stated limit. The text names the argument and the remedy.
@@ -19,6 +22,18 @@ pub enum Error {
     OutOfMemory(usize),
     #[error("interrupted")]
     Interrupted,
+    /// What a function of the user's raised, kept whole for the caller.
+    #[error("a callback failed")]
+    Raised(Raised),
+}
+
+#[derive(Debug, Clone)]
+pub struct Raised(pub Arc<dyn Any + Send + Sync>);
+
+impl PartialEq for Raised {
+    fn eq(&self, other: &Raised) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -12,4 +12,4 @@ pub mod info;
 pub mod mdp;
 pub mod random;
 
-pub use error::{Error, Result};
+pub use error::{Error, Raised, Result};

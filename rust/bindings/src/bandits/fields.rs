@@ -1,13 +1,15 @@
 //! Named fields as Python dicts.
 
-use itlearn_core::bandits::{Fields, Value};
+use itlearn_core::bandits::{Callback, Fields, Value};
+use itlearn_core::{Error, Raised};
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
+use std::sync::Arc;
 
-/// A dict of flags, integers of 64 bits, floats, text, lists, arrays and more such dicts. Entries
+/// A dict of flags, integers of 64 bits, floats, text, lists, arrays, functions and more such dicts. Entries
 /// that are None are left out.
 pub struct Dict(pub Fields);
 
@@ -40,8 +42,20 @@ fn to_value(object: &Bound<'_, PyAny>) -> PyResult<Value> {
         Value::Numbers(numbers.as_slice()?.to_vec())
     } else if let Ok(indices) = object.extract::<PyReadonlyArray1<u32>>() {
         Value::Indices(indices.as_slice()?.to_vec())
+    } else if object.is_callable() {
+        Value::Callback(to_callback(object.clone().unbind()))
     } else {
         return Err(PyTypeError::new_err(format!("{object} cannot be a setting")));
+    })
+}
+
+/// The core's arguments become keywords.
+pub fn to_callback(function: Py<PyAny>) -> Callback {
+    Callback::new(move |arguments| {
+        let call = |py: Python<'_>| {
+            to_value(&function.bind(py).call((), Some(&Dict(arguments).into_pyobject(py)?))?)
+        };
+        Python::attach(call).map_err(|error| Error::Raised(Raised(Arc::new(error))))
     })
 }
 
@@ -69,6 +83,7 @@ fn from_value(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
         Value::Counts(values) => Ok(values.into_pyarray(py).into_any()),
         Value::Numbers(values) => Ok(values.into_pyarray(py).into_any()),
         Value::Record(fields) => Dict(fields).into_bound_py_any(py),
+        Value::Callback(_) => Err(PyTypeError::new_err("a function cannot be read back")),
         Value::List(values) => {
             let items = values.into_iter().map(|value| from_value(py, value));
             items.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)

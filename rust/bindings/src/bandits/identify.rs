@@ -1,45 +1,85 @@
 //! Answers from simulated arms.
 
 use super::arms::Arms;
+use super::fields::to_callback;
+use super::noise::Noise;
 use super::outcome::outcome;
 use super::question::{GoalTuple, NamedMethod, to_goal, to_method};
 use crate::runtime::job::{self, Reporter};
-use itlearn_core::bandits::{self, ENDINGS, Trial};
+use itlearn_core::bandits::{self, ENDINGS, Setup, Simulated, Simulator, Trial};
 use numpy::PyArray1;
 use pyo3::prelude::*;
+
+/// Built-in laws, or a simulator as `(arms, noise, begin)`.
+pub enum AnyArms {
+    Laws(Py<Arms>),
+    Function(Simulator),
+}
+
+impl<'py> FromPyObject<'_, 'py> for AnyArms {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<AnyArms> {
+        if let Ok(laws) = object.cast::<Arms>() {
+            return Ok(AnyArms::Laws(laws.to_owned().unbind()));
+        }
+        let (arms, noise, begin): (usize, Py<Noise>, Py<PyAny>) = object.extract()?;
+        Ok(AnyArms::Function(Simulator {
+            arms,
+            noise: noise.get().0.clone(),
+            begin: to_callback(begin),
+        }))
+    }
+}
+
+impl AnyArms {
+    fn simulated(&self) -> Simulated<'_> {
+        match self {
+            AnyArms::Laws(laws) => Simulated::Laws(&laws.get().0),
+            AnyArms::Function(simulator) => Simulated::Function(simulator),
+        }
+    }
+}
+
+/// The goal, the method, and whether arms share items.
+type SetupTuple = (GoalTuple, NamedMethod, bool);
+
+fn to_setup((goal, method, shares_items): SetupTuple) -> Setup {
+    Setup { goal: to_goal(goal), method: to_method(method), shares_items }
+}
 
 #[pyfunction]
 pub fn identify<'py>(
     py: Python<'py>,
-    arms: &Arms,
-    goal: GoalTuple,
-    method: NamedMethod,
+    arms: AnyArms,
+    setup: SetupTuple,
     key: u64,
     reporter: Reporter,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let (goal, method) = (to_goal(goal), to_method(method));
-    outcome(py, job::run(py, reporter, || bandits::identify(&arms.0, goal, &method, key))?)
+    let (arms, setup) = (arms.simulated(), to_setup(setup));
+    outcome(py, job::run(py, reporter, || bandits::identify(arms, &setup, key))?)
 }
 
-/// For each method in turn and each run in `start..stop`, a row: the low and high 64 bits of its
-/// pulls, whether it was correct, and its ending's place in `ENDINGS`.
+/// For each setup in turn and each run in `start..stop`, a row: the low and high 64 bits of its
+/// pulls, its ending's place in `ENDINGS`, whether it was refuted, and the arms selected.
 #[pyfunction]
 pub fn simulate<'py>(
-    arms: &Bound<'py, Arms>,
-    goal: GoalTuple,
-    methods: Vec<NamedMethod>,
+    py: Python<'py>,
+    arms: AnyArms,
+    setups: Vec<SetupTuple>,
     key: u64,
     runs: (u64, u64),
     reporter: Reporter,
 ) -> PyResult<Bound<'py, PyArray1<u64>>> {
-    let (py, arms, goal) = (arms.py(), &arms.get().0, to_goal(goal));
-    let methods: Vec<_> = methods.into_iter().map(to_method).collect();
-    let row = |Trial { total_pulls, is_correct, ending }| {
+    let (arms, setups) = (arms.simulated(), Vec::from_iter(setups.into_iter().map(to_setup)));
+    let row = |Trial { total_pulls, selected, ending, is_refuted }| {
         let ending = ENDINGS.iter().position(|entry| entry.1 == ending).expect("all are listed");
-        [total_pulls as u64, (total_pulls >> 64) as u64, is_correct.into(), ending as u64]
+        [total_pulls as u64, (total_pulls >> 64) as u64, ending as u64, is_refuted.into()]
+            .into_iter()
+            .chain(selected.into_iter().map(u64::from))
     };
     let rows = job::run(py, reporter, || {
-        let trials = bandits::simulate(arms, goal, &methods, key, runs.0..runs.1)?;
+        let trials = bandits::simulate(arms, &setups, key, runs.0..runs.1)?;
         Ok(trials.into_iter().flat_map(row).collect())
     })?;
     Ok(PyArray1::from_vec(py, rows))

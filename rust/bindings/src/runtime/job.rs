@@ -1,8 +1,8 @@
 //! Running a core call from Python: without the GIL, answering Ctrl-C and reporting progress.
 
-use itlearn_core::Error;
 use itlearn_core::runtime::allocator;
 use itlearn_core::runtime::monitor::{self, Progress};
+use itlearn_core::{Error, Raised};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 use std::sync::{Arc, OnceLock};
@@ -22,6 +22,10 @@ pub fn raise(error: Error) -> PyErr {
         Error::TooLarge(message) => JobTooLargeError::new_err(message),
         Error::OutOfMemory(_) => PyMemoryError::new_err(error.to_string()),
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),
+        Error::Raised(Raised(raised)) => {
+            let error: &PyErr = raised.downcast_ref().expect("only Python is called back");
+            Python::attach(|py| error.clone_ref(py))
+        }
     }
 }
 

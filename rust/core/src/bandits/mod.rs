@@ -20,7 +20,7 @@ pub use drivers::experiment::{
     Amount, Backlog, Batch, Change, Experiment, Labels, Pending, shuffled_tickets,
 };
 pub use drivers::forecast::Guess;
-pub use drivers::identify::identify;
+pub use drivers::identify::{Setup, Simulated, identify};
 pub use drivers::outcome::{Evidence, Identification};
 pub use drivers::simulate::{Trial, simulate};
 pub use evidence::Side;
@@ -29,11 +29,13 @@ pub use evidence::refutation::Refutation;
 pub use methods::elimination::Schedule;
 pub use methods::registry::MethodSpec;
 pub use model::arms::Arms;
+pub use model::callback::Callback;
 pub use model::caps::{MAX_ARMS, MAX_PULLS};
 pub use model::design::Design;
 pub use model::fields::{Fields, Value};
 pub use model::noise::Noise;
 pub use model::problem::{Budget, Goal, Problem};
+pub use model::simulator::Simulator;
 pub use model::source::Source;
 pub use model::tally::Tally;
 pub use model::variances::Variances;

@@ -9,7 +9,7 @@ use crate::bandits::model::history::{History, Holes, Items, Periods};
 use crate::bandits::model::moments::Moments;
 use crate::bandits::model::problem::Problem;
 use crate::bandits::model::tally::Tally;
-use crate::numeric::reduce::{self, first_failure};
+use crate::numeric::reduce::first_failure;
 use crate::runtime::memory;
 use crate::runtime::parallel::{self, TILE};
 use std::sync::Arc;
@@ -99,7 +99,7 @@ fn from_table(problem: &Problem, scores: Scores) -> Result<Read> {
             column.truncate(
                 column.iter().rposition(|score| !score.is_nan()).map_or(0, |last| last + 1),
             );
-            (moments_of(&column), column)
+            (Moments::of(&column), column)
         };
         Ok(Vec::from_iter(columns.into_iter().map(summed)))
     })?;
@@ -113,22 +113,6 @@ fn from_table(problem: &Problem, scores: Scores) -> Result<Read> {
         });
     let holes = if scores.are_missing_at_random { Holes::Random } else { Holes::Unknown };
     Ok((pooled, History::Items(Items::of_columns(problem, columns, holes)), hole))
-}
-
-/// Leaves NaN out.
-fn moments_of(scores: &[f64]) -> Moments {
-    let mut moments = Moments::default();
-    for scores in scores.chunks(crate::numeric::block::BLOCK) {
-        let Some(&first) = scores.iter().find(|score| !score.is_nan()) else { continue };
-        let count = reduce::count(scores, |score| !score.is_nan());
-        // Distances from one of the scores keep an offset from costing digits.
-        let apart = lanes!([scores], |_| if scores.is_nan() { 0.0 } else { scores - first });
-        let excess = reduce::sum(&apart);
-        let squares =
-            reduce::sum(&lanes!([apart], |_| apart * apart)) - excess * excess / count as f64;
-        moments.add(count as u64, first * count as f64 + excess, squares.max(0.0));
-    }
-    moments
 }
 
 fn from_log(problem: &Problem, scores: Scores, arms: &[i64], periods: &[i64]) -> Result<Read> {

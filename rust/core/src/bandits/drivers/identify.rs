@@ -2,42 +2,93 @@
 
 use super::outcome::{Evidence, Identification};
 use crate::Result;
+use crate::bandits::evidence::refutation::{Refutation, check_variances};
 use crate::bandits::methods::registry::MethodSpec;
 use crate::bandits::methods::{Method, Report, Spent};
+use crate::bandits::model::arms::Arms;
 use crate::bandits::model::batch::{Order, Part, Request, width};
 use crate::bandits::model::data::{Data, Reads};
+use crate::bandits::model::design::{Design, Pairing};
 use crate::bandits::model::problem::{Goal, Problem};
+use crate::bandits::model::simulator::Simulator;
 use crate::bandits::model::source::{Round, Source};
 use crate::bandits::model::tally::Tally;
 use crate::numeric::reduce;
 use crate::runtime::{memory, monitor, parallel};
 
-pub fn identify(
-    source: &dyn Source,
-    goal: Goal,
-    spec: &MethodSpec,
-    key: u64,
-) -> Result<Identification> {
-    let problem = checked_problem(source, goal)?;
-    let mut method = spec.start(&problem)?;
-    let Spent { data, total_pulls, rounds } =
-        run_to_its_end(&mut *method, source, &problem, key, &monitor::report)?;
-    monitor::report(total_pulls, goal.budget.pulls().map(u128::from));
+/// At epsilon 0 a tie is never settled, so without a budget a simulator's run ends past this many
+/// pulls. Built-in laws, whose pulls cost nothing, run to the methods' own caps.
+const SIMULATOR_TIE_CAP: u128 = 100_000_000;
+
+#[derive(Clone, Copy)]
+pub enum Simulated<'a> {
+    Laws(&'a Arms),
+    Function(&'a Simulator),
+}
+
+/// What to run on simulated arms.
+pub struct Setup {
+    pub goal: Goal,
+    pub method: MethodSpec,
+    /// Whether all arms of a simulator take the same items.
+    pub shares_items: bool,
+}
+
+pub fn identify(arms: Simulated, setup: &Setup, key: u64) -> Result<Identification> {
+    let problem = arms.problem(setup)?;
+    let mut method = setup.method.start(&problem)?;
+    let (Spent { data, total_pulls, rounds }, refutation) =
+        arms.run(&mut *method, &problem, key, &monitor::report)?;
+    monitor::report(total_pulls, setup.goal.budget.pulls().map(u128::from));
     let verdict = method.verdict(&problem, &data)?;
     let evidence = match data.tally.pulls.is_empty() {
         true => Evidence::in_batches(problem, method),
         false => Evidence::new(problem, data),
     };
-    Ok(Identification { verdict, evidence, total_pulls, rounds, refutation: None })
+    Ok(Identification { verdict, evidence, total_pulls, rounds, refutation })
 }
 
-pub(super) fn checked_problem(source: &dyn Source, goal: Goal) -> Result<Problem> {
-    let problem = Problem::new(source.arm_count(), source.noise().clone(), goal)?;
-    if let Some(laws) = source.laws() {
-        problem.check_resolution("the mean", laws.magnitude())?;
+impl Simulated<'_> {
+    pub(super) fn problem(self, setup: &Setup) -> Result<Problem> {
+        let problem = match self {
+            Simulated::Laws(laws) => {
+                let problem = Problem::new(laws.means().len(), laws.noise().clone(), setup.goal)?;
+                problem.check_resolution("the mean", laws.magnitude())?;
+                problem
+            }
+            Simulated::Function(Simulator { arms, noise, .. }) => {
+                memory::require_room(*arms as u128 * 160, "a simulator of so many arms")?;
+                let pairing =
+                    if setup.shares_items { Pairing::Paired } else { Pairing::Independent };
+                Problem::new(*arms, noise.clone(), setup.goal)?
+                    .with_design(Design { pairing, ..Design::default() })?
+            }
+        };
+        memory::require_room(problem.arms as u128 * 48, "identifying among so many arms")?;
+        Ok(problem)
     }
-    memory::require_room(problem.arms as u128 * 48, "identifying among so many arms")?;
-    Ok(problem)
+
+    /// A simulator's noise is only the user's claim, so its data may refute it.
+    pub(super) fn run(
+        self,
+        method: &mut dyn Method,
+        problem: &Problem,
+        key: u64,
+        report: Report,
+    ) -> Result<(Spent, Option<Refutation>)> {
+        match self {
+            Simulated::Laws(laws) => {
+                Ok((run_to_its_end(method, laws, problem, key, report)?, None))
+            }
+            Simulated::Function(simulator) => {
+                let source = simulator.begin_run(key)?;
+                let spent = run_to_its_end(method, &source, problem, key, report)?;
+                // No mean drifts, so rounds of a single pull count toward the variance too.
+                let (moments, pooled) = (source.into_moments(), Data::pooled(Tally::default()));
+                Ok((spent, check_variances(problem, &pooled, |arm| moments[arm])))
+            }
+        }
+    }
 }
 
 /// Runs a new method until it stops or has spent the budget.
@@ -53,7 +104,7 @@ pub(super) fn run_to_its_end(
     {
         return Ok(spent);
     }
-    method.seed(key)?;
+    method.seed(key);
     let data = match method.reads_of_steady_arms() {
         Reads::Batches => Data::pooled(Tally::default()),
         reads => Data::new(problem, reads)?,
@@ -61,7 +112,9 @@ pub(super) fn run_to_its_end(
     let spent = Spent { data, total_pulls: 0, rounds: 0 };
     let mut run = Simulation { source, problem, key, spent };
     let budget = problem.goal.budget.pulls().map(u128::from);
-    while !method.has_stopped() {
+    let may_tie = source.laws().is_none() && budget.is_none() && problem.goal.epsilon == 0.0;
+    let tie_cap = if may_tie { SIMULATOR_TIE_CAP } else { u128::MAX };
+    while !method.has_stopped() && run.spent.total_pulls < tie_cap {
         if let Some(left) = budget.map(|budget| budget - run.spent.total_pulls)
             && least_further_pulls(method, problem)? > left
         {

@@ -1,5 +1,6 @@
 //! The one interface between methods and their drivers, and the methods themselves.
 
+pub mod custom;
 pub mod elimination;
 pub mod fixed_budget;
 pub mod ladder;
@@ -46,9 +47,7 @@ pub trait Method: Send + Sync {
     }
 
     /// Gives a simulated run the key for any random choices of its own.
-    fn seed(&mut self, _key: u64) -> Result<()> {
-        Ok(())
-    }
+    fn seed(&mut self, _key: u64) {}
 
     /// The next batch, with a part for every tile. Asking again gives the same one.
     fn ask(&mut self, problem: &Problem) -> Vec<Part<'_>>;

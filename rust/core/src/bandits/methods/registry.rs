@@ -3,7 +3,7 @@
 use super::Method;
 use super::elimination::{Schedule, start as halving};
 use super::sequential::{Sampling, start as sequential};
-use super::{fixed_budget, ladder, pairwise, sequential::tracking_rule};
+use super::{custom, fixed_budget, ladder, pairwise, sequential::tracking_rule};
 use crate::Result;
 use crate::bandits::model::fields::Fields;
 use crate::bandits::model::problem::Problem;
@@ -14,6 +14,8 @@ const METHODS: &[(&str, Start)] = &[
     ("Ladder", ladder::start),
     ("Pairwise", pairwise::start),
     ("SequentialHalving", fixed_budget::halving::start),
+    ("OptimisticHalving", fixed_budget::optimistic::start),
+    ("Custom", custom::start),
     ("WNElim", |_, problem| halving(Schedule::WNElim, problem)),
     ("MedElim", |_, problem| halving(Schedule::MedElim, problem)),
     ("VMedElim", |_, problem| halving(Schedule::VMedElim, problem)),

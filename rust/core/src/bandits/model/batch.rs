@@ -125,13 +125,13 @@ impl Order {
         for &(arm, count) in &self.pulls {
             let (slots, counts) = &mut tiles[arm as usize / TILE];
             slots.push((arm as usize % TILE) as Slot);
-            // Past 2^53 the nearest float may lie above the count, and so above the budget.
-            counts.push(if count as f64 as u64 > count {
-                (count as f64).next_down()
-            } else {
-                count as f64
-            });
+            counts.push(count_as_float(count));
         }
         tiles
     }
+}
+
+/// Past 2^53 the nearest float may lie above the count, and so above the budget.
+pub fn count_as_float(count: u64) -> f64 {
+    if count as f64 as u64 > count { (count as f64).next_down() } else { count as f64 }
 }

@@ -1,5 +1,6 @@
 //! Named fields: the form in which settings arrive from Python and in which state is saved.
 
+use super::callback::Callback;
 use crate::Result;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -14,6 +15,8 @@ pub enum Value {
     Counts(Vec<u64>),
     Numbers(Vec<f64>),
     Record(Fields),
+    /// The one kind that cannot be saved.
+    Callback(Callback),
 }
 
 /// Values by name. A reader takes those that it knows and ignores the rest.
@@ -78,6 +81,10 @@ impl Fields {
         if let Value::Counts(counts) = &found.1 { Some(counts.len()) } else { None }
     }
 
+    pub fn has_callback(&self) -> bool {
+        self.0.iter().any(|field| matches!(field.1, Value::Callback(_)))
+    }
+
     /// The option that a text field names.
     pub fn choice<T: Copy>(&self, name: &str, options: &[(&str, T)]) -> Result<T> {
         let given: String = self.get(name)?;
@@ -110,7 +117,7 @@ macro_rules! held_as {
 
 held_as!(
     bool => Flag, f64 => Number, String => Text, Vec<Value> => List, Vec<u32> => Indices,
-    Vec<u64> => Counts, Vec<f64> => Numbers, Fields => Record
+    Vec<u64> => Counts, Vec<f64> => Numbers, Fields => Record, Callback => Callback
 );
 
 macro_rules! held_as_integer {

@@ -5,6 +5,7 @@ pub mod fields;
 
 pub mod arms;
 pub mod batch;
+pub mod callback;
 pub mod caps;
 pub mod data;
 pub mod design;
@@ -13,6 +14,7 @@ pub mod moments;
 pub mod noise;
 pub mod problem;
 pub mod quota;
+pub mod simulator;
 pub mod source;
 pub mod tally;
 pub mod variances;

@@ -3,6 +3,11 @@
 use super::caps::{MAX_MAGNITUDE, MAX_PULLS};
 use super::fields::Fields;
 use crate::Result;
+use crate::numeric::block::BLOCK;
+use crate::numeric::reduce;
+
+/// Fewer scores than this are quicker to add one by one.
+const FEW: usize = 8;
 
 /// The sum carries its rounding error along, so that the error does not grow with the count.
 #[derive(Clone, Copy, Default)]
@@ -15,6 +20,29 @@ pub struct Moments {
 }
 
 impl Moments {
+    /// Leaves NaN out.
+    pub fn of(scores: &[f64]) -> Moments {
+        let mut moments = Moments::default();
+        if scores.len() < FEW {
+            scores
+                .iter()
+                .filter(|score| !score.is_nan())
+                .for_each(|&score| moments.add(1, score, 0.0));
+            return moments;
+        }
+        for scores in scores.chunks(BLOCK) {
+            let Some(&first) = scores.iter().find(|score| !score.is_nan()) else { continue };
+            let count = reduce::count(scores, |score| !score.is_nan());
+            // Distances from one of the scores keep an offset from costing digits.
+            let apart = lanes!([scores], |_| if scores.is_nan() { 0.0 } else { scores - first });
+            let excess = reduce::sum(&apart);
+            let squares =
+                reduce::sum(&lanes!([apart], |_| apart * apart)) - excess * excess / count as f64;
+            moments.add(count as u64, first * count as f64 + excess, squares.max(0.0));
+        }
+        moments
+    }
+
     /// Adds `count` rewards that come to `sum`, and whose own centred squares are `squares`.
     #[inline]
     pub fn add(&mut self, count: u64, sum: f64, squares: f64) {

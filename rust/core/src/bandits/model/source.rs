@@ -4,7 +4,6 @@ use super::arms::Arms;
 use super::batch::{Part, Request, width};
 use super::data::Data;
 use super::history::History;
-use super::noise::Noise;
 use super::problem::Problem;
 use crate::Result;
 use crate::numeric::picks::preload;
@@ -20,10 +19,6 @@ pub struct Round {
 }
 
 pub trait Source: Sync {
-    fn arm_count(&self) -> usize;
-
-    fn noise(&self) -> &Noise;
-
     /// The built-in laws behind it, if any. They know their means, and can serve single pulls.
     fn laws(&self) -> Option<&Arms>;
 
@@ -39,14 +34,6 @@ pub trait Source: Sync {
 }
 
 impl Source for Arms {
-    fn arm_count(&self) -> usize {
-        self.means().len()
-    }
-
-    fn noise(&self) -> &Noise {
-        Arms::noise(self)
-    }
-
     fn laws(&self) -> Option<&Arms> {
         Some(self)
     }

@@ -54,6 +54,12 @@ impl Tally {
         }
     }
 
+    /// Of all arms, or the most that fits.
+    pub fn total_pulls(&self) -> u64 {
+        let total: u128 = self.pulls.iter().map(|&pulls| u128::from(pulls)).sum();
+        total.try_into().unwrap_or(u64::MAX)
+    }
+
     /// The mean times `sign`, for ranking. An arm without data comes last.
     pub fn estimate(&self, arm: u32, sign: f64) -> f64 {
         if self.pulls[arm as usize] > 0 {

@@ -58,6 +58,7 @@ fn encoded<'a>(value: &'a Value, size: &mut usize) -> Result<ValueRef<'a>> {
             ValueRef::Array(values.iter().map(|value| encoded(value, size)).collect::<Result<_>>()?)
         }
         Value::Record(fields) => record(fields, size)?,
+        Value::Callback(_) => return Err(invalid!("a function cannot be saved")),
     })
 }
 

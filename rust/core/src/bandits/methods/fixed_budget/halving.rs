@@ -3,7 +3,7 @@
 //! The budget is divided equally among stages, and each stage drops the worse half of the arms.
 //! Those that are left have all run side by side throughout, so a shared trend favours none.
 
-use super::{epsilon_by_intervals, highest, required_budget, verdict_on};
+use super::{epsilon_by_intervals, even_round, highest, required_budget, verdict_on};
 use crate::Result;
 use crate::bandits::evidence::comparisons::Comparisons;
 use crate::bandits::evidence::pair::PairTest;
@@ -102,9 +102,11 @@ impl Halving {
     fn plan(&mut self, problem: &Problem, spent: u64, depth: impl Fn(u32) -> u64) {
         let running = self.running(problem);
         let (arms, left) = (running.len() as u128, self.stage_end.saturating_sub(spent));
-        // On shared items an arm that is behind catches up. Visitors who have left cannot.
-        let depth =
-            |arm| if problem.design.pairing == Pairing::Independent { 0 } else { depth(arm) };
+        if problem.design.pairing == Pairing::Independent {
+            self.round = even_round(problem, &running, (left / arms as u64).max(1));
+            return;
+        }
+        // On shared items an arm that is behind catches up.
         let taken: u128 = running.iter().map(|&arm| u128::from(depth(arm))).sum();
         let level = ((taken + u128::from(left)) / arms) as u64;
         let most = problem.design.set_size().map_or(u64::MAX, |size| size as u64);
@@ -144,8 +146,7 @@ impl Halving {
     }
 
     fn spent(&self, tally: &Tally) -> u64 {
-        let spent: u128 = tally.pulls.iter().map(|&pulls| u128::from(pulls)).sum();
-        spent.min(self.budget.into()) as u64
+        tally.total_pulls().min(self.budget)
     }
 }
 
@@ -158,9 +159,8 @@ impl Method for Halving {
         self.reads.1
     }
 
-    fn seed(&mut self, key: u64) -> Result<()> {
+    fn seed(&mut self, key: u64) {
         self.key = key;
-        Ok(())
     }
 
     fn ask(&mut self, _: &Problem) -> Vec<Part<'_>> {

@@ -2,19 +2,42 @@
 //! that they report comes from bounds that hold under any sampling, so all else here is tuning.
 
 pub mod halving;
+pub mod optimistic;
 
 use crate::Result;
 use crate::bandits::evidence::{Side, intervals};
+use crate::bandits::model::batch::count_as_float;
+use crate::bandits::model::caps::MAX_PULLS;
 use crate::bandits::model::data::Data;
 use crate::bandits::model::problem::Problem;
 use crate::bandits::model::verdict::{Ending, Verdict};
 use crate::numeric::block::BLOCK;
+use crate::numeric::picks::Slot;
 use crate::numeric::{reduce, select};
 use crate::random::{Stream, uniform};
+use crate::runtime::parallel::TILE;
 
 fn required_budget(problem: &Problem, method: &str) -> Result<u64> {
     let budget = problem.goal.budget.pulls();
-    budget.ok_or_else(|| invalid!("{method} spends a fixed budget; give max_pulls"))
+    let budget =
+        budget.ok_or_else(|| invalid!("{method} spends a fixed budget; give max_pulls"))?;
+    require!(budget <= MAX_PULLS, "max_pulls is {budget}; {method} can spend at most 2**62");
+    Ok(budget)
+}
+
+/// By tile, `count` pulls of each of `arms`, which rise.
+fn even_round(problem: &Problem, arms: &[u32], count: u64) -> Vec<(Vec<Slot>, Vec<f64>)> {
+    let with_counts = |slots: Vec<Slot>| {
+        let counts = vec![count_as_float(count); slots.len()];
+        (slots, counts)
+    };
+    let mut rest = arms;
+    let slots_of = |tile: usize| {
+        let len = rest.partition_point(|&arm| arm as usize / TILE == tile);
+        let own = rest.split_off(..len).expect("it is no longer than the rest");
+        Vec::from_iter(own.iter().map(|&arm| (arm as usize % TILE) as Slot))
+    };
+    (0..problem.arms.div_ceil(TILE)).map(slots_of).map(with_counts).collect()
 }
 
 /// The `keep` arms of highest score, in their order. Ties are drawn by lot, because with few pulls
