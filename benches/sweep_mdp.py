@@ -57,6 +57,48 @@ def control():
     )
 
 
+def horizons():
+    def model(states, actions=2, **horizon):
+        transitions, rewards, _ = arrays(states, actions)
+        # A rare way to state 0 from everywhere leaves no dead end.
+        home = sp.csr_array(np.ones((states * actions, 1))) @ sp.eye(1, states)
+        return mdp.MDP(0.99 * transitions + 0.01 * home, -rewards, **horizon)
+
+    def listed(states):
+        transitions, rewards, _ = arrays(states, 2)
+        return *np.divmod(np.arange(2 * states), 2), transitions, rewards.reshape(2, -1), 0.95
+
+    def again(model, start):
+        return mdp.solve(model.replace(rewards=model.rewards * 1.01), weighted, start=start)
+
+    weighted = mdp.Weighted([1, 1])
+    jobs = {
+        "solve, Weighted": lambda model: mdp.solve(model, weighted),
+        "solve, MaxMin": lambda model: mdp.solve(model, mdp.MaxMin()),
+        "evaluate": lambda model: mdp.evaluate(model, np.zeros(model.num_states)).occupancy,
+    }
+    for horizon in {"horizon": 20}, {"goal": 0}, {"average": True}:
+        for name, job in jobs.items():
+            yield (
+                f"{name}, {next(iter(horizon))}",
+                STATES,
+                lambda n, job=job, horizon=horizon: call(job, model(n, **horizon)),
+            )
+    yield "MDP.from_pairs", STATES, lambda n: call(mdp.MDP.from_pairs, *listed(n))
+    yield (
+        "MDP.from_periods and solve, by periods",
+        (2, 100, 10_000),
+        lambda n: call(
+            lambda days: mdp.solve(mdp.MDP.from_periods(days), weighted), [model(20, horizon=1)] * n
+        ),
+    )
+    yield (
+        "replace, and solve with start",
+        STATES,
+        lambda n: call(again, before := model(n, discount=0.95), mdp.solve(before, weighted)),
+    )
+
+
 def pictures():
     def model(states):
         return mdp.MDP(*arrays(states, 2))
@@ -73,4 +115,4 @@ def pictures():
     )
 
 
-TOPICS = [control, pictures]
+TOPICS = [control, horizons, pictures]

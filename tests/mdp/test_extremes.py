@@ -232,6 +232,9 @@ def test_ctrl_c_stops_every_long_call():
             lambda: mdp.solve(slow, mdp.Minimize(0), tol=0),
             lambda: mdp.solve(slow, mdp.MaxMin()),
             lambda: mdp.pareto_front(slow),
+            lambda: mdp.solve(slow.replace(horizon=300), mdp.Minimize(0)),
+            lambda: mdp.solve(slow.replace(average=True), mdp.Minimize(0), tol=0),
+            lambda: mdp.solve(slow.replace(discount=1, goal=0), mdp.Minimize(0)),
             lambda: mdp.simulate(slow, np.zeros(200_000), 10**7),
             lambda: mdp.npg_step(small, np.zeros(20), [1, 1], step_size=1, steps=10**12),
             lambda: mdp.solve(small, limited, method=mdp.ARNPG(1, inner_steps=10**12)),
@@ -247,7 +250,7 @@ def test_ctrl_c_stops_every_long_call():
                 print(time.process_time() - heard < 0.5, end=" ")
         print(round(mdp.solve(small, limited).objective, 3))
     """
-    assert run_python(code, OMP_NUM_THREADS="2") == "True " * 8 + "4.492"
+    assert run_python(code, OMP_NUM_THREADS="2") == "True " * 11 + "4.492"
 
 
 @pytest.mark.parametrize(

@@ -315,3 +315,26 @@ def test_a_tied_choice_that_seldom_moves_keeps_the_certificate():
     best = mdp.solve(from_lists(*states, goal=3))
     assert best.converged
     assert_allclose(best.values[:3], -(2.0**30) / (1 - rare), rtol=1e-12)
+
+
+@pytest.mark.parametrize("seed", [3, 6, 18, 24])
+def test_a_slippery_lake_on_which_a_run_can_linger_for_ages(seed):
+    gymnasium = pytest.importorskip("gymnasium")
+    lake = gymnasium.envs.toy_text.frozen_lake.generate_random_map(32, 0.9, seed)
+    model = mdp.MDP.from_gymnasium(gymnasium.make("FrozenLake-v1", desc=lake), discount=1)
+    best = mdp.solve(model)
+    hurried = mdp.evaluate(model, mdp.solve(model.replace(discount=1 - 1e-12)).actions)
+    assert best.converged
+    assert (hurried.values <= best.values + best.error_bound + hurried.error_bound).all()
+    assert_allclose(best.values, hurried.values, atol=1e-7)
+
+
+def test_a_walk_that_drifts_away_from_both_of_its_ends():
+    """It takes about 1e47 steps, and ends on either side with equal chances."""
+    states = np.arange(201)[:, None, None]
+    inward = np.where(states < 100, 0.75, np.where(states > 100, 0.25, 0.5))
+    steps = np.where(states % 200 == 0, states, states + np.array([1, -1]))
+    moves = models.leading_to(steps, np.concatenate([inward, 1 - inward], axis=2))
+    model = mdp.MDP(moves, np.eye(201)[199, :, None] / 4, discount=1)
+    found = mdp.evaluate(model, np.zeros(201))
+    assert found.values[100] == pytest.approx(0.5, abs=1e-12)

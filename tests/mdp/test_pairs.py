@@ -119,7 +119,8 @@ def test_memory_follows_the_pairs():
         import numpy as np
         from itlearn import mdp
         from scipy import sparse
-        state, action = np.r_[np.zeros(20_000, int), 1:50_000], np.r_[:20_000, np.zeros(49_999, int)]
+        state = np.r_[np.zeros(20_000, int), 1:50_000]
+        action = np.r_[:20_000, np.zeros(49_999, int)]
         moves = sparse.eye(50_000, format="csr")[(state + action + 1) % 50_000]
         rewards = np.random.default_rng(0).random((2, len(state)))
         before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

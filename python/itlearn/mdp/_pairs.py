@@ -133,7 +133,7 @@ class Pairs:
         """A row for each pair: an array if the rows are held dense, or else a sparse copy."""
         values, pattern = self.dynamics.probabilities(), self.dynamics.pattern()
         if pattern is None:
-            stored = values.reshape(-1, self.shape[0])
+            stored: Any = values.reshape(-1, self.shape[0])
         else:
             from scipy.sparse import csr_array
 

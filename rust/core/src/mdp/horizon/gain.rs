@@ -13,6 +13,9 @@ use crate::mdp::model::routing::Router;
 use crate::runtime::memory;
 use std::sync::Arc;
 
+/// Each takes about 14 digits off the bias, and rewards may reach 1e100.
+const MOST_REFINEMENTS: usize = 9;
+
 /// The policy gains at least `low` from every state of the component, and none more than `high`.
 #[derive(Clone, Copy)]
 pub struct Bracket {
@@ -91,37 +94,58 @@ impl GainSolver {
             high: self.largest_residual(block, (rewards, errors), gain)?,
         };
         let collected = self.mean(block, policy, |own| rewards[own].abs());
-        if first.high - first.low <= tolerance.allows(collected).max(1e-13 * collected) {
+        let allowed = tolerance.allows(collected).max(1e-13 * collected);
+        if first.high - first.low <= allowed {
             return Ok(first);
         }
         // The bias is too large somewhere for its differences to be exact. The residuals have the
         // same gains as the rewards, and a far smaller bias.
-        let (mut lows, mut highs) = (Vec::new(), Vec::new());
-        let current = (rewards, &self.bias[..]);
+        let lows = self.excesses(block, (rewards, errors), gain, -1.0)?;
+        let mut highs = self.excesses(block, (rewards, errors), gain, 1.0)?;
+        self.evaluate(block, &lows, policy)?;
+        let mut low =
+            first.low.max((gain + self.least_residual(block, (&lows, &[]), policy)).next_down());
+        let (held, mut level, mut high) = (policy[block.nodes.clone()].to_vec(), gain, first.high);
+        for _ in 0..MOST_REFINEMENTS {
+            let rise = self.iterate(block, &highs, policy)?;
+            let bound = (level + self.largest_residual(block, (&highs, &[]), rise)?).next_up();
+            let (has_gained, reached) =
+                (bound - low < (high - low) / 2.0, (level + rise).next_up());
+            (level, high) = (reached, high.min(bound));
+            if !has_gained || high - level <= allowed / 2.0 {
+                break;
+            }
+            highs = self.excesses(block, (&highs, &[]), rise, 1.0)?;
+        }
+        self.evaluate(block, &lows, policy)?;
+        match (gain + self.least_residual(block, (&lows, &[]), policy)).next_down() {
+            better if better > low => low = better,
+            _ => policy[block.nodes.clone()].copy_from_slice(&held),
+        }
+        Ok(Bracket { low, high })
+    }
+
+    /// Each choice's residual less the gain, rounded in the direction of `sign`.
+    fn excesses(
+        &mut self,
+        block: &Block,
+        (rewards, errors): (&[f64], &[f64]),
+        gain: f64,
+        sign: f64,
+    ) -> Result<Vec<f64>> {
+        let (mut excesses, current) =
+            (Vec::with_capacity(rewards.len()), (rewards, &self.bias[..]));
         block.for_each_residual(
             current,
             gain,
             &mut self.means,
             |_, own, residual, rounding, _| {
-                let excess = residual - gain;
-                let rounding =
-                    rounding + f64::EPSILON * excess.abs() + errors.get(own).unwrap_or(&0.0);
-                lows.push(excess - rounding);
-                highs.push(excess + rounding);
+                let (excess, error) = (residual - gain, errors.get(own).unwrap_or(&0.0));
+                excesses
+                    .push(excess + sign * (rounding + 2.0 * f64::EPSILON * excess.abs() + error));
             },
         )?;
-        self.evaluate(block, &lows, policy)?;
-        let mut low = self.least_residual(block, (&lows, &[]), policy);
-        let held = policy[block.nodes.clone()].to_vec();
-        let rise = self.iterate(block, &highs, policy)?;
-        let high = self.largest_residual(block, (&highs, &[]), rise)?;
-        self.evaluate(block, &lows, policy)?;
-        match self.least_residual(block, (&lows, &[]), policy) {
-            better if gain + better > first.low.max(gain + low) => low = better,
-            _ => policy[block.nodes.clone()].copy_from_slice(&held),
-        }
-        let (low, high) = ((gain + low).next_down(), (gain + high).next_up());
-        Ok(Bracket { low: first.low.max(low), high: first.high.min(high) })
+        Ok(excesses)
     }
 
     /// Policy iteration. Returns the gain of the last policy, which stays factorised.

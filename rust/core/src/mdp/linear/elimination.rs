@@ -5,7 +5,7 @@ use super::chain::Side;
 use super::feedback::Feedback;
 use super::matrix::Matrix;
 use super::profile::{self, Profile};
-use super::refined::Refined;
+use super::refined::{self, Refined};
 use super::tiny::{self, Tiny};
 use crate::Result;
 use crate::mdp::graph::{Graph, poll_sometimes, strong_components};
@@ -181,7 +181,8 @@ impl Elimination {
         if in_place < otherwise { Layout::Profile } else { Layout::Wide }
     }
 
-    fn factorise_part(&self, part: &Part, layout: &Layout) -> Result<Factorisation> {
+    /// The part's own rows and columns. The ways out of it, and all of its pin's row, are leaks.
+    fn local_matrix(&self, part: &Part) -> Result<Matrix> {
         let entries = part.states.iter().map(|&state| self.matrix.targets(state as usize).len());
         let mut local = Matrix::default();
         local.reset(part.states.len(), entries.sum())?;
@@ -199,6 +200,11 @@ impl Elimination {
             }
             local.end_row(leak);
         }
+        Ok(local)
+    }
+
+    fn factorise_part(&self, part: &Part, layout: &Layout) -> Result<Factorisation> {
+        let local = self.local_matrix(part)?;
         Ok(match layout {
             Layout::Profile => {
                 let mut profile = Profile::default();
@@ -221,6 +227,18 @@ impl Elimination {
             };
             (0..part.states.len()).max_by(better).expect("a class has states")
         };
+        if matches!(layout, Layout::Wide) {
+            let unpinned = self.local_matrix(part)?;
+            if let Some(law) = refined::stationary_by_iteration(&unpinned)? {
+                part.pin = Some(part.states[most(&|place| law[place])]);
+                part.factorisation = Some(self.factorise_part(part, layout)?);
+                part.states
+                    .iter()
+                    .zip(law)
+                    .for_each(|(&state, share)| self.shares[state as usize] = share);
+                return Ok(());
+            }
+        }
         let mut pin = most(&|place| earlier_shares[part.states[place] as usize]);
         let mut visits = vec![0.0; part.states.len()];
         for _ in 0..4 {

@@ -9,6 +9,7 @@ use super::symbolic::SymbolicLu;
 use crate::Result;
 use crate::mdp::graph::Graph;
 use crate::mdp::wide::{accumulate, largest_magnitude};
+use crate::numeric::reduce;
 use crate::runtime::{memory, monitor};
 
 /// The multifrontal solver subtracts to find its pivots. This much more leak keeps them positive.
@@ -123,4 +124,35 @@ impl Refined {
         scale(residual);
         Ok(krylov::correct(apply, residual, 1e-8, products)? < products)
     }
+}
+
+/// The stationary law of a closed class, if plain iteration soon reaches it to within rounding.
+pub fn stationary_by_iteration(matrix: &Matrix) -> Result<Option<Vec<f64>>> {
+    const WINDOW: usize = 12;
+    let size = matrix.size();
+    let stays = memory::tabulate(size, |row| 1.0 / matrix.diagonal(row))?;
+    // The share of the moves that start at each state.
+    let mut flows = memory::filled(size, 1.0 / size as f64)?;
+    let (mut law, mut next, mut mark) =
+        (memory::copied(&flows)?, memory::copied(&flows)?, f64::INFINITY);
+    for step in 1.. {
+        for_lanes!([law], [flows, stays], |_| *law = flows * stays);
+        matrix.move_once(Side::Visits, &law, &mut next)?;
+        monitor::poll()?;
+        std::mem::swap(&mut flows, &mut next);
+        if step % WINDOW == 0 {
+            // A state that seldom moves magnifies the error in its flow.
+            for_lanes!([next], [flows, stays], |_| *next = (*next - flows).abs() * stays);
+            let change = reduce::sum(&next) / reduce::sum(&law);
+            if change <= 16.0 * f64::EPSILON {
+                break;
+            }
+            if !(change < 0.1 * std::mem::replace(&mut mark, change)) {
+                return Ok(None);
+            }
+        }
+    }
+    let factor = 1.0 / reduce::sum(&law);
+    for_lanes!([law], [], |_| *law *= factor);
+    Ok(Some(law))
 }

@@ -39,7 +39,6 @@ impl Tiny {
         sized!(x.len(), self.solve_sized(side, x))
     }
 
-    #[expect(clippy::needless_range_loop, reason = "the indices are the algorithm")]
     fn factorise_sized<const N: usize>(&mut self, matrix: &Matrix) {
         let (a, mut leaks) = (&mut self.entries, [0.0; N]);
         for row in 0..N {

@@ -1,5 +1,6 @@
 //! The sum of all rewards, among the policies that almost surely come to rest.
 
+mod plateaus;
 mod structure;
 
 use super::answers::{Bounds, Evaluation, Optimum, name_states};
@@ -13,6 +14,7 @@ use crate::mdp::model::routing::{Predecessors, Router};
 use crate::mdp::model::{Dynamics, Model, NONE, Policy};
 use crate::numeric::reduce;
 use crate::runtime::memory;
+use plateaus::{Problem, fill_in};
 use std::sync::{Arc, Mutex, OnceLock};
 use structure::{Rest, Structure, live_pairs};
 
@@ -93,6 +95,17 @@ impl Total {
         let mut solver = BlockSolver::new(structure.reduced.clone(), 1.0, depth, proper)?;
         solver.solve(reward, 0.0)?;
         let mut bounds = solver.bounds()?;
+        if bounds.widest() == f64::INFINITY {
+            let problem = Problem {
+                dynamics: chain,
+                goal: self.goal.as_deref(),
+                resting: &structure.resting,
+                depth,
+            };
+            let (highs, lows) =
+                (problem.ceilings(reward, 1.0, &bounds)?, problem.ceilings(reward, -1.0, &bounds)?);
+            fill_in(&mut bounds, |state| -lows[state], &highs);
+        }
         if structure.reduced.node_of.contains(&NONE) && may_pay(reward) {
             let mut live = live_pairs(chain, rest)?;
             let recurrent = chain.end_components(cycles.stays)?;
@@ -160,10 +173,38 @@ impl TotalSolver {
         let known =
             self.solver.take().filter(|known| Arc::ptr_eq(&known.reduced, &structure.reduced));
         let mut solver = known.map_or_else(|| self.solver_for(&structure), Ok)?;
-        let bounds = solver.solve_within(reward, tolerance, &self.model.initial)?;
+        let mut bounds = solver.solve_within(reward, tolerance, &self.model.initial)?;
         let policy = self.policy_of(&structure, &solver)?;
         self.solver = Some(solver);
+        if bounds.widest() == f64::INFINITY {
+            self.bound_plateaus(&structure, reward, &policy, &mut bounds)?;
+        }
         Ok(Optimum { policy, bounds, removable: 0.0 })
+    }
+
+    /// The policy's own values are the floors, since it need not linger because others can.
+    fn bound_plateaus(
+        &self,
+        structure: &Structure,
+        reward: &Reward,
+        policy: &[u32],
+        bounds: &mut Bounds,
+    ) -> Result<()> {
+        let (dynamics, goal) = (&*self.model.dynamics, self.total.goal.as_deref());
+        let chosen = |figure: &(dyn Fn(usize) -> f64 + Sync)| {
+            Policy::Pairs(policy).average(dynamics, figure)
+        };
+        // What the policy earns in a dead end is of no account, and might be undefined.
+        let paid = |pair: usize| {
+            if bounds.values[dynamics.owner(pair)].is_finite() { reward.values[pair] } else { -1.0 }
+        };
+        let own =
+            Reward { values: chosen(&paid)?.into(), errors: chosen(&|pair| reward.error(pair))? };
+        let floors = self.total.totals(&Policy::Pairs(policy).chain(dynamics)?, &own, 0)?;
+        let ceilings = Problem { dynamics, goal, resting: &structure.resting, depth: 0 }
+            .ceilings(reward, 1.0, bounds)?;
+        fill_in(bounds, |state| floors.values[state] - floors.radii[state], &ceilings);
+        Ok(())
     }
 
     fn solver_for(&mut self, structure: &Structure) -> Result<BlockSolver> {
