@@ -320,7 +320,8 @@ def test_a_tied_choice_that_seldom_moves_keeps_the_certificate():
 @pytest.mark.parametrize("seed", [3, 6, 18, 24])
 def test_a_slippery_lake_on_which_a_run_can_linger_for_ages(seed):
     gymnasium = pytest.importorskip("gymnasium")
-    lake = gymnasium.envs.toy_text.frozen_lake.generate_random_map(32, 0.9, seed)
+    lakes = pytest.importorskip("gymnasium.envs.toy_text.frozen_lake")
+    lake = lakes.generate_random_map(32, 0.9, seed)
     model = mdp.MDP.from_gymnasium(gymnasium.make("FrozenLake-v1", desc=lake), discount=1)
     best = mdp.solve(model)
     hurried = mdp.evaluate(model, mdp.solve(model.replace(discount=1 - 1e-12)).actions)
@@ -337,4 +338,7 @@ def test_a_walk_that_drifts_away_from_both_of_its_ends():
     moves = models.leading_to(steps, np.concatenate([inward, 1 - inward], axis=2))
     model = mdp.MDP(moves, np.eye(201)[199, :, None] / 4, discount=1)
     found = mdp.evaluate(model, np.zeros(201))
-    assert found.values[100] == pytest.approx(0.5, abs=1e-12)
+    assert abs(found.values[100] - 0.5) <= found.error_bound < 1e-8
+    ends = mdp.solve(model.replace(rewards=1.0 * (states[:, 0] % 200 == 0), average=True))
+    assert ends.converged
+    assert_allclose(ends.values, 1)

@@ -103,7 +103,39 @@ impl ComponentSolver {
                 if middle.is_finite() { (middle, radius) } else { (0.0, f64::INFINITY) };
         }
         self.between.solve(&Reward::default(), 0.0)?;
+        if self.between.work.radii.contains(&f64::INFINITY) {
+            self.bound_by_exits();
+        }
         self.between.bounds()
+    }
+
+    /// A run may linger in a block for too long to certify its values. But it earns nothing there
+    /// and is sure to leave, so they lie among those of the nodes to which it can go.
+    fn bound_by_exits(&mut self) {
+        let (outer, work) = (&*self.between.reduced, &mut self.between.work);
+        for (nodes, _) in outer.blocks() {
+            let (mut low, mut high) = (f64::INFINITY, f64::NEG_INFINITY);
+            for node in nodes.clone() {
+                for choice in outer.dynamics.pairs_of(node) {
+                    outer.dynamics.for_each_next(choice, |next, _| {
+                        if next < nodes.start {
+                            high = high.max(work.values[next] + work.radii[next]);
+                            if choice == work.policy[node] as usize {
+                                low = low.min(work.values[next] - work.radii[next]);
+                            }
+                        }
+                    });
+                }
+            }
+            for node in nodes {
+                let value = work.values[node].max(low).min(high);
+                if work.radii[node] == f64::INFINITY && (high - low).is_finite() {
+                    let rounding = f64::EPSILON * (high.abs() + low.abs());
+                    work.values[node] = value;
+                    work.radii[node] = (high - value).max(value - low) + 2.0 * rounding;
+                }
+            }
+        }
     }
 
     fn optimize(&mut self, reward: &Reward, tolerance: Tolerance) -> Result<Optimum> {

@@ -10,6 +10,7 @@ use crate::mdp::graph::poll_sometimes;
 use crate::mdp::linear::{Elimination, Side, Tolerance};
 use crate::mdp::model::reduced::Reduced;
 use crate::mdp::model::routing::Router;
+use crate::mdp::wide::extremes;
 use crate::runtime::memory;
 use std::sync::Arc;
 
@@ -122,7 +123,9 @@ impl GainSolver {
             better if better > low => low = better,
             _ => policy[block.nodes.clone()].copy_from_slice(&held),
         }
-        Ok(Bracket { low, high })
+        // However poor the bias, a gain is a mean of rewards.
+        let ((least, most), error) = (extremes(rewards), 2.0 * extremes(errors).1.max(0.0));
+        Ok(Bracket { low: low.max(least - error), high: high.min(most + error) })
     }
 
     /// Each choice's residual less the gain, rounded in the direction of `sign`.
