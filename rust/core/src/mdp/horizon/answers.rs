@@ -55,6 +55,13 @@ impl Bounds {
         tiles.map(widest).fold(0.0, f64::max)
     }
 
+    /// As [`confine`], with the `range` of each state.
+    pub fn confine(&mut self, range: impl Fn(usize) -> (f64, f64)) {
+        for (state, (value, radius)) in self.values.iter_mut().zip(&mut self.radii).enumerate() {
+            confine(value, radius, range(state));
+        }
+    }
+
     pub fn scale(&mut self, factor: f64) {
         let Bounds { values, radii } = self;
         if factor == 1.0 {
@@ -62,6 +69,14 @@ impl Bounds {
         }
         for_lanes!([values, radii], [], |_| (*values, *radii) =
             (factor * *values, factor * *radii));
+    }
+}
+
+/// Gives a value that has no bound the one from `low` to `high`, if those are finite.
+pub fn confine(value: &mut f64, radius: &mut f64, (low, high): (f64, f64)) {
+    if !radius.is_finite() && (high - low).is_finite() {
+        *value = value.max(low).min(high);
+        *radius = (high - *value).max(*value - low) + 2.0 * f64::EPSILON * (high.abs() + low.abs());
     }
 }
 

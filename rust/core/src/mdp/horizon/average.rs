@@ -1,7 +1,7 @@
 //! The long-run reward per step. Every run ends in an end component, so the best policy finds each
 //! component's gain and then maximises the mean gain of the one in which it stays.
 
-use super::answers::{Bounds, Evaluation, Optimum};
+use super::answers::{Bounds, Evaluation, Optimum, confine};
 use super::blocks::BlockSolver;
 use super::gain::GainSolver;
 use super::mixing::{self, MixingSolver};
@@ -127,14 +127,7 @@ impl ComponentSolver {
                     });
                 }
             }
-            for node in nodes {
-                let value = work.values[node].max(low).min(high);
-                if work.radii[node] == f64::INFINITY && (high - low).is_finite() {
-                    let rounding = f64::EPSILON * (high.abs() + low.abs());
-                    work.values[node] = value;
-                    work.radii[node] = (high - value).max(value - low) + 2.0 * rounding;
-                }
-            }
+            nodes.for_each(|at| confine(&mut work.values[at], &mut work.radii[at], (low, high)));
         }
     }
 

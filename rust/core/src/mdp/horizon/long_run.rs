@@ -22,16 +22,15 @@ pub fn long_run(
     }
     matrix.reset(states, entries)?;
     for state in 0..states {
-        if !goal.is_some_and(|goal| goal[state]) {
-            policy.for_each(model, state, |pair, share| {
-                model.for_each_next(pair, |next, p| {
-                    if next != state {
-                        matrix.push(next, share * p);
-                    }
+        matrix.add_row(|row| {
+            if !goal.is_some_and(|goal| goal[state]) {
+                policy.for_each(model, state, |pair, share| {
+                    model
+                        .for_each_next(pair, |next, p| row.push_if(next != state, next, share * p));
                 });
-            });
-        }
-        matrix.end_row(0.0);
+            }
+            0.0
+        });
         poll_sometimes(state)?;
     }
     elimination.classify()?;

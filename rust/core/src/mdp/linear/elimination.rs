@@ -94,7 +94,7 @@ impl Elimination {
         let size = self.matrix.size();
         self.components = strong_components(&self.matrix.starts, &self.matrix.columns)?;
         (self.is_split, self.work) =
-            (true, 40.0 * size as f64 + 20.0 * self.matrix.columns.len() as f64);
+            (true, 40.0 * size as f64 + 20.0 * self.matrix.entries() as f64);
         self.parts.clear();
         self.places.clear();
         self.places.resize(size, NONE);
@@ -187,18 +187,17 @@ impl Elimination {
         let mut local = Matrix::default();
         local.reset(part.states.len(), entries.sum())?;
         for &state in &part.states {
-            if part.pin == Some(state) {
-                local.end_row(1.0);
-                continue;
-            }
-            let mut leak = self.matrix.leaks[state as usize];
-            for (to, chance) in self.matrix.row(state as usize) {
-                match self.places[to] {
-                    NONE => leak += chance,
-                    place => local.push(place as usize, chance),
+            local.add_row(|row| {
+                if part.pin == Some(state) {
+                    return 1.0;
                 }
-            }
-            local.end_row(leak);
+                let mut leak = self.matrix.leaks[state as usize];
+                for (to, chance) in self.matrix.row(state as usize) {
+                    row.push_if(self.places[to] != NONE, self.places[to] as usize, chance);
+                    leak += if self.places[to] == NONE { chance } else { 0.0 };
+                }
+                leak
+            });
         }
         Ok(local)
     }

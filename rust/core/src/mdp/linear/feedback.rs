@@ -71,12 +71,12 @@ impl Feedback {
         for (place, &state) in states.iter().enumerate() {
             let sum = |vector| next_step.meets(Isa::Scalar, state as usize, vector, &meets);
             let sums: Vec<F64x8> = (0..stride).map(sum).collect();
-            for (other, &chance) in flat(&sums)[..count].iter().enumerate() {
-                if other != place && chance > 0.0 {
-                    seen.push(other, chance);
+            seen.add_row(|row| {
+                for (other, &chance) in flat(&sums)[..count].iter().enumerate() {
+                    row.push_if(other != place && chance > 0.0, other, chance);
                 }
-            }
-            seen.end_row(flat(&sums)[count]);
+                flat(&sums)[count]
+            });
         }
         censored.factorise(&seen)?;
         Ok(Feedback { matrix, states, inverse_diagonal, censored })

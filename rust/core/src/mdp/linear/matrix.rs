@@ -15,33 +15,49 @@ pub struct Matrix {
     pub(super) leaks: Vec<f64>,
 }
 
+/// Takes the moves of one row. Columns may repeat.
+pub struct RowWriter<'a> {
+    columns: &'a mut [u32],
+    values: &'a mut [f64],
+    len: usize,
+}
+
+impl RowWriter<'_> {
+    /// Adds a move to another state if it is `wanted`, without a branch.
+    #[inline(always)]
+    pub fn push_if(&mut self, wanted: bool, column: usize, chance: f64) {
+        (self.columns[self.len], self.values[self.len]) = (column as u32, chance);
+        self.len += usize::from(wanted);
+    }
+}
+
 impl Matrix {
-    /// Starts again, for about so many rows and entries.
+    /// Starts again, for so many rows, with at most so many `entries` offered in all.
     pub fn reset(&mut self, rows: usize, entries: usize) -> Result<()> {
-        self.starts.clear();
-        self.columns.clear();
-        self.values.clear();
-        self.leaks.clear();
-        if entries > self.values.capacity() || rows > self.leaks.capacity() {
+        if entries > self.values.len() || rows > self.leaks.capacity() {
             memory::require_room(12 * entries as u128 + 64 * rows as u128, "solving this model")?;
             (self.starts, self.leaks) = (memory::reserved(rows + 1)?, memory::reserved(rows)?);
-            (self.columns, self.values) = (memory::reserved(entries)?, memory::reserved(entries)?);
+            (self.columns, self.values) =
+                (memory::filled(entries, 0)?, memory::filled(entries, 0.0)?);
         }
+        self.starts.clear();
+        self.leaks.clear();
         self.starts.push(0);
         Ok(())
     }
 
-    /// Adds a move to another state to the row being written. Columns may repeat.
+    /// `write` gives the next row's moves, and returns its leak.
     #[inline(always)]
-    pub fn push(&mut self, column: usize, chance: f64) {
-        self.columns.push(column as u32);
-        self.values.push(chance);
+    pub fn add_row(&mut self, write: impl FnOnce(&mut RowWriter) -> f64) {
+        let len = self.entries();
+        let mut row = RowWriter { columns: &mut self.columns, values: &mut self.values, len };
+        self.leaks.push(write(&mut row));
+        self.starts.push(row.len);
     }
 
     #[inline(always)]
-    pub fn end_row(&mut self, leak: f64) {
-        self.starts.push(self.columns.len());
-        self.leaks.push(leak);
+    pub(super) fn entries(&self) -> usize {
+        self.starts[self.size()]
     }
 
     pub fn size(&self) -> usize {
@@ -83,8 +99,7 @@ impl Matrix {
             x.iter().enumerate().for_each(|(row, &mass)| self.scatter(row, mass, out));
             return Ok(());
         }
-        let (piece, work) =
-            (piece_rows(x.len(), self.values.len()), product_work(self.values.len()));
+        let (piece, work) = (piece_rows(x.len(), self.entries()), product_work(self.entries()));
         parallel::map(out.chunks_mut(piece).enumerate(), work, |(index, out)| {
             (index * piece..).zip(out).for_each(|(row, out)| *out = self.gather(row, x));
             Ok(())

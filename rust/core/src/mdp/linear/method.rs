@@ -167,12 +167,12 @@ fn split(chain: &Chain, elimination: &mut Elimination) -> Result<()> {
         (chain.model.states, chain.model.discount, &mut elimination.matrix);
     matrix.reset(states, chain.entries())?;
     for state in 0..states {
-        chain.for_each_next(state, |next, p| {
-            if next != state && p > 0.0 {
-                matrix.push(next, discount * p);
-            }
+        matrix.add_row(|row| {
+            chain.for_each_next(state, |next, p| {
+                row.push_if((next != state) & (p > 0.0), next, discount * p)
+            });
+            1.0 - discount
         });
-        matrix.end_row(1.0 - discount);
     }
     elimination.factorise()
 }

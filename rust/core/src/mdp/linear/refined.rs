@@ -64,14 +64,14 @@ impl Refined {
     }
 
     fn graph(&self) -> Result<Graph> {
-        Graph::undirected(self.matrix.size(), self.matrix.columns.len(), |row, visit| {
+        Graph::undirected(self.matrix.size(), self.matrix.entries(), |row, visit| {
             self.matrix.targets(row).iter().for_each(|&column| visit(column as usize));
         })
     }
 
     /// Does so if that costs less than so many products, and fits.
     fn factorise(&mut self, graph: Graph, products: usize) -> Result<()> {
-        let budget = 30.0 * products as f64 * self.matrix.columns.len() as f64;
+        let budget = 30.0 * products as f64 * self.matrix.entries() as f64;
         if let Ok(plan) = SymbolicLu::sparse(graph, budget)? {
             let mut factors = Factors::new(plan)?;
             factors.refresh(&self.matrix)?;

@@ -134,15 +134,15 @@ impl<'a> Block<'a> {
         matrix
             .reset(policy.len(), policy.iter().map(|&choice| row(choice as usize).len()).sum())?;
         for (node, choice) in self.chosen(policy) {
-            let mut leaving = 0.0;
-            for (next, p) in row(choice).map(|(next, p)| (next as usize, p)) {
-                if next < first {
-                    leaving += p;
-                } else if next != node {
-                    matrix.push(next - first, self.discount * p);
+            matrix.add_row(|moves| {
+                let mut leaving = 0.0;
+                for (next, p) in row(choice).map(|(next, p)| (next as usize, p)) {
+                    let inside = (next >= first) & (next != node);
+                    moves.push_if(inside, next.wrapping_sub(first), self.discount * p);
+                    leaving += if next < first { p } else { 0.0 };
                 }
-            }
-            matrix.end_row(self.discount * leaving + (1.0 - self.discount));
+                self.discount * leaving + (1.0 - self.discount)
+            });
         }
         Ok(())
     }

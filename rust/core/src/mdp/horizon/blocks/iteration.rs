@@ -87,7 +87,7 @@ impl Iteration {
         policy: &mut [u32],
         slack: &[f64],
     ) -> Result<Advance> {
-        let budget = 2.0 + self.elimination.work / (2.0 * block.sweep_work());
+        let budget = 3.0 + self.elimination.work / (2.0 * block.sweep_work());
         let (haste, mut last) = (if slack.is_empty() { self.haste } else { 0.0 }, 0.0);
         for count in 1.. {
             let (rise, settled) = block.sweep((rewards, x), policy, (slack, haste))?;

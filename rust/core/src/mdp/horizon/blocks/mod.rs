@@ -20,12 +20,17 @@ use proportion::Proportion;
 use std::hint::select_unpredictable;
 use std::sync::Arc;
 
+/// From this many nodes on, sweeps may be tried before the first evaluation.
+const LEAST_SWEPT_FIRST: usize = 2000;
+
 pub struct BlockSolver {
     pub reduced: Arc<Reduced>,
     discount: f64,
     /// Further roundings that each probability has been through.
     depth: usize,
     pub work: Workspace,
+    /// Whether the policy comes from an earlier solve.
+    is_warm: bool,
 }
 
 /// A choice, a value and a radius for each node. The caller sets those of the terminals.
@@ -49,7 +54,7 @@ impl BlockSolver {
     ) -> Result<BlockSolver> {
         let zeros = || memory::filled(reduced.dynamics.states, 0.0);
         let work = Workspace { policy, values: zeros()?, radii: zeros()?, ..Workspace::default() };
-        Ok(BlockSolver { reduced, discount, depth, work })
+        Ok(BlockSolver { reduced, discount, depth, work, is_warm: false })
     }
 
     /// As [`BlockSolver::solve`], in haste if the result then meets the tolerance under `initial`.
@@ -79,6 +84,9 @@ impl BlockSolver {
         let (mut rewards, mut errors) = (Vec::new(), Vec::new());
         (work.iteration.haste, work.iteration.has_hurried) = (haste, false);
         work.proportion = Proportion::new(&reward.values);
+        // Without losses, zero is below every value, and a start for sweeps that needs no solve.
+        let from_zero =
+            !std::mem::replace(&mut self.is_warm, true) && work.proportion.has_only_gains();
         for (index, bounds) in reduced.blocks().enumerate() {
             poll_sometimes(index)?;
             if bounds.0.len() == 1 {
@@ -90,7 +98,7 @@ impl BlockSolver {
             reduced.gather(&reward.values, block.choices(), &mut rewards);
             reduced.gather(&reward.errors, block.choices(), &mut errors);
             rewards.resize(block.choices().len(), 0.0);
-            work.iterate(&block, &rewards)?;
+            work.iterate(&block, &rewards, from_zero)?;
             if !work.certify_in_proportion(&block, (&rewards, &errors))? {
                 work.certify(&block, &rewards, &errors)?;
                 block
@@ -158,11 +166,17 @@ impl Workspace {
         self.proportion.admit(best.0, self.radii[node]);
     }
 
-    fn iterate(&mut self, block: &Block, rewards: &[f64]) -> Result<()> {
+    fn iterate(&mut self, block: &Block, rewards: &[f64], from_zero: bool) -> Result<()> {
         let Workspace { policy, values, iteration, .. } = self;
         let policy = &mut policy[block.nodes.clone()];
         let mut caution = Caution::new(policy.len());
         iteration.is_factorised = false;
+        if from_zero && policy.len() >= LEAST_SWEPT_FIRST && !block.is_screened() {
+            values[block.nodes.clone()].fill(0.0);
+            if iteration.sweep_on(block, (rewards, values), policy, &[])? == Advance::Settled {
+                return Ok(());
+            }
+        }
         loop {
             iteration.evaluate(block, policy, |own| rewards[own], values)?;
             if iteration.advance(block, (rewards, values), policy, &[], &mut caution)?

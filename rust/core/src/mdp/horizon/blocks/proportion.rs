@@ -26,6 +26,10 @@ impl Proportion {
         Proportion { sign: f64::from(high > 0.0) - f64::from(low < 0.0), share: 0.0 }
     }
 
+    pub fn has_only_gains(&self) -> bool {
+        self.sign > 0.0
+    }
+
     /// Takes in a node that has been finished in another way.
     #[inline(always)]
     pub fn admit(&mut self, value: f64, radius: f64) {

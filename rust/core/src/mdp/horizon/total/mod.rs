@@ -14,7 +14,7 @@ use crate::mdp::model::routing::{Predecessors, Router};
 use crate::mdp::model::{Dynamics, Model, NONE, Policy};
 use crate::numeric::reduce;
 use crate::runtime::memory;
-use plateaus::{Problem, fill_in};
+use plateaus::Problem;
 use std::sync::{Arc, Mutex, OnceLock};
 use structure::{Rest, Structure, live_pairs};
 
@@ -104,7 +104,7 @@ impl Total {
             };
             let (highs, lows) =
                 (problem.ceilings(reward, 1.0, &bounds)?, problem.ceilings(reward, -1.0, &bounds)?);
-            fill_in(&mut bounds, |state| -lows[state], &highs);
+            bounds.confine(|state| (-lows[state], highs[state]));
         }
         if structure.reduced.node_of.contains(&NONE) && may_pay(reward) {
             let mut live = live_pairs(chain, rest)?;
@@ -203,7 +203,7 @@ impl TotalSolver {
         let floors = self.total.totals(&Policy::Pairs(policy).chain(dynamics)?, &own, 0)?;
         let ceilings = Problem { dynamics, goal, resting: &structure.resting, depth: 0 }
             .ceilings(reward, 1.0, bounds)?;
-        fill_in(bounds, |state| floors.values[state] - floors.radii[state], &ceilings);
+        bounds.confine(|state| (floors.values[state] - floors.radii[state], ceilings[state]));
         Ok(())
     }
 

@@ -113,14 +113,3 @@ impl Problem<'_> {
         memory::tabulate(self.dynamics.states, ceiling).map(Some)
     }
 }
-
-/// Gives each state without a bound the one between its floor and its ceiling, if those are finite.
-pub fn fill_in(found: &mut Bounds, floor: impl Fn(usize) -> f64, ceilings: &[f64]) {
-    for (state, &high) in ceilings.iter().enumerate() {
-        let low = floor(state);
-        if !found.radii[state].is_finite() && (high - low).is_finite() {
-            found.values[state] = low.midpoint(high);
-            found.radii[state] = (high - low) / 2.0 + f64::EPSILON * (high.abs() + low.abs());
-        }
-    }
-}
