@@ -179,3 +179,19 @@ def test_a_tiny_budget_does_not_all_go_to_an_early_leader(count, each):
     methods, how = [None, SequentialHalving()], {"max_pulls": count * each, "rng": 0}
     ours, halving = bandits.simulate(arms, methods, runs=10_000, **how).regret
     assert ours.mean() < 1.2 * halving.mean()
+
+
+@pytest.mark.parametrize("paired", [False, True])
+@pytest.mark.parametrize("noise", [COIN, bandits.UnknownVariance()])
+def test_a_live_budget_is_halved_though_answers_come_late(noise, paired):
+    rates = np.linspace(0.1, 0.5, 16) + 0.3 * (np.arange(16) == 15)
+    live, pull = Experiment(16, noise, max_pulls=5003, paired=paired, rng=0), coins(rates)
+    waiting = []
+    for _ in range(600):
+        waiting.append(live.ask(size=10).tickets())
+        if len(waiting) > 20:
+            tickets, arms = waiting.pop(0)
+            live.tell_tickets(tickets, pull(arms))
+    result = live.result()
+    assert (live.done, result.total_pulls, result.selected.tolist()) == (True, 5003, [15])
+    assert result.pulls[15] > 900

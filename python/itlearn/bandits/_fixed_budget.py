@@ -30,7 +30,7 @@ class SequentialHalving(Method, registered=True):
 
 @dataclass(frozen=True)
 class OptimisticHalving(Method, registered=True):
-    """Spend `max_pulls` in a few dozen rounds that narrow, but in which a dropped arm can come back.
+    """Spend `max_pulls` in many rounds that narrow, but in which a dropped arm can come back.
 
     Each round runs the arms whose means look highest, with a benefit of the doubt that shrinks with
     the budget left. It is the default for simulated arms with a budget and no epsilon, because it
