@@ -195,3 +195,4 @@ def test_a_live_budget_is_halved_though_answers_come_late(noise, paired):
     result = live.result()
     assert (live.done, result.total_pulls, result.selected.tolist()) == (True, 5003, [15])
     assert result.pulls[15] > 900
+    assert "max_pulls=5_003" in repr(live)

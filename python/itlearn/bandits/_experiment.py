@@ -145,8 +145,10 @@ class Experiment(Telling, Saving):
         counts = f"{self._handle.total_pulls():,} rewards, {self.pending:,} pending"
         held = f", {backlog[0]:,} held" if backlog[0] else ""
         reason = None if self.done else hold_up(backlog, self._noise, self._name)
+        goal = self._goal
+        aim = f"max_pulls={goal.max_pulls:_}" if goal.spends_all else f"epsilon={goal.epsilon}"
         return (
-            f"Experiment({self._count:,} arms, m={self._goal.m}, epsilon={self._goal.epsilon}, "
+            f"Experiment({self._count:,} arms, m={goal.m}, {aim}, "
             f"{counts}{held}{f': {reason}' if reason else ''})"
         )
 
