@@ -69,6 +69,23 @@ def test_pairs_in_any_order_equal_the_padded_model(dense, horizon):
         assert_allclose(twice.values, 2 * expected.values, rtol=1e-9)
 
 
+@pytest.mark.parametrize("horizon", [{"discount": 0.99}, {"average": True}])
+def test_one_state_with_many_actions_among_states_with_few(horizon):
+    rng, size = np.random.default_rng(0), 3000
+    counts = np.r_[rng.integers(1, 4, size - 1), 2500]
+    state, firsts = np.repeat(np.arange(size), counts), counts.cumsum() - counts
+    action, rewards = np.arange(len(state)) - firsts[state], rng.random(len(state))
+    moves = models.garnet(rng, len(state), 1)
+    moves = sparse.csr_array((moves.data, moves.indices % size, moves.indptr), (len(state), size))
+    best = mdp.solve(mdp.MDP.from_pairs(state, action, moves, rewards, **horizon))
+    discount, values = horizon.get("discount", 1), np.zeros(size)
+    for _ in range(200):
+        rise = np.maximum.reduceat(rewards + discount * (moves @ values), firsts) - values
+        values += rise
+    expected = rise if discount == 1 else values + discount / (1 - discount) * rise.mean()
+    assert np.abs(best.values - expected).max() <= best.error_bound + 1e-10
+
+
 def test_gradient_methods_on_ragged_pairs():
     state, action, moves, rewards = saving(12)
     model = mdp.MDP.from_pairs(state, action, moves, [rewards, -0.1 * action], 0.9)

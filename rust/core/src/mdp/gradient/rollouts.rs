@@ -97,8 +97,11 @@ impl Sampler {
                 paths[alive] = paths[lane];
                 alive += usize::from(coin < survival);
             }
+            if let Some(row_of) = model.row_of() {
+                paths[..alive].iter_mut().for_each(|path| path[0] = row_of[path[0] as usize]);
+            }
             for (path, &bits) in paths.iter_mut().zip(stream.bits(alive).iter()) {
-                path[0] = self.moves.draw(model.row(path[0] as usize), bits) as u32;
+                path[0] = self.moves.draw(path[0] as usize, bits) as u32;
             }
             for (path, &bits) in paths.iter_mut().zip(stream.bits(alive).iter()) {
                 let pair = self.choices.draw(path[0] as usize, bits);

@@ -28,6 +28,8 @@ pub struct Improver {
     bounds: Vec<f64>,
     drift: f64,
     seen: Vec<f64>,
+    /// Each pair's state, if the states have few actions and unlike numbers of them; else empty.
+    owners: Vec<u32>,
 }
 
 /// The parts of an [`Improver`] that belong to consecutive states.
@@ -41,6 +43,7 @@ struct Piece<'a> {
 
 impl Improver {
     pub fn new(model: &Model) -> Result<Improver> {
+        let is_ragged = !model.shares_rows() && model.pairs() < model.states * model.widest.min(4);
         let zeros = || memory::filled(model.states, 0.0);
         Ok(Improver {
             policy: memory::copied(&model.starts[..model.states])?,
@@ -49,6 +52,7 @@ impl Improver {
             bounds: memory::filled(model.row_count(), 0.0)?,
             drift: 0.0,
             seen: zeros()?,
+            owners: if is_ragged { model.owners()? } else { Vec::new() },
         })
     }
 
@@ -93,9 +97,9 @@ impl Improver {
             let bounds = bounds.split_off_mut(..pairs).expect("a bound for each pair");
             Piece { first, policy, reward, residual, bounds }
         });
+        let (step, owners) = (Step { model: &model, reward, drift }, &self.owners[..]);
         let work = product_work(model.entries() / 4);
-        let found =
-            parallel::map(pieces, work, |piece| Ok(piece.improve(&model, reward, values, drift)))?;
+        let found = parallel::map(pieces, work, |piece| Ok(piece.improve(step, owners, values)))?;
         Ok(found
             .into_iter()
             .fold((Residual::EMPTY, 0), |all, one| (all.0.join(one.0), all.1 + one.1)))
@@ -126,51 +130,103 @@ impl Improver {
     }
 }
 
+/// What a greedy step is taken for. `reward` starts at a piece's first pair.
+#[derive(Clone, Copy)]
+struct Step<'a> {
+    model: &'a Model,
+    reward: &'a [f64],
+    drift: f64,
+}
+
 impl Piece<'_> {
-    /// On entry `residual` holds the mean of the values under each state's present action.
-    fn improve(
-        self,
-        model: &Model,
-        reward: &[f64],
-        values: &[f64],
-        drift: f64,
-    ) -> (Residual, usize) {
-        let Piece { first, policy, reward: earned, residual: best, bounds } = self;
-        let (discount, first_pair) = (model.discount, model.starts[first] as usize);
-        let (starts, sparse) = (&model.starts[first..][..=policy.len()], model.sparse_rows());
-        let (reward, own_values) =
-            (&reward[first_pair..][..bounds.len()], &values[first..][..policy.len()]);
-        let before = policy.to_vec();
-        let mut rivals = vec![0u64; RIVALS + model.widest];
-        let mut state = 0;
-        while state < policy.len() {
-            // List the rivals first, without branches, so that their rows can be fetched early.
-            let mut count = 0;
-            while state < policy.len() && count < RIVALS {
-                let (start, actions) = (
-                    starts[state] as usize - first_pair,
-                    (starts[state + 1] - starts[state]) as usize,
-                );
-                let chosen = (policy[state] - starts[state]) as usize;
-                let (rewards, bounds) =
-                    (&reward[start..][..actions], &mut bounds[start..][..actions]);
-                let mean = best[state];
-                best[state] = rewards[chosen] + discount * mean;
-                let bar = best[state] - discount * drift;
-                bounds[chosen] = f64::NEG_INFINITY;
-                for ahead in [AHEAD, AHEAD + 8] {
-                    prefetch(rewards.as_ptr().wrapping_add(ahead));
-                    prefetch(bounds.as_ptr().wrapping_add(ahead));
-                }
-                for (action, (reward, bound)) in rewards.iter().zip(&*bounds).enumerate() {
-                    rivals[count] = (state as u64) << 32 | (start + action) as u64;
-                    count += usize::from(reward + discount * bound > bar);
-                }
-                bounds[chosen] = mean - drift;
-                state += 1;
+    /// Turns the mean under a state's present action into that action's worth, and keeps the action
+    /// from being listed. Returns the action's pair within the piece, and the mean.
+    #[inline(always)]
+    fn set_bar(&mut self, step: Step, first_pair: usize, state: usize) -> (usize, f64) {
+        let (chosen, mean) = (self.policy[state] as usize - first_pair, self.residual[state]);
+        self.residual[state] = step.reward[chosen] + step.model.discount * mean;
+        self.bounds[chosen] = f64::NEG_INFINITY;
+        (chosen, mean)
+    }
+
+    /// Lists the actions that could be best, from `state` on and without branches, so that their
+    /// rows can be fetched early. Returns how many there are, and the state to go on from.
+    fn list_by_state(
+        &mut self,
+        step: Step,
+        mut state: usize,
+        rivals: &mut [u64],
+    ) -> (usize, usize) {
+        let Step { model, reward, drift } = step;
+        let (starts, discount, mut count) = (&model.starts[self.first..], model.discount, 0);
+        let first_pair = starts[0] as usize;
+        while state < self.policy.len() && count < RIVALS {
+            let (chosen, mean) = self.set_bar(step, first_pair, state);
+            let pairs =
+                starts[state] as usize - first_pair..starts[state + 1] as usize - first_pair;
+            let (rewards, bounds) = (&reward[pairs.clone()], &self.bounds[pairs.clone()]);
+            let bar = self.residual[state] - discount * drift;
+            for ahead in [AHEAD, AHEAD + 8] {
+                prefetch(rewards.as_ptr().wrapping_add(ahead));
+                prefetch(bounds.as_ptr().wrapping_add(ahead));
             }
+            for (pair, (reward, bound)) in (pairs.start..).zip(rewards.iter().zip(bounds)) {
+                rivals[count] = (state as u64) << 32 | pair as u64;
+                count += usize::from(reward + discount * bound > bar);
+            }
+            self.bounds[chosen] = mean - drift;
+            state += 1;
+        }
+        (count, state)
+    }
+
+    /// The same in one loop over the pairs, whose `owners` are given. Where states have few actions
+    /// and unlike numbers of them, the end of each would be a mispredicted branch.
+    fn list_by_pair(
+        &mut self,
+        step: Step,
+        owners: &[u32],
+        from: usize,
+        rivals: &mut [u64],
+    ) -> (usize, usize) {
+        let Step { model, reward, drift } = step;
+        let (starts, discount) =
+            (&model.starts[self.first..][..=self.policy.len()], model.discount);
+        let fit = |&start: &u32| ((start - starts[from]) as usize) < RIVALS;
+        let (first_pair, end) =
+            (starts[0] as usize, from + starts[from..self.policy.len()].partition_point(fit));
+        let held: Vec<_> = (from..end).map(|state| self.set_bar(step, first_pair, state)).collect();
+        let mut count = 0;
+        for pair in starts[from] as usize - first_pair..starts[end] as usize - first_pair {
+            let state = owners[first_pair + pair] as usize - self.first;
+            rivals[count] = (state as u64) << 32 | pair as u64;
+            let bar = self.residual[state] - discount * drift;
+            count += usize::from(reward[pair] + discount * self.bounds[pair] > bar);
+        }
+        held.into_iter().for_each(|(chosen, mean)| self.bounds[chosen] = mean - drift);
+        (count, end)
+    }
+
+    /// On entry `residual` holds the mean of the values under each state's present action.
+    fn improve(mut self, all: Step, owners: &[u32], values: &[f64]) -> (Residual, usize) {
+        let Step { model, drift, .. } = all;
+        let (discount, first_pair) = (model.discount, model.starts[self.first] as usize);
+        let (reward, own_values) = (
+            &all.reward[first_pair..][..self.bounds.len()],
+            &values[self.first..][..self.policy.len()],
+        );
+        // The rows of a small model are in the cache already.
+        let sparse = model.sparse_rows().filter(|rows| rows.entries() > 1 << 18);
+        let (step, before) = (Step { reward, ..all }, self.policy.to_vec());
+        let (mut rivals, mut state) = (vec![0u64; RIVALS + model.widest], 0);
+        while state < self.policy.len() {
+            let count;
+            (count, state) = match owners {
+                [] => self.list_by_state(step, state, &mut rivals),
+                _ => self.list_by_pair(step, owners, state, &mut rivals),
+            };
             let (rivals, policy, best, bounds) =
-                (&rivals[..count], &mut *policy, &mut *best, &mut *bounds);
+                (&rivals[..count], &mut *self.policy, &mut *self.residual, &mut *self.bounds);
             let pair_of = |&rival: &u64| rival as u32 as usize;
             vectorized!(|isa| for (index, rival) in rivals.iter().enumerate() {
                 let (state, pair) = ((rival >> 32) as usize, pair_of(rival));
@@ -194,7 +250,7 @@ impl Piece<'_> {
                     select_unpredictable(wins, (first_pair + pair) as u32, policy[state]);
             });
         }
-        let mut changed = 0;
+        let (Piece { policy, reward: earned, residual: best, .. }, mut changed) = (self, 0);
         for state in 0..policy.len() {
             earned[state] = reward[policy[state] as usize - first_pair];
             best[state] -= own_values[state];

@@ -9,12 +9,7 @@ use crate::runtime::parallel;
 
 /// How many stages a pass has. Each must be worth waking the threads for.
 fn count(chain: &Chain) -> usize {
-    match chain.entries() {
-        _ if chain.is_dense() => 1,
-        // Its products are too short to share anyway.
-        ..131_072 if chain.model.states >= 8192 => 8,
-        entries => (entries >> 18).min(8),
-    }
+    if chain.is_dense() { 1 } else { (chain.entries() >> 18).min(8) }
 }
 
 pub fn can_help(chain: &Chain) -> bool {
