@@ -12,7 +12,7 @@ import numpy as np
 from itlearn import bandits
 from rows import Gauge, best_times
 
-WORKERS, CALLS, ARMS = 4, 100, 10
+WORKERS, CALLS, ARMS = 4, 60, 10
 DESIGNS = {"visitors": {}, "paired": {"paired": True}}
 
 
