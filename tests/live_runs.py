@@ -26,6 +26,11 @@ NOISES = {
 SETUPS = {
     **{f"{noise}-default": (noise, {}) for noise in ARMS},
     **{f"{noise}-{name}": (noise, {"method": METHODS[name]}) for name, noise in NOISES.items()},
+    "ladder-levels": ("common", {"m": 3, "method": bandits.Ladder(independent=True)}),
+    "optimistic": (
+        "poisson",
+        {"epsilon": None, "max_pulls": 1500, "method": bandits.OptimisticHalving()},
+    ),
     "capped": ("bernoulli", {"max_pulls": 900}),
     "capped-ladder": ("common", {"max_pulls": 900, "method": bandits.Ladder()}),
     "budget": ("bernoulli", {"epsilon": None, "max_pulls": 1500}),
