@@ -1,0 +1,89 @@
+"""Writes the files of tests/bandits/saved/format-2, which every later release must open.
+
+It adds those that are missing, as for a new setup in live_runs.py, and changes none that exist.
+"""
+
+import contextlib
+import json
+from pathlib import Path
+
+import numpy as np
+from itlearn.bandits import Experiment
+from live_runs import SETUPS, add_arms, arguments, finish, retire, rewards
+
+FOLDER = Path(__file__).parent / "bandits" / "saved" / "format-2"
+FINISHED = ["bernoulli-default", "items", "budget", "common-toptwo-heuristic", "bounded-wnelim"]
+WITH_NEW_ARMS = ["each-default", "control", "paired", "named-items"]
+
+
+def facts(live):
+    """What no release may read differently."""
+    tickets, arms = live.pending_tickets()
+    items = None
+    with contextlib.suppress(ValueError):
+        items = live.pending_items().tolist()
+    result = live.result()
+    return {
+        "names": result.names.tolist(),
+        "method": type(result.method).__name__,
+        "noise": type(result.noise).__name__,
+        "pulls": result.pulls.tolist(),
+        "means": result.means.tolist(),
+        "tickets": tickets.tolist(),
+        "ticket_arms": arms.tolist(),
+        "ticket_items": items,
+    }
+
+
+def answer(live):
+    result = live.result()
+    return [result.selected.tolist(), result.epsilon, result.status]
+
+
+def play(live, setup):
+    """Goes a third of the way, and leaves some of everything half done."""
+    rng, total = np.random.default_rng(0), finish(Experiment(**arguments(setup)), setup).total_pulls
+    live.run(lambda arms, items=None: rewards(setup, arms, rng), max_pulls=total // 3)
+    if setup in WITH_NEW_ARMS:
+        add_arms(live, setup, rng)
+        retire(live, setup, rng)
+    if setup == "each-default":
+        # A day's traffic falls short of its batch, and the next day's is asked for.
+        arms = live.ask(size=200).arms
+        live.tell(arms, rewards(setup, arms, rng))
+        live.ask(size=200)
+    live.ask(size=3)
+    live.release()
+    for arms, period in ("abcde", "Monday"), ("ab", "Tuesday"), ("c", "Monday"):
+        if "items" not in arguments(setup):
+            live.tell(list(arms), rewards(setup, arms, rng), period=period)
+    with contextlib.suppress(ValueError):
+        pair = rewards(setup, "ee", rng)
+        live.tell_sums("e", 2, pair.sum(), squares=(pair**2).sum(), period="Tuesday")
+    for size in 6, 4:
+        tickets, arms = live.ask(size=size).tickets()
+        live.tell_tickets(tickets[2:], rewards(setup, arms[2:], rng))
+    live.release(tickets[:1])
+
+
+def make(name, setup, is_finished):
+    with Experiment.open(FOLDER / f"{name}.db", **arguments(setup)) as live:
+        play(live, setup)
+        if is_finished:
+            finish(live, setup)
+        assert live.done == is_finished
+        assert is_finished or live.pending
+        live.save(FOLDER / f"{name}.itlearn")
+        copy = Experiment.load(FOLDER / f"{name}.itlearn")
+        return facts(copy) | {"setup": setup, "answer": answer(copy) if is_finished else None}
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    index = FOLDER / "expected.json"
+    expected = json.loads(index.read_text()) if index.exists() else {}
+    for name in [*SETUPS, *(f"{setup}-done" for setup in FINISHED)]:
+        if name not in expected:
+            expected[name] = make(name, name.removesuffix("-done"), name not in SETUPS)
+    lines = (f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in expected.items())
+    index.write_text("{\n" + ",\n".join(lines) + "\n}\n")
