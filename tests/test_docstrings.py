@@ -1,0 +1,53 @@
+"""Every public name says what it takes and gives, and has an example. Doctests run the examples."""
+
+import dataclasses
+import inspect
+import re
+from functools import cached_property
+from importlib import import_module
+from importlib.util import find_spec
+
+import pytest
+
+MODULES = ["", ".bandits", ".mdp", ".generalization", ".info", ".plot"]
+MODULES += [".deep"] * (find_spec("torch") is not None)
+
+
+def public_objects(module):
+    for name in module.__all__:
+        found = getattr(module, name)
+        if inspect.isfunction(found) or inspect.isclass(found):
+            yield name, found
+        for owner in inspect.getmro(found) if inspect.isclass(found) else ():
+            for member, value in (
+                vars(owner).items() if owner.__module__.startswith("itlearn") else ()
+            ):
+                value = getattr(value, "__func__", value)
+                is_member = inspect.isfunction(value) or isinstance(
+                    value, property | cached_property
+                )
+                if is_member and not member.startswith("_"):
+                    yield f"{name}.{member}", getattr(found, member)
+
+
+def gaps(found):
+    text = inspect.getdoc(found) or ""
+    if ">>>" not in text:
+        yield "an example"
+    if inspect.isroutine(found) and not isinstance(found, cached_property):
+        signature = inspect.signature(found)
+        named = [name for name in signature.parameters if name != "self"]
+        yield from (name for name in named if not re.search(rf"\b{name}\b", text))
+        if signature.return_annotation not in (None, "None") and not re.search("Returns|Yields", text):
+            yield "its result"
+    elif dataclasses.is_dataclass(found):
+        named = [field.name for field in dataclasses.fields(found) if field.name[0] != "_"]
+        text = "".join(owner.__doc__ or "" for owner in inspect.getmro(found))
+        yield from (name for name in named if not re.search(rf"\b{name}\b", text))
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_every_public_name_is_explained(module):
+    objects = dict(public_objects(import_module(f"itlearn{module}")))
+    assert objects
+    assert not {name: missing for name, found in objects.items() if (missing := list(gaps(found)))}
