@@ -38,7 +38,9 @@ def gaps(found):
         signature = inspect.signature(found)
         named = [name for name in signature.parameters if name != "self"]
         yield from (name for name in named if not re.search(rf"\b{name}\b", text))
-        if signature.return_annotation not in (None, "None") and not re.search("Returns|Yields", text):
+        if signature.return_annotation not in (None, "None") and not re.search(
+            "Returns|Yields", text
+        ):
             yield "its result"
     elif dataclasses.is_dataclass(found):
         named = [field.name for field in dataclasses.fields(found) if field.name[0] != "_"]

@@ -42,6 +42,12 @@ class Batch:
     # In the order of the tickets' numbers, or None if arms do not share items.
     _items: NDArray[Any] | None = field(repr=False)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_items" not in state:
+            # In 0.1.0, tickets were numbered in the order of issue.
+            state = state | {"_first_ticket": (state["_first_ticket"],) * 2, "_items": None}
+        vars(self).update(state)
+
     def __len__(self) -> int:
         return len(self.arms)
 

@@ -42,7 +42,8 @@ class Noise:
         kind = next((name for name, kind in _KINDS.items() if isinstance(self, kind)), None)
         if kind is None:
             raise TypeError("Noise is only a base class; use SubGaussian, Bounded or another kind")
-        return _core.Noise({**vars(self), "kind": kind})
+        settings = getattr(self, "__dataclass_fields__", ())
+        return _core.Noise({"kind": kind} | {name: getattr(self, name) for name in settings})
 
     def _in_words(self) -> str:
         raise NotImplementedError

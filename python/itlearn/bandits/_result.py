@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from itlearn import _core
 from itlearn._frozen import frozen
 from itlearn._inputs import as_integers, require
 from itlearn.bandits import _assumptions, _report
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     import polars
     from numpy.typing import NDArray
 
-    from itlearn import _core
     from itlearn._inputs import Floats, Integers
     from itlearn.bandits._assumptions import Collection
     from itlearn.bandits._goal import Goal
@@ -340,6 +340,8 @@ class Identification:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(state["_evidence"], tuple):
+            state = _migrated(state)
         vars(self).update(state, selected=frozen(state["selected"]))
 
     def __repr__(self) -> str:
@@ -356,6 +358,26 @@ class Identification:
             f"Identification(selected=[{', '.join(shown + more)}], certified={self.certified}"
             f"{status}, epsilon={self.epsilon:.3g}, total_pulls={self.total_pulls:_})"
         )
+
+
+# Pickles made by 0.1.0 hold each arm's pulls and mean, in a class of this name.
+_Evidence = tuple
+
+
+def _migrated(state: dict[str, Any]) -> dict[str, Any]:
+    """The state of a result that 0.1.0 pickled. It does not say whether its rewards were real."""
+    names, selected = state["names"], state["selected"]
+    return state | {
+        "reason": None,
+        "_evidence": _core.Evidence.of_tally(
+            state["noise"]._to_core(), state["_goal"], *state["_evidence"]
+        ),
+        "_collection": "visitors",
+        "_control": None,
+        "_selected_indices": selected
+        if names is None
+        else Names(names, saved=False).indices(selected),
+    }
 
 
 def _ends(parts: list[Floats], ndim: int) -> tuple[Any, Any]:

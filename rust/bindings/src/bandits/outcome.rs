@@ -1,9 +1,12 @@
 //! Results, as Python receives them.
 
-use super::question::{NamedMethod, to_method};
+use super::noise::Noise;
+use super::question::{GoalTuple, NamedMethod, to_goal, to_method};
 use crate::arrays;
 use crate::runtime::job::{self, raise};
-use itlearn_core::bandits::{self, Guess, Identification, Quantity, Refutation, Side, storage};
+use itlearn_core::bandits::{
+    self, Guess, Identification, Problem, Quantity, Refutation, Side, storage,
+};
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -20,6 +23,22 @@ impl Evidence {
     #[new]
     fn new(py: Python<'_>, saved: &[u8]) -> PyResult<Self> {
         py.detach(|| bandits::Evidence::from_fields(storage::decode(saved)?))
+            .map(Self)
+            .map_err(raise)
+    }
+
+    /// For rewards that are known only by each arm's pulls and mean.
+    #[staticmethod]
+    fn of_tally(
+        noise: &Noise,
+        goal: GoalTuple,
+        pulls: PyReadonlyArray1<i64>,
+        means: PyReadonlyArray1<f64>,
+    ) -> PyResult<Self> {
+        let (pulls, means) = (bytemuck::cast_slice(pulls.as_slice()?), means.as_slice()?);
+        let problem = Problem::new(means.len(), noise.0.clone(), to_goal(goal));
+        problem
+            .and_then(|problem| bandits::Evidence::of_tally(problem, pulls, means))
             .map(Self)
             .map_err(raise)
     }

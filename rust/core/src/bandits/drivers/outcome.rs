@@ -38,6 +38,19 @@ impl Evidence {
         Evidence { problem, data: data.into(), batches: None }
     }
 
+    /// For rewards that are known only by each arm's pulls and mean.
+    pub fn of_tally(problem: Problem, pulls: &[u64], means: &[f64]) -> Result<Evidence> {
+        require!(
+            pulls.len() == problem.arms && means.len() == problem.arms,
+            "give each arm its pulls and mean"
+        );
+        let mut tally = Tally::new(&problem)?;
+        tally.pulls.copy_from_slice(pulls);
+        tally.means.copy_from_slice(means);
+        tally.assume_unseen_squares(&problem);
+        Ok(Evidence::new(problem, Data::pooled(tally)))
+    }
+
     pub(super) fn in_batches(problem: Problem, method: Box<dyn Method>) -> Evidence {
         Evidence { problem, data: OnceLock::new(), batches: Some(method) }
     }
