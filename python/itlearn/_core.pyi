@@ -59,8 +59,8 @@ _Fields: TypeAlias = dict[str, Any]
 _Method: TypeAlias = tuple[str, _Fields]
 _Setup: TypeAlias = tuple[_Goal, _Method, bool]
 _Simulator: TypeAlias = tuple[int, Noise, Callable[[int], Callable[..., _Floats]]]
-# An arm with its variance and the most allowed, or a selected arm and a better one.
-_Refutation: TypeAlias = tuple[int, float, float] | tuple[int, int]
+# kind, arm, rival, the variance seen and the most allowed
+_Refutation: TypeAlias = tuple[Literal["variance", "scatter", "overtaken"], int, int, float, float]
 # held answers, open tickets, missing arms, a skewed arm
 _Backlog: TypeAlias = tuple[int, int, list[int], int | None]
 # The periods' labels, and each row's place among them unless there is only one.
@@ -110,6 +110,7 @@ class Evidence:
     def tally(self) -> tuple[_Integers, _Floats]: ...
     def mean_ends(self, upper: bool) -> _Floats: ...
     def arms(self) -> int: ...
+    def stranger_to(self, arm: int) -> int | None: ...
     def length(self) -> int | None: ...
     def compare(
         self, first: _Integers, second: _Integers, of_control: bool, length: int
@@ -165,7 +166,7 @@ def simulate(
 def certify(
     scores: _Floats,
     log: tuple[_Integers, _Integers] | None,
-    are_missing_at_random: bool,
+    holes: tuple[bool, _Integers],
     question: tuple[int, Noise, _Goal, _Fields],
     method: _Method,
     name: Callable[[int, int], str],

@@ -62,7 +62,7 @@ def test_an_empty_column_is_bounded_only_by_the_noise():
     scores = np.c_[np.full(400, np.nan), TABLE]
     result = certify(scores, Bounded(0, 1), absent="random")
     assert (result.selected[0], result.means.mask[0], result.upper[0]) == (2, True, 1)
-    assert 0.2 < result.epsilon <= 1
+    assert (result.epsilon, result.status) == (1, "no data")
     unbounded = certify(scores, bandits.SubGaussian(1), absent="random")
     assert (unbounded.certified, unbounded.status, unbounded.epsilon) == (False, "no data", np.inf)
 
@@ -139,6 +139,23 @@ def test_a_long_table_with_items_is_the_wide_one(frame):
         long, Bounded(0, 1), absent="random", arm="variable", score="value", item="index"
     )
     assert (result.selected[0], result.epsilon) == (wide.selected[0], pytest.approx(wide.epsilon))
+
+
+@pytest.mark.parametrize("form", ["rows left out", "NaN rows last", "series"])
+def test_the_order_of_labelled_rows_hides_no_crash(form):
+    items = np.arange(2000)
+    crashes, solid = pd.Series(1.0, items[items % 10 > 2]), pd.Series(1.0 * (items % 10 < 9))
+    if form == "series":
+        result = certify({"crashes": crashes, "solid": solid}, Bounded(0, 1), epsilon=0.01)
+    else:
+        crashes = (
+            crashes if form == "rows left out" else pd.Series(np.where(items < 1400, 1, np.nan))
+        )
+        long = pd.concat({"crashes": crashes, "solid": solid}, names=["model", "item"]).to_frame(
+            "score"
+        )
+        result = certify(long, Bounded(0, 1), epsilon=0.01, arm="model", score="score", item="item")
+    assert (result.selected[0], result.certified) == ("solid", False)
 
 
 def test_periods_undo_simpsons_paradox():

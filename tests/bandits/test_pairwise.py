@@ -59,6 +59,10 @@ def test_a_split_that_the_user_changes_midway():
         bandits.Gaussian(1e6 + np.linspace(0, 2, 40), variances=np.resize([1, 0, 4], 40)),
         bandits.Poisson(np.linspace(0, 2, 40)),
         bandits.Categorical([1, 2, 5], np.random.default_rng(0).random((40, 3))),
+        bandits.Empirical(
+            np.random.default_rng(0).normal(np.linspace(0, 2, 40)[:, None], 1, (40, 500)),
+            noise=UnknownVariance(),
+        ),
     ],
     ids=lambda arms: type(arms).__name__,
 )
@@ -184,6 +188,107 @@ def test_traffic_that_differs_from_the_batch_stays_in_its_own_day(served):
     assert (live.held, live.pending) == (0, 30_000)
     gaps = live.result()._compare(np.array([0, 0]), np.array([1, 2]))[0]
     assert gaps == pytest.approx([0, 0.05], abs=1e-12)
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2, 3], [0, 2, 1, 3], [2, 0, 1, 3]])
+def test_a_label_told_in_parts_is_one_period(order):
+    """Each arm has a row for each of two devices, and a is the better on both."""
+    rows, live = (
+        [("a", 212), ("a", 88), ("b", 200), ("b", 75)],
+        Experiment(["a", "b"], CLICKS, epsilon=0.001),
+    )
+    for day in range(3):
+        for row in order:
+            live.tell_sums(rows[row][0], 2500, rows[row][1], period=day)
+            assert not live.done
+    assert (live.held, live.result().rounds) == (0, 3)
+    assert live.result()._compare(np.array([0]), np.array([1]))[0] == pytest.approx(0.005)
+
+
+def test_a_label_that_comes_again_with_another_split_is_another_period():
+    live = Experiment(2, CLICKS, epsilon=0)
+    for day in range(4):
+        counts = np.array([9000, 1000] if day < 2 else [1000, 9000])
+        live.tell_sums([0, 1], counts, counts // (2 if day < 2 else 10), period=day % 2)
+    assert live.result()._compare(np.array([0]), np.array([1]))[0] == 0
+
+
+def test_a_count_of_zero_says_that_an_arm_did_not_run():
+    live = Experiment(["old", "new"], CLICKS, epsilon=0)
+    for _ in range(3):
+        live.tell_sums(["old", "new"], [10_000, 0], [800, 0])
+    live.tell_sums(["old", "new"], 5000, [200, 260])
+    assert live.result()._compare(np.array([1]), np.array([0]))[0] == pytest.approx(0.012)
+
+
+def test_periods_that_no_two_arms_share_are_named():
+    live, arms = Experiment(2, CLICKS, epsilon=0.01), np.arange(2000) % 2
+    live.tell(arms, arms, period=np.arange(2000))
+    assert "share no period" in live.result().reason
+    assert live.forecast().pulls > 0
+    table = bandits.certify(
+        {"a": arms, "s": arms, "t": np.arange(2000)}, CLICKS, arm="a", score="s", period="t"
+    )
+    assert (table.certified, table.status) == (False, "no data")
+
+
+def test_a_stray_reward_does_not_release_the_tickets_around_it():
+    live = Experiment(2, CLICKS, epsilon=0.01)
+    live.ask(size=1000)
+    live.tell([0, 1], [1, 1])
+    tickets, _ = live.pending_tickets()
+    live.ask(size=1000)
+    live.tell_tickets(tickets, np.zeros(998))
+    assert live.pending == 1000
+
+
+def test_rounds_go_on_past_a_rare_lost_ticket():
+    for seed in range(20):
+        live, rng = Experiment(2, CLICKS, epsilon=0.01, rng=seed), np.random.default_rng(seed)
+        while batch := live.ask():
+            tickets, arms = batch.tickets()
+            kept = rng.random(len(arms)) > 0.005
+            live.tell_tickets(tickets[kept], (rng.random(len(arms)) < 0.1 + 0.02 * arms)[kept])
+        assert live.done
+
+
+@pytest.mark.parametrize(
+    ("noise", "honest", "wild"),
+    [
+        (
+            SubGaussian(1),
+            lambda rng, level: rng.normal(level, 1, 2),
+            lambda rng: rng.normal(0, 3, 2),
+        ),
+        (
+            bandits.PoissonNoise(),
+            lambda rng, level: rng.poisson(level, 2),
+            lambda rng: rng.negative_binomial(1, 0.05, 2),
+        ),
+    ],
+)
+def test_one_reward_of_each_arm_at_a_time_can_refute_the_noise(noise, honest, wild):
+    rng, live = np.random.default_rng(0), Experiment(2, noise, epsilon=0, delta=1e-9)
+    for step in range(3000):
+        live.tell([0, 1], honest(rng, step % 100))
+    assert live.result().status == "running"
+    for _ in range(3000):
+        live.tell([0, 1], wild(rng))
+    with pytest.warns(bandits.UncertifiedWarning, match="change places"):
+        assert live.result().status == "refuted"
+
+
+def test_one_or_two_totals_do_not_bypass_the_guard_for_skewed_rewards():
+    def is_wrong(seed):
+        rng, live = np.random.default_rng(seed), Experiment(2, UnknownVariance(), epsilon=0.1)
+        for _ in range(2):
+            day = np.stack([rng.lognormal(0, 2.5, 1000), rng.normal(np.exp(3.125) - 0.11, 1, 1000)])
+            live.tell_sums([0, 1], 1000, day.sum(axis=1), squares=(day**2).sum(axis=1))
+            if live.done:
+                return live.result().selected[0] == 1
+        return False
+
+    assert np.mean([is_wrong(seed) for seed in range(300)]) < 0.02
 
 
 def test_a_paused_arm_that_is_told_last_joins_its_own_day():

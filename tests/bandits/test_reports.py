@@ -158,6 +158,15 @@ def test_a_forecast_from_guesses_matches_a_study(method):
     assert forecast.pulls == pytest.approx(np.median(study.total_pulls), rel=0.2)
 
 
+@pytest.mark.parametrize("epsilon", [None, 1e-4])
+def test_a_forecast_keeps_within_the_budget(epsilon):
+    live = Experiment(
+        4, CLICKS, epsilon=epsilon, max_pulls=5000, method=bandits.SequentialHalving()
+    )
+    live.run(lambda arms: np.arange(len(arms)) % 2, max_pulls=1000)
+    assert live.forecast().high == 4000
+
+
 def test_a_forecast_needs_guesses_only_while_data_are_lacking():
     live = Experiment(["a", "b"], bandits.UnknownVariance(), epsilon=0.1)
     with pytest.raises(ValueError, match="means="):

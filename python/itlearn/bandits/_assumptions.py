@@ -44,8 +44,8 @@ _POOLED = (
 )
 SKEWED = (
     "too skewed or too constant for their number. Under UnknownVariance() a comparison needs 100 "
-    "times the squared skewness in rewards, or 1,000 that never vary; Bounded(low, high) "
-    "needs neither"
+    "times the squared skewness in rewards, which takes three totals to judge, or 1,000 rewards "
+    "that never vary; Bounded(low, high) needs neither"
 )
 
 
@@ -74,21 +74,34 @@ def _within_periods(noise: Noise) -> list[str]:
 
 def refutation(found: _core._Refutation, noise: Noise, name: Callable[[int], Any]) -> str:
     """What the data contradict, and what to use instead."""
-    if len(found) == 2:
+    kind, arm, rival, seen, allowed = found
+    if kind == "overtaken":
         return (
-            f"later data contradict the answer: arm {name(found[1])!r} is now better than the "
-            f"selected {name(found[0])!r} by more than epsilon. The arms have changed order, or "
-            "the rewards are not as assumed. Start a new experiment to choose among them as they "
-            "are now"
+            f"later data contradict the answer: arm {name(rival)!r} is now better than the "
+            f"selected {name(arm)!r} by more than epsilon. The arms have changed order, or the "
+            "rewards are not as assumed. Start a new experiment to choose among them as they are now"
         )
-    arm, seen, allowed = found
-    kind = "counts are overdispersed" if isinstance(noise, PoissonNoise) else "noise is refuted"
-    ranged = "Bounded(0, most, clip=True)"
-    if not isinstance(noise, PoissonNoise | ExponentialNoise):
-        ranged = "Bounded(low, high)"
+    finding = f"arm {name(arm)!r} has the variance {seen:.3g}, where {noise!r} allows {allowed:.3g}"
+    if kind == "scatter":
+        finding = (
+            f"from period to period, arms {name(arm)!r} and {name(rival)!r} change places by far "
+            f"more than {noise!r} allows"
+        )
+    headline = "counts are overdispersed" if isinstance(noise, PoissonNoise) else "noise is refuted"
+    is_count_or_time = isinstance(noise, PoissonNoise | ExponentialNoise)
+    ranged = "Bounded(0, most, clip=True)" if is_count_or_time else "Bounded(low, high)"
     return (
-        f"the {kind}: arm {name(arm)!r} has the variance {seen:.3g}, where {noise!r} allows "
-        f"{allowed:.3g}. Use {ranged} or UnknownVariance(), which adapt to the variance"
+        f"the {headline}: {finding}. Use {ranged} or UnknownVariance(), which adapt to the variance"
+    )
+
+
+def strangers(arm: Any, other: Any, collection: Collection) -> str:
+    """Why nothing is proved of two arms that were never compared."""
+    if collection.startswith("item"):
+        return f"arms {arm!r} and {other!r} share no item, so they cannot be compared"
+    return (
+        f"arms {arm!r} and {other!r} share no period, so they cannot be compared. A period is a "
+        "stretch in which both ran, such as a day, not the time of one reward"
     )
 
 

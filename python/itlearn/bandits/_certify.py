@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -36,6 +37,8 @@ class _Scores(NamedTuple):
     log: tuple[Integers, Integers] | None = None
     # How many scores each column was given, where that is fewer than the rows.
     lengths: list[int] | None = None
+    # How many rows each column is known to reach, even if its last scores are missing.
+    least_lengths: Integers = np.zeros(0, np.int64)
 
 
 def certify(
@@ -120,7 +123,8 @@ def certify(
         values = _with_stand_in(table, absent, noise)
     method = _method(table, noise, is_random)
     question = count, noise._to_core(), goal, {"paired": table.log is None}
-    outcome = _core.certify(values, table.log, is_random, question, method._to_core(), table.cell)
+    holes = is_random, table.least_lengths
+    outcome = _core.certify(values, table.log, holes, question, method._to_core(), table.cell)
     status: Status = "no data"
     if math.isfinite(outcome[1]):
         # If no epsilon was asked for, any finite one is an answer.
@@ -140,15 +144,19 @@ def certify(
 
 def _wide(scores: Any) -> _Scores:
     table = read_wide("scores", scores, paired=True)
-    names, lengths = table.names, None
+    names, lengths, least = table.names, None, np.zeros(0, np.int64)
     if isinstance(scores, Mapping) and all(labels_of(x) is None for x in scores.values()):
         lengths = [len(column) for column in scores.values()]
+    elif isinstance(scores, Mapping) and table.rows is not None and np.isnan(table.values).any():
+        order, is_sorted = _in_label_order(table.rows)
+        table = replace(table, values=table.values[order], rows=[table.rows[row] for row in order])
+        least = np.full(table.values.shape[1], 0 if is_sorted else len(order))
 
     def cell(row: int, column: int) -> str:
         label = row if table.rows is None else table.rows[row]
         return f"scores[{label!r}, {column if names is None else names[column]!r}]"
 
-    return _Scores(table.values, names, "items", cell, lengths=lengths)
+    return _Scores(table.values, names, "items", cell, lengths=lengths, least_lengths=least)
 
 
 def _long(scores: Any, arm: Any, score: Any, item: Any, period: Any) -> _Scores:
@@ -178,6 +186,12 @@ def _long(scores: Any, arm: Any, score: Any, item: Any, period: Any) -> _Scores:
 def _by_item(
     values: Floats, names: list[Any], arms: Integers, items: list[Any], rows: Integers
 ) -> _Scores:
+    order, is_sorted = _in_label_order(items)
+    items, rows = [items[row] for row in order], np.argsort(order)[rows]
+    # A row that says that a score is missing is a hole wherever it lies.
+    least = np.full(len(names), 0 if is_sorted else len(items))
+    np.maximum.at(least, arms[np.isnan(values)], rows[np.isnan(values)] + 1)
+
     def cell(row: int, column: int) -> str:
         return f"the score of arm {names[column]!r} on item {items[row]!r}"
 
@@ -189,7 +203,21 @@ def _by_item(
             f"{cell(row, column)} is given {counts.max()} times; average the repeats first"
         )
     wide[cells] = values
-    return _Scores(wide.reshape(len(names), len(items)).T, names, "items", cell)
+    return _Scores(
+        wide.reshape(len(names), len(items)).T, names, "items", cell, least_lengths=least
+    )
+
+
+def _in_label_order(items: list[Any]) -> tuple[Integers, bool]:
+    """The items' places in rising order, and whether they have one.
+
+    In order of appearance, the items that the first arm lacks would all come last, and pass for a
+    column that ends early.
+    """
+    try:
+        return np.array(sorted(range(len(items)), key=items.__getitem__), np.int64), True
+    except TypeError:
+        return np.arange(len(items)), False
 
 
 def _with_stand_in(table: _Scores, absent: Any, noise: Noise) -> Floats:

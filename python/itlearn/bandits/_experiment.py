@@ -281,8 +281,8 @@ class Experiment(Telling, Saving):
     def add_arms(self, names: int | Iterable[Any], *, variances: ArrayLike | None = None) -> None:
         """Add arms in mid-run. Tickets, data and the guarantee all carry on.
 
-        A new arm is compared with the others only from now on. It has a smaller share of delta than
-        the first arms, so it takes more pulls to settle.
+        A new arm is compared with the others only from now on, or on shared items from the first
+        item. It has a smaller share of delta than the first arms, so it takes more pulls to settle.
 
         Parameters
         ----------
@@ -474,7 +474,8 @@ class Experiment(Telling, Saving):
         Parameters
         ----------
         means : array_like, dict or Series, optional
-            A guess of each arm's mean, taken as true. It is needed while some arm has no data.
+            A guess of each arm's mean, taken as true. Arms that a dict leaves out keep their
+            estimates, so only those without data need one.
         variances : float or array_like, optional
             A guess of the variance of each arm's rewards; on shared items, of the part that the
             arms do not share. By default it comes from the noise or the data, and for `Bounded`

@@ -63,6 +63,8 @@ def _per_arm(name: str, values: Any, result: Identification) -> Floats | None:
     if values is None:
         return None
     count = len(result.pulls)
-    given = aligned(name, values, count if result.names is None else result.names)
+    given = aligned(
+        name, values, count if result.names is None else result.names.tolist(), fill=np.nan
+    )
     array = as_floats(name, given, ndim=(0, 1))
     return array if array.ndim else array.repeat(count)

@@ -65,13 +65,12 @@ def _cells(result: Identification, count: int) -> list[list[str]]:
     rows = [["", "arm", "pulls", "mean", level]]
     rows[0] += ["lift", level] if "lift" in table else []
     for row, arm in enumerate(table["arm"].tolist()):
-        mean, *ends = (table[name][row] for name in ("mean", "lower", "upper"))
-        digits = _digits(mean, *ends)
+        mean = [table[name][row] for name in ("mean", "lower", "upper")]
         cells = ["*" * int(table["selected"][row]), " ".join(str(arm).split())[:40]]
-        cells += [f"{table['pulls'][row]:,}", *_estimate(mean, *ends, f".{digits}g")]
+        cells += [f"{table['pulls'][row]:,}", *_estimate(mean, f".{_digits(*mean)}g")]
         if "lift" in table:
             lift = [table[name][row] for name in ("lift", "lift_lower", "lift_upper")]
-            cells += ["control", ""] if arm == result.control else _estimate(*lift, "+.1%")
+            cells += ["control", ""] if arm == result.control else _estimate(lift, "+.1%")
         rows.append(cells)
     return rows
 
@@ -82,7 +81,8 @@ def _digits(mean: float, low: float, high: float) -> int:
     return min(int(np.log10(abs(mean) / (high - low))) + 3, 15) if is_narrow else 3
 
 
-def _estimate(value: float, low: float, high: float, style: str) -> list[str]:
+def _estimate(figures: list[float], style: str) -> list[str]:
+    value, low, high = figures
     shown = [format(x, style if np.isfinite(x) else "") for x in (value, low, high)]
     return ["" if np.isnan(value) else shown[0], f"{shown[1]} to {shown[2]}"]
 

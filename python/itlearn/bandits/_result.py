@@ -17,8 +17,6 @@ from itlearn.bandits import _assumptions, _report
 from itlearn.bandits._names import Names
 
 if TYPE_CHECKING:
-    import pandas
-    import polars
     from numpy.typing import NDArray
 
     from itlearn._inputs import Floats, Integers
@@ -264,7 +262,7 @@ class Identification:
         differences = self._compare(arms, np.full_like(arms, self._control))
         return _ends(_report.lifts(self, arms, differences), given.ndim)
 
-    def to_pandas(self) -> pandas.DataFrame:
+    def to_pandas(self) -> Any:
         """A row for each arm, in the arms' own order.
 
         Returns
@@ -283,11 +281,11 @@ class Identification:
         0   a      True    400   0.8    0.7    0.8
         1   b     False    400   0.2    0.2    0.3
         """
-        import pandas
+        import pandas  # type: ignore[import-untyped]
 
         return pandas.DataFrame(_report.columns(self, np.arange(self._evidence.arms())))
 
-    def to_polars(self) -> polars.DataFrame:
+    def to_polars(self) -> Any:
         """As `to_pandas`, for Polars. Names that are tuples or of mixed types become text.
 
         Returns
@@ -361,7 +359,7 @@ class Identification:
 
 
 # Pickles made by 0.1.0 hold each arm's pulls and mean, in a class of this name.
-_Evidence = tuple
+_Evidence: Any = tuple
 
 
 def _migrated(state: dict[str, Any]) -> dict[str, Any]:
@@ -406,8 +404,15 @@ def identification(
     selected, epsilon, ending, total_pulls, rounds, evidence, refuted = outcome
     status: Status = unfinished if ending == "unfinished" else ending
     reason, warning = reason if ending == "unfinished" else None, None
+    name = int if names is None else names.item
+    if ending == "unfinished" and epsilon >= np.ptp(noise._to_core().reward_range()):
+        leader = int(selected[0])
+        if (other := evidence.stranger_to(leader)) is not None:
+            status = "no data" if status in ("proved", "unproved") else status
+            # Early in a live run, an arm may simply be waiting for its first period.
+            if reason is None or evidence.tally()[0][other] > 100:
+                reason = _assumptions.strangers(name(leader), name(other), collection)
     if refuted is not None:
-        name = int if names is None else names.item
         status, reason = "refuted", _assumptions.refutation(refuted, noise, name)
         warning = f"the result is not certified, because {reason}."
     elif ending == "cap":

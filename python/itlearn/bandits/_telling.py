@@ -48,7 +48,7 @@ class Telling(State):
         --------
         >>> from itlearn import bandits
         >>> test = bandits.Experiment(["a", "b"], bandits.Bounded(1, 5), epsilon=0.1)
-        >>> test.tell(["a", "b", "a"], [4, 5, 3], period="Monday")
+        >>> test.tell(["a", "b", "a"], [4, 5, 3], period="2026-03-02")
         >>> test.result().means
         array([3.5, 5. ])
         """

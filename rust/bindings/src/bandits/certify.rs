@@ -12,12 +12,12 @@ use pyo3::prelude::*;
 type Integers<'py> = PyReadonlyArray1<'py, i64>;
 
 /// `scores` is contiguous in either order. With a `log` of each score's arm and period it has one
-/// row. `name` is called with a row and a column, for a message about that score.
+/// row. `holes` says whether they are random, and how far each column is known to reach. `name` is called with a row and a column, for a message about that score.
 #[pyfunction]
 pub fn certify<'py>(
     scores: PyReadonlyArray2<'py, f64>,
     log: Option<(Integers<'py>, Integers<'py>)>,
-    are_missing_at_random: bool,
+    holes: (bool, Integers<'py>),
     question: (usize, PyRef<'py, Noise>, GoalTuple, Dict),
     method: NamedMethod,
     name: Py<PyAny>,
@@ -39,7 +39,12 @@ pub fn certify<'py>(
         Python::attach(|py| name.call1(py, cell)?.extract(py))
             .unwrap_or_else(|_: PyErr| "a score".to_owned())
     };
-    let scores = Scores { values: scores.as_slice()?, layout, are_missing_at_random };
+    let scores = Scores {
+        values: scores.as_slice()?,
+        layout,
+        are_missing_at_random: holes.0,
+        least_lengths: holes.1.as_slice()?,
+    };
     let (problem, method) =
         (to_problem(question.0, &question.1, question.2, question.3)?, to_method(method));
     outcome(py, job::run(py, None, || bandits::certify(problem, &method, scores, name))?)

@@ -72,6 +72,10 @@ impl Evidence {
         job::run(py, None, || self.0.length())
     }
 
+    fn stranger_to(&self, py: Python<'_>, arm: u32) -> PyResult<Option<u32>> {
+        job::run(py, None, || self.0.stranger_to(arm))
+    }
+
     /// Estimates, lower ends and upper ends: of the first arms' means less the second's, or of the
     /// control's own mean beside the first arms.
     fn compare<'py>(
@@ -108,23 +112,16 @@ impl Evidence {
     }
 }
 
-/// `(selected, epsilon, ending, total_pulls, rounds, evidence, refutation)`. The last is None,
-/// `(arm, variance seen, variance allowed)` or `(selected arm, better arm)`.
+/// `(selected, epsilon, ending, total_pulls, rounds, evidence, refutation)`. The last is None, or
+/// `(kind, arm, rival, variance seen, variance allowed)`.
 pub fn outcome(py: Python<'_>, found: Identification) -> PyResult<Bound<'_, PyAny>> {
     let Identification { verdict, evidence, total_pulls, rounds, refutation } = found;
     let refutation = refutation.map(|refutation| match refutation {
-        Refutation::Variance { arm, seen, allowed } => (arm, seen, allowed).into_bound_py_any(py),
-        Refutation::Overtaken { arm, rival } => (arm, rival).into_bound_py_any(py),
+        Refutation::Variance { arm, seen, allowed } => ("variance", arm, arm, seen, allowed),
+        Refutation::Scatter { arm, rival } => ("scatter", arm, rival, 0.0, 0.0),
+        Refutation::Overtaken { arm, rival } => ("overtaken", arm, rival, 0.0, 0.0),
     });
     let (selected, ending) = (arrays::indices(py, verdict.selected), verdict.ending.name());
-    (
-        selected,
-        verdict.epsilon,
-        ending,
-        total_pulls,
-        rounds,
-        Evidence(evidence),
-        refutation.transpose()?,
-    )
+    (selected, verdict.epsilon, ending, total_pulls, rounds, Evidence(evidence), refutation)
         .into_bound_py_any(py)
 }

@@ -21,6 +21,9 @@ pub struct Scores<'a> {
     pub layout: Layout<'a>,
     /// Whether missing scores are left out. Otherwise they could be anything.
     pub are_missing_at_random: bool,
+    /// For each column of a table, how many rows it is known to reach; or nothing. Missing scores
+    /// after those and after its last score only end the column.
+    pub least_lengths: &'a [i64],
 }
 
 #[derive(Clone, Copy)]
@@ -94,14 +97,15 @@ fn from_table(problem: &Problem, scores: Scores) -> Result<Read> {
                 column.extend(block.clone().map(|row| values[row * row_step + arm * arm_step]));
             }
         }
-        let summed = |mut column: Vec<f64>| {
-            // A column that ends early has no holes.
+        let summed = |(arm, mut column): (usize, Vec<f64>)| {
+            let scored =
+                column.iter().rposition(|score| !score.is_nan()).map_or(0, |last| last + 1);
             column.truncate(
-                column.iter().rposition(|score| !score.is_nan()).map_or(0, |last| last + 1),
+                scored.max(scores.least_lengths.get(arm).map_or(0, |&length| length as usize)),
             );
             (Moments::of(&column), column)
         };
-        Ok(Vec::from_iter(columns.into_iter().map(summed)))
+        Ok(Vec::from_iter(strip.zip(columns).map(summed)))
     })?;
     let (pooled, columns): (Vec<Moments>, Vec<Vec<f64>>) = strips.into_iter().flatten().unzip();
     let hole =

@@ -9,13 +9,13 @@ use crate::Result;
 use crate::bandits::methods::registry::MethodSpec;
 use crate::bandits::model::arms::Arms;
 use crate::bandits::model::batch::Order;
-use crate::bandits::model::caps::{MAX_PULLS, check_finite, check_range};
+use crate::bandits::model::caps::{MAX_MAGNITUDE, MAX_PULLS, check_range};
 use crate::bandits::model::data::{Data, Reads};
 use crate::bandits::model::design::Pairing;
 use crate::bandits::model::history::{Counted, History, Terms};
 use crate::bandits::model::moments::Moments;
 use crate::bandits::model::noise::Noise;
-use crate::bandits::model::problem::{Budget, Problem};
+use crate::bandits::model::problem::Problem;
 use crate::bandits::model::variances::Variances;
 use crate::numeric::block::BLOCK;
 use crate::numeric::picks::Picks;
@@ -29,11 +29,15 @@ const REHEARSALS: (usize, usize) = (9, 301);
 /// A rehearsal's rounds are at least this share of its pulls so far, which bounds their number.
 const LEAST_GROWTH: f64 = 0.02;
 
-/// What the user supposes in place of the estimates.
+/// What the user supposes in place of the estimates. NaN leaves an arm to its estimate.
 #[derive(Clone, Copy, Default)]
 pub struct Guess<'a> {
     pub means: Option<&'a [f64]>,
     pub variances: Option<&'a [f64]>,
+}
+
+fn guessed(guesses: Option<&[f64]>, arm: usize) -> Option<f64> {
+    guesses.map(|guesses| guesses[arm]).filter(|guess| !guess.is_nan())
 }
 
 /// One arm as it stands.
@@ -54,7 +58,7 @@ pub fn forecast(
 ) -> Result<Vec<f64>> {
     let arms = standings(problem, data, guess)?;
     let mut stand_in = problem.clone();
-    (stand_in.design.pairing, stand_in.goal.budget) = (Pairing::Independent, Budget::Unlimited);
+    stand_in.design.pairing = Pairing::Independent;
     if let (Noise::SubGaussian(proxies), Some(History::Items(_))) =
         (&problem.noise, data.history.as_deref())
     {
@@ -98,8 +102,11 @@ fn standings(problem: &Problem, data: &Data, guess: Guess) -> Result<Vec<Standin
             given.len(),
             all.len()
         );
-        check_finite(name, given)?;
         let range = if name == "means" { noise.range() } else { (0.0, f64::INFINITY) };
+        let range = (range.0.max(-MAX_MAGNITUDE), range.1.min(MAX_MAGNITUDE));
+        let given = &Vec::from_iter(
+            given.iter().map(|&guess| if guess.is_nan() { range.0 } else { guess }),
+        );
         check_range(
             name,
             given,
@@ -109,7 +116,9 @@ fn standings(problem: &Problem, data: &Data, guess: Guess) -> Result<Vec<Standin
     }
     let active = || all.iter().copied().filter(|&arm| !problem.design.is_retired(arm));
     require!(
-        guess.means.is_some() || active().all(|arm| tally.pulls[arm as usize] > 0),
+        active().all(
+            |arm| tally.pulls[arm as usize] > 0 || guessed(guess.means, arm as usize).is_some()
+        ),
         "some arms have no rewards yet, so their means cannot be estimated; give guesses as means="
     );
     let reference = active().max_by_key(|&arm| tally.pulls[arm as usize]).expect("m is at least 1");
@@ -142,26 +151,31 @@ fn standings(problem: &Problem, data: &Data, guess: Guess) -> Result<Vec<Standin
         (0..problem.arms).filter_map(of_difference).reduce(f64::min).map(|least| least / 2.0);
     let standing = |arm: usize| {
         let (pulls, (low, high)) = (tally.pulls[arm] as f64, noise.range());
-        let (mean, guessed) = (mean(arm).clamp(low, high), guess.means.map(|means| means[arm]));
+        let (mean, supposed) = (mean(arm).clamp(low, high), guessed(guess.means, arm));
         // Half a reward each way keeps a mean at the end of its range from seeming certain.
-        let inside = guessed.unwrap_or((pulls * mean + 0.5) / (pulls + 1.0));
+        let inside = supposed.unwrap_or((pulls * mean + 0.5) / (pulls + 1.0));
         let paired = own_part.and_then(|own| {
             if arm == reference as usize { Some(own) } else { Some(of_difference(arm)? - own) }
         });
-        let variance = guess.variances.map(|given| given[arm]).or(paired).or(match noise {
+        let variance = guessed(guess.variances, arm).or(paired).or(match noise {
             Noise::SubGaussian(proxies) => Some(proxies.get(arm as u32)),
             Noise::Bernoulli => Some(inside * (1.0 - inside)),
             Noise::Poisson => Some(inside),
-            Noise::Exponential => Some(guessed.unwrap_or(mean).powi(2)),
+            Noise::Exponential => Some(supposed.unwrap_or(mean).powi(2)),
             _ if pulls > 1.0 => Some(tally.squares[arm] / (pulls - 1.0)),
             Noise::Bounded { .. } => {
-                Some(noise.unseen_squares(1.0, guessed.unwrap_or((low + high) / 2.0)))
+                Some(noise.unseen_squares(1.0, supposed.unwrap_or((low + high) / 2.0)))
             }
             Noise::UnknownVariance => problem.design.is_retired(arm as u32).then_some(0.0),
         });
         let unknown = || {
             invalid!("some arms have too few rewards for a variance; give guesses as variances=")
         };
+        // Rewards that the reference arm cannot be compared with are of no use.
+        let pulls = contrasts
+            .as_ref()
+            .filter(|all| all[reference as usize].count > 0.0)
+            .map_or(pulls, |all| all[arm].count);
         Ok(Standing { pulls, mean, variance: variance.ok_or_else(unknown)? })
     };
     (0..problem.arms).map(standing).collect()
@@ -197,9 +211,8 @@ impl Rehearsal<'_> {
             for (arm, normal) in arms.iter().zip(random::normal(stream, arms.len()).iter()) {
                 let drawn =
                     arm.mean + normal * (arm.variance / self.worth(arm.pulls).max(1.0)).sqrt();
-                means.push(
-                    self.guess.means.map_or(drawn, |given| given[means.len()]).clamp(low, high),
-                );
+                means
+                    .push(guessed(self.guess.means, means.len()).unwrap_or(drawn).clamp(low, high));
             }
         }
         // Rare events are far from normal, so they keep their own law.

@@ -77,6 +77,13 @@ impl Evidence {
         data.history.as_ref().map(|_| Ok(Counted::new(&self.problem, data)?.length())).transpose()
     }
 
+    /// An arm that shares no period or item with `arm`, although some count.
+    pub fn stranger_to(&self, arm: u32) -> Result<Option<u32>> {
+        let data = self.data()?;
+        let is_possible = data.history.is_some() && (arm as usize) < self.problem.arms;
+        Ok(if is_possible { Counted::new(&self.problem, data)?.stranger_to(arm) } else { None })
+    }
+
     /// For each pair, the estimate and the two ends of its interval, from at most the first
     /// `length` periods or items. The data must not be pooled.
     pub fn compare(

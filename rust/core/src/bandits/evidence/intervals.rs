@@ -26,19 +26,28 @@ pub enum Quantity {
 
 /// One end of the interval for each arm's mean.
 pub fn mean_ends(problem: &Problem, data: &Data, side: Side) -> Result<Vec<f64>> {
-    let needs_history = data.history.as_ref().is_some_and(|history| {
-        history.has_open_tickets()
-            || problem.design.set_size().is_some()
-            || matches!(problem.noise, Noise::UnknownVariance)
-    });
+    let needs_history = data
+        .history
+        .as_ref()
+        .is_some_and(|history| history.has_open_tickets() || always_needs_history(problem));
     if needs_history {
         let each = Vec::from_iter((0..problem.arms as u32).map(|arm| (arm, arm)));
         let (lower, upper) = ends(&Counted::new(problem, data)?, Quantity::OwnMean, &each)?;
         return Ok(if side == Side::Lower { lower } else { upper });
     }
     let (mut shared, tally) = (problem.clone(), &data.tally);
-    shared.goal.delta *= problem.design.share_of_intervals(problem.arms);
+    shared.goal.delta *= share_of_own_means(problem, data.history.is_some());
     interval_ends(&shared, &tally.pulls, &tally.means, &tally.squares, side)
+}
+
+fn always_needs_history(problem: &Problem) -> bool {
+    problem.design.set_size().is_some() || matches!(problem.noise, Noise::UnknownVariance)
+}
+
+/// Where open tickets decide which of two bounds gives the intervals, each has half of delta.
+fn share_of_own_means(problem: &Problem, has_history: bool) -> f64 {
+    let bounds = if has_history && !always_needs_history(problem) { 2.0 } else { 1.0 };
+    problem.design.share_of_intervals(problem.arms) / bounds
 }
 
 impl Quantity {
@@ -51,7 +60,7 @@ impl Quantity {
             _ => design.share_of_any_pair(problem.arms) / 2.0,
         };
         let share = match self {
-            Quantity::OwnMean => of_an_end,
+            Quantity::OwnMean => share_of_own_means(problem, true) / (2.0 * arms),
             Quantity::ControlMean => FOR_CONTROL_MEANS * of_an_end,
             Quantity::Difference if design.control.is_some() => {
                 (1.0 - FOR_CONTROL_MEANS) * of_a_pair

@@ -6,19 +6,22 @@ use super::intervals::mean_ends;
 use super::pair::PairTest;
 use crate::Result;
 use crate::bandits::model::data::Data;
-use crate::bandits::model::history::{Counted, History, Terms};
+use crate::bandits::model::history::{Counted, History, Periods, Terms};
 use crate::bandits::model::moments::Moments;
 use crate::bandits::model::noise::Noise;
 use crate::bandits::model::problem::Problem;
 use crate::numeric::block::BLOCK;
+use std::f64::consts::LN_10;
 
-/// Of each of the two checks.
-const RISK: f64 = 4e-5;
+/// Of each of the three checks.
+const RISK: f64 = 3e-5;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Refutation {
     /// An arm's variance, and the most that the noise allows it.
     Variance { arm: u32, seen: f64, allowed: f64 },
+    /// Each of two arms is far ahead of the other in many periods.
+    Scatter { arm: u32, rival: u32 },
     /// At least m arms, `rival` among them, are better than a selected one by more than epsilon.
     Overtaken { arm: u32, rival: u32 },
 }
@@ -33,13 +36,51 @@ pub fn check_variances(
     if problem.noise.has_range() || matches!(problem.noise, Noise::UnknownVariance) {
         return None;
     }
-    let level = libm::log(problem.arms as f64 / RISK);
-    (0..problem.arms as u32).find_map(|arm| match data.history.as_deref() {
-        Some(History::Periods(periods)) => {
-            check_arm(&problem.noise, arm, periods.answers(arm).copied(), level)
-        }
-        _ => check_arm(&problem.noise, arm, [pooled(arm as usize)].into_iter(), level),
+    let (noise, level) = (&problem.noise, libm::log(problem.arms as f64 / RISK));
+    let mut arms = 0..problem.arms as u32;
+    let Some(History::Periods(periods)) = data.history.as_deref() else {
+        return arms
+            .find_map(|arm| check_arm(noise, arm, [pooled(arm as usize)].into_iter(), level));
+    };
+    // The data choose this arm, so its check pays for every pair.
+    let deepest = arms.clone().max_by_key(|&arm| data.tally.pulls[arm as usize])?;
+    let pair_level = level + libm::log(problem.arms as f64);
+    arms.find_map(|arm| {
+        check_arm(noise, arm, periods.answers(arm).copied(), level)
+            .or_else(|| check_scatter(noise, periods, [deepest, arm], pair_level))
     })
+}
+
+/// Periods of single rewards, and totals without squares, show no variance of their own. Then too
+/// much of it makes the gap between two arms swing both ways. While the arms keep their order, the
+/// worse is three deviations ahead in at most a share `e^-4.5` of periods. With a factor of 10 for
+/// each of those, a product grows by at most 1.1 a period on average.
+fn check_scatter(
+    noise: &Noise,
+    periods: &Periods,
+    arms: [u32; 2],
+    level: f64,
+) -> Option<Refutation> {
+    let (mut count, mut ahead) = (0.0, [0f64; 2]);
+    for pair @ [own, other] in periods.shared_answers(arms[0], arms[1]) {
+        if pair.iter().any(|answers| answers.count == 0 || answers.squares > 0.0) {
+            continue;
+        }
+        let [ours, theirs] = pair.map(|answers| answers.count as f64);
+        let proxy = match noise {
+            Noise::SubGaussian(variances) => {
+                variances.get(arms[0]) / ours + variances.get(arms[1]) / theirs
+            }
+            // Given their total, the counts are binomial.
+            _ => (own.sum() + other.sum()) * (0.5 / ours + 0.5 / theirs).powi(2),
+        };
+        let gap = own.mean() - other.mean();
+        count += 1.0;
+        ahead[usize::from(gap < 0.0)] +=
+            f64::from(gap * gap > 9.0 * proxy + (1e-7 * own.mean()).powi(2));
+    }
+    let is_refuted = ahead[0].min(ahead[1]) * LN_10 > 0.096 * count + level;
+    is_refuted.then_some(Refutation::Scatter { arm: arms[0], rival: arms[1] })
 }
 
 /// For a proxy v, `exp(Q / (10 v))` grows by at most `0.8^(-1/2)` a reward on average, where Q is the

@@ -76,6 +76,7 @@ impl OpenBooks<'_> {
         }
         let unasked = if is_labelled { count } else { left };
         match (&mut self.by_place, last_place.filter(|_| !is_labelled)) {
+            (Some((History::Periods(_), dealer)), _) if count == 0 => dealer.intake.idle.push(arm),
             _ if unasked == 0 => {}
             // A total that is larger than was asked for still belongs to one period.
             (Some((History::Periods(_), _)), Some(place)) => self.add_part(rewards, left, place),

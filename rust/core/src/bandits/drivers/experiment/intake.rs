@@ -42,7 +42,11 @@ pub struct Intake {
     incoming: Gathered,
     /// For the next period.
     waiting: Gathered,
-    /// How many of the running arms are among those.
+    /// By arm, how many calls those came in.
+    parts: Vec<u32>,
+    /// The arms that the call in progress gave a count of zero, which says that they did not run.
+    pub idle: Vec<u32>,
+    /// How many of the running arms are waiting.
     covered: usize,
     /// That of the latest rewards.
     label: Option<String>,
@@ -56,7 +60,7 @@ pub struct Intake {
 /// because a journal keeps this.
 #[derive(Default)]
 pub struct Filing {
-    /// Whether the waiting rewards were first made a period, and the label became the latest.
+    /// Whether the waiting rewards were first put in a period, and the label began a new one.
     starts_afresh: bool,
     /// An earlier period, and the arms whose rewards joined it. The others' wait.
     joined: Option<(u32, Vec<u32>)>,
@@ -93,6 +97,7 @@ impl Intake {
             memory::require_room(80 * arms as u128, "gathering the rewards of so many arms")?;
             self.incoming.by_arm.resize(arms, Moments::default());
             self.waiting.by_arm.resize(arms, Moments::default());
+            self.parts.resize(arms, 0);
         }
         Ok(())
     }
@@ -110,38 +115,55 @@ impl Intake {
         plan: &Order,
         label: Option<&str>,
     ) -> (Filing, u128) {
-        let (Intake { incoming, waiting, .. }, mut filing) = (&*self, Filing::default());
+        let (Intake { incoming, waiting, idle, .. }, mut filing) = (&*self, Filing::default());
         let rewards: u128 =
             incoming.arms.iter().map(|&arm| u128::from(incoming.by_arm[arm as usize].count)).sum();
-        let (is_latest, known) = (
-            self.label.as_deref() == label,
-            label.and_then(|label| self.labels.get(label).copied()),
-        );
-        if rewards == 0 {
-            return (filing, 0);
-        } else if let Some(period) = known.filter(|_| !is_latest) {
-            filing.joined = Some((period, incoming.arms.clone()));
+        let running = || plan.pulls.iter().map(|pulls| pulls.0);
+        let mut idle = Vec::from_iter(idle.iter().copied().filter(|&arm| is_running(plan, arm)));
+        idle.sort_unstable();
+        let is_idle = |arm: u32| idle.binary_search(&arm).is_ok();
+        let is_latest = self.label.as_deref() == label;
+        let known = label.and_then(|label| self.labels.get(label).copied());
+        // Every running arm over again is a stretch of its own, which may have another split.
+        let is_another_stretch = match known {
+            Some(period) => {
+                rewards > 1
+                    && (!is_latest || self.covered == 0)
+                    && running().all(|arm| incoming.has(arm) && periods.has_entry(arm, period))
+            }
+            // So are the same arms over again, from a user who leaves a running arm out.
+            None => {
+                label.is_none()
+                    && waiting.arms.len() > 1
+                    && waiting.arms.iter().all(|&arm| incoming.has(arm))
+            }
+        };
+        if rewards == 0 || (known.is_some() && !is_latest && !is_another_stretch) {
+            filing.joined = known.map(|period| (period, incoming.arms.clone()));
             let entered = self.distribute(periods, plan, &filing);
             return (filing, entered);
         }
-        // The same arms over again are another day's data, from a user who left a running arm out.
-        let repeats = label.is_none()
-            && waiting.arms.len() > 1
-            && waiting.arms.iter().all(|&arm| incoming.has(arm));
-        filing.starts_afresh = !is_latest || repeats;
+        filing.starts_afresh = !is_latest || is_another_stretch;
         let mut entered = if filing.starts_afresh { self.start_afresh(periods, label) } else { 0 };
-        // Arms told one by one may complete a period before the last of them comes.
+        // Arms told one by one may complete a period before a paused one comes.
         let Intake { incoming, waiting, .. } = &*self;
-        let only_paused = || !incoming.arms.iter().any(|&arm| is_running(plan, arm));
-        let just_closed =
-            if label.is_some() { known } else { self.last_told.filter(|_| only_paused()) };
-        filing.joined = just_closed.filter(|_| waiting.arms.is_empty()).map(|period| {
+        let is_late = || {
+            label.is_none()
+                && waiting.arms.is_empty()
+                && !incoming.arms.iter().any(|&arm| is_running(plan, arm))
+        };
+        filing.joined = self.last_told.filter(|_| is_late()).map(|period| {
             let late = incoming.arms.iter().copied().filter(|&arm| !periods.has_entry(arm, period));
             (period, late.collect())
         });
         entered += self.distribute(periods, plan, &filing);
-        // Single rewards under a label make one period, which the next label ends.
-        filing.closes = self.covered == plan.pulls.len() && (label.is_none() || rewards > 1);
+        let is_covered = self.covered + idle.len() >= plan.pulls.len()
+            && running().all(|arm| self.waiting.has(arm) || is_idle(arm));
+        // A label's rewards may come in parts, such as one for each device, or one by one. Until all
+        // arms have as many parts, or the next label begins, the period may be half told.
+        let mut parts = running().filter(|&arm| !is_idle(arm)).map(|arm| self.parts[arm as usize]);
+        let mut is_even = || parts.next().is_none_or(|first| parts.all(|others| others == first));
+        filing.closes = is_covered && (label.is_none() || rewards > 1 && is_even());
         entered += if filing.closes { self.close(periods) } else { 0 };
         (filing, entered)
     }
@@ -171,12 +193,16 @@ impl Intake {
     fn start_afresh(&mut self, periods: &mut Periods, label: Option<&str>) -> u128 {
         let entered = self.close(periods);
         self.label = label.map(String::from);
+        if let Some(label) = label {
+            self.labels.remove(label);
+        }
         entered
     }
 
     /// Moves the incoming rewards on. Returns how many have joined a period.
     fn distribute(&mut self, periods: &mut Periods, plan: &Order, filing: &Filing) -> u128 {
-        let (Intake { incoming, waiting, covered, .. }, mut entered) = (self, 0);
+        self.idle.clear();
+        let (Intake { incoming, waiting, covered, parts, .. }, mut entered) = (self, 0);
         if let Some((period, arms)) = &filing.joined {
             for &arm in arms {
                 let rewards = std::mem::take(&mut incoming.by_arm[arm as usize]);
@@ -187,21 +213,28 @@ impl Intake {
         for (arm, rewards) in incoming.drain().filter(|(_, rewards)| rewards.count > 0) {
             if waiting.add(arm, rewards.count, rewards.sum(), rewards.squares) {
                 *covered += usize::from(is_running(plan, arm));
+                parts[arm as usize] = 0;
             }
+            parts[arm as usize] = parts[arm as usize].wrapping_add(1);
         }
         entered
     }
 
-    /// Makes a period of whatever is waiting. Returns how many rewards that was.
+    /// Puts whatever is waiting into its label's period, or a new one. Returns how many rewards that was.
     pub fn close(&mut self, periods: &mut Periods) -> u128 {
         if self.waiting.arms.is_empty() {
             return 0;
         }
-        let (period, rewards) = (periods.begin(false), self.held());
+        let (period, rewards) =
+            (self.period_of_label().unwrap_or_else(|| periods.begin(false)), self.held());
         self.waiting.drain().for_each(|(arm, rewards)| periods.add_gathered(arm, period, &rewards));
         self.labels.extend(self.label.clone().map(|label| (label, period)));
         (self.covered, self.last_told) = (0, Some(period));
         rewards
+    }
+
+    fn period_of_label(&self) -> Option<u32> {
+        self.labels.get(self.label.as_ref()?).copied()
     }
 
     /// Rewards without a label never share a period with those told after the next `ask`.
@@ -225,7 +258,8 @@ impl Intake {
     /// The running arms without which the waiting rewards make no period.
     pub fn missing(&self, plan: &Order) -> Vec<u32> {
         let arms = plan.pulls.iter().map(|pulls| pulls.0);
-        arms.filter(|&arm| !self.waiting.arms.is_empty() && !self.waiting.has(arm)).collect()
+        let is_new = !self.waiting.arms.is_empty() && self.period_of_label().is_none();
+        arms.filter(|&arm| is_new && !self.waiting.has(arm)).collect()
     }
 
     pub fn to_fields(&self) -> Fields {
@@ -233,6 +267,7 @@ impl Intake {
         arms.sort_unstable();
         let fields = fields! {
             "rewards" => Moments::to_fields(arms.iter().map(|&arm| self.waiting.by_arm[arm as usize])),
+            "parts" => Vec::from_iter(arms.iter().map(|&arm| self.parts[arm as usize])),
             "arms" => arms,
             "labels" => Vec::from_iter(self.labels.keys().cloned().map(Value::Text)),
             "periods" => Vec::from_iter(self.labels.values().copied()),
@@ -261,6 +296,10 @@ impl Intake {
         {
             require!(rewards.count > 0, "arm {arm} has impossible data");
             this.waiting.by_arm[arm as usize] = rewards;
+        }
+        for (&arm, parts) in waiting.iter().zip(fields.take_column::<u32>("parts", waiting.len())?)
+        {
+            this.parts[arm as usize] = parts;
         }
         this.waiting.arms = waiting;
         Ok(this)

@@ -14,6 +14,9 @@ use std::ops::Range;
 
 /// How far an answer may run ahead of the oldest open ticket of its arm and batch.
 const MAX_LEAD: u64 = 1 << 28;
+/// A range that has been told this many rewards without tickets is not being served by ticket. A
+/// journal's `unserved` events rest on it, so it is part of the saved format.
+const SERVED_WITHOUT_TICKETS: u64 = 8;
 const NONE: usize = usize::MAX;
 const UNKNOWN: &str = "this experiment does not know. It was never handed out, or by another \
     experiment or copy, or after the save that was loaded, or it was answered long ago; leave it \
@@ -50,8 +53,8 @@ struct TicketRange {
     end: u64,
     /// What is known of the tickets from `next` on.
     held: VecDeque<f64>,
-    /// Whether rewards without tickets have taken the place of some.
-    is_partly_told: bool,
+    /// How many of them rewards without tickets have taken the place of.
+    told: u64,
 }
 
 impl TicketRange {
@@ -154,14 +157,7 @@ impl Ledger {
         }
         for &Tickets { arm, count, place } in tickets {
             let (next, end) = (self.issued, self.issued + count);
-            self.append(TicketRange {
-                arm,
-                next,
-                place,
-                end,
-                held: VecDeque::new(),
-                is_partly_told: false,
-            });
+            self.append(TicketRange { arm, next, place, end, held: VecDeque::new(), told: 0 });
             self.issued += count;
             self.unanswered += count;
         }
@@ -280,17 +276,18 @@ impl Ledger {
             if range.held.pop_front().is_some() { 1 } else { most.min(range.end - range.next) };
         let taken = Tickets { arm, count, place: range.place };
         range.skip(count, self.places);
-        range.is_partly_told = true;
+        range.told += count;
         self.unanswered -= count;
         self.drain(arm, books);
         Some(taken)
     }
 
-    /// Releases what is left of the ranges that were partly answered without tickets. Each is its
+    /// Releases what is left of the ranges that are served without tickets. Each is its
     /// arm's oldest.
     pub fn release_unserved(&mut self, books: &mut impl Books) {
         for at in 0..self.ranges.len() {
-            while let TicketRange { arm, next, end, is_partly_told: true, .. } = self.ranges[at]
+            while let TicketRange { arm, next, end, told: SERVED_WITHOUT_TICKETS.., .. } =
+                self.ranges[at]
                 && next < end
                 && let Some(tickets) = self.take_oldest(arm, u64::MAX, books)
             {
@@ -333,7 +330,7 @@ impl Ledger {
             "starts" => Vec::from_iter(open().map(|range| range.next)),
             "ends" => Vec::from_iter(open().map(|range| range.end)),
             "places" => Vec::from_iter(open().map(|range| range.place)),
-            "partly_told" => Vec::from_iter(open().filter(|range| range.is_partly_told).map(|range| range.next)),
+            "told" => Vec::from_iter(open().map(|range| range.told.min(SERVED_WITHOUT_TICKETS))),
             "held_counts" => Vec::from_iter(open().map(|range| range.held.len() as u64)),
             "held" => Vec::from_iter(open().flat_map(|range| &range.held).copied()),
         }
@@ -354,7 +351,7 @@ impl Ledger {
         let (starts, ends, lengths) = (column("starts")?, column("ends")?, column("held_counts")?);
         let is_pooled = self.places == Places::Pooled;
         let places = if is_pooled { vec![0; arms.len()] } else { column("places")? };
-        let partly_told: Vec<u64> = saved.take_optional("partly_told")?.unwrap_or_default();
+        let told: Vec<u64> = saved.take_optional("told")?.unwrap_or_default();
         let mut held = saved.take::<Vec<f64>>("held")?.into_iter();
         for (at, &arm) in arms.iter().enumerate() {
             let held = held.by_ref().take(lengths[at] as usize).collect();
@@ -364,7 +361,7 @@ impl Ledger {
                 place: places[at],
                 end: ends[at],
                 held,
-                is_partly_told: partly_told.binary_search(&starts[at]).is_ok(),
+                told: told.get(at).map_or(0, |&told| told.min(SERVED_WITHOUT_TICKETS)),
             };
             let known = |held: &f64| !held.is_nan();
             let must_start_open =

@@ -128,7 +128,7 @@ impl Experiment {
         require!(
             reads == Reads::History
                 || (design.pairing == Pairing::Independent && design.control.is_none()),
-            "{} pools each arm's rewards, so it cannot use paired=, items= or control=; use method=Pairwise()",
+            "{} pools each arm's rewards, so it cannot use paired=, items= or control=; use method=Pairwise(), with any noise but the exponential",
             spec.name
         );
         let mut experiment = Experiment {

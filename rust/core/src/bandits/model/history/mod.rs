@@ -21,8 +21,9 @@ use crate::Result;
 use crate::numeric::block::BLOCK;
 use crate::numeric::select::kth_largest;
 
-/// Open tickets hold the next round up while filling them would cost this share of the evidence.
-const TOLERATED_LOSS: f64 = 0.125;
+/// Where they can be filled, this many open tickets never hold the next round up, nor does this share.
+const FEW_TICKETS: f64 = 3.0;
+const SMALL_SHARE: f64 = 0.02;
 
 #[derive(Clone)]
 pub enum History {
@@ -232,7 +233,12 @@ impl<'a> Counted<'a> {
     /// Whether so many tickets are open that the next round should wait for them.
     pub fn is_waiting(&self) -> bool {
         let answers = || self.tally.pulls.iter().map(|&pulls| pulls as f64).sum::<f64>();
-        self.backlog.open > 0 && self.backlog.open as f64 > TOLERATED_LOSS * self.worth * answers()
+        // A loss that the run could bear, give or take chance.
+        let tolerated = || {
+            let bearable = self.worth.min(SMALL_SHARE) * answers();
+            FEW_TICKETS + bearable + 2.0 * bearable.sqrt()
+        };
+        self.backlog.open > 0 && (self.worth == 0.0 || self.backlog.open as f64 > tolerated())
     }
 
     /// Roughly the work of comparing one arm with this many, in the units of `parallel::map`.
@@ -311,6 +317,16 @@ impl<'a> Counted<'a> {
             self.tally.estimate(arm, sign) - sign * self.tally.means[reference as usize]
         };
         contrasts.iter().zip(arms).map(estimate).collect()
+    }
+
+    /// An arm that shares no period or item with `arm`, although some count.
+    pub fn stranger_to(&self, arm: u32) -> Option<u32> {
+        let active =
+            (0..self.problem.arms as u32).filter(|&other| !self.problem.design.is_retired(other));
+        let has_data = self.length() > 0;
+        let others = Vec::from_iter(active.filter(|&other| has_data && other != arm));
+        let contrasts = self.contrasts(Terms::worst_case(&self.problem.noise, 1.0), arm, &others);
+        contrasts.iter().position(|contrast| contrast.count == 0.0).map(|place| others[place])
     }
 
     /// Whether the pair has enough data for their skewness not to mislead a bound that assumes

@@ -224,6 +224,15 @@ impl Periods {
         self.entries[arm as usize].iter().map(|entry| &entry.answered)
     }
 
+    /// The two arms' answers in each period that they share.
+    pub fn shared_answers(&self, arm: u32, other: u32) -> impl Iterator<Item = [&Moments; 2]> {
+        let own = &self.entries[arm as usize];
+        self.entries[other as usize].iter().filter_map(move |entry| {
+            let place = own.binary_search_by_key(&entry.period, |own| own.period).ok()?;
+            Some([&own[place].answered, &entry.answered])
+        })
+    }
+
     pub(super) fn passes_guard(&self, arm: u32) -> bool {
         self.skewness[arm as usize].passes_guard()
     }

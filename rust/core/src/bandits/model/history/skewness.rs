@@ -5,8 +5,10 @@ use crate::bandits::model::moments::Moments;
 /// Rewards needed for each unit of squared skewness. On lognormal(0, 2) rewards Cochran's 25 lets
 /// about 5% of answers be wrong.
 const REWARDS_PER_SQUARED_SKEWNESS: f64 = 100.0;
-/// Data that have not varied, or whose skewness cannot be told, pass at this count.
+/// Data that have not varied pass at this count, and those whose skewness cannot be told no sooner.
 const REWARDS_WITHOUT_SKEWNESS: f64 = 1000.0;
+/// The most skewness to suppose of one or two totals.
+const MOST_UNSEEN_SKEWNESS: f64 = 10.0;
 /// Fewer degrees of freedom than this say nothing of the skewness.
 const LEAST_WEIGHT: f64 = 6.0;
 
@@ -59,10 +61,17 @@ impl Skewness {
     pub fn passes_guard(&self) -> bool {
         let count = self.moments.count as f64;
         let variance = self.moments.squares / count;
-        if !(variance > rounding_variance(self.moments.mean()) && self.weight >= LEAST_WEIGHT) {
+        let mean = self.moments.mean();
+        if !(variance > rounding_variance(mean)) {
             return count >= REWARDS_WITHOUT_SKEWNESS;
         }
-        let skewness = self.cubes / self.weight / variance / variance.sqrt();
+        let skewness = if self.weight >= LEAST_WEIGHT {
+            self.cubes / self.weight / variance / variance.sqrt()
+        } else {
+            // Rewards of one sign are at least about as skewed as their deviation over their mean.
+            let unseen = (2.0 * variance.sqrt() / mean.abs()).min(MOST_UNSEEN_SKEWNESS);
+            unseen.max((REWARDS_WITHOUT_SKEWNESS / REWARDS_PER_SQUARED_SKEWNESS).sqrt())
+        };
         count >= REWARDS_PER_SQUARED_SKEWNESS * skewness * skewness
     }
 }
