@@ -75,6 +75,12 @@ impl<'a> Stats<'a> {
         Self::from_columns(problem, &tally.pulls, &tally.means, &tally.squares, arms)
     }
 
+    /// All that one arm's bounds depend on.
+    pub fn of_lane(&self, lane: usize) -> [f64; 4] {
+        let squares = self.squares.as_ref().map_or(0.0, |squares| squares[lane]);
+        [self.pulls[lane], self.means[lane], self.variances[lane], squares]
+    }
+
     fn from_columns(
         problem: &'a Problem,
         pulls: &[u64],
@@ -132,6 +138,11 @@ impl Bounds {
     /// The lower bound of an arm of which nothing is known.
     pub fn floor(&self) -> f64 {
         (self.sign * self.range.0).min(self.sign * self.range.1)
+    }
+
+    /// The upper bound of an arm of which nothing is known.
+    pub fn ceiling(&self) -> f64 {
+        (self.sign * self.range.0).max(self.sign * self.range.1)
     }
 
     /// +1 if this side bounds the rewards' own mean from above, -1 if from below.

@@ -62,6 +62,8 @@ impl ArmBounds {
     ) -> Result<ArmBounds> {
         let ((side, risk), bounds) = (judge.bound(level), &judge.rules.bounds);
         let (mut found, sign) = (ArmBounds::default(), judge.problem.sign());
+        // The data of an arm at the floor. After a pull or two, a great many arms may share them.
+        let mut at_floor: Option<[f64; 4]> = None;
         for slots in slots.chunks(BLOCK) {
             // A lower bound is below its mean, which rules out most arms at a glance.
             let means = Picks::in_tile(tile, slots).of(&judge.tally.means);
@@ -77,10 +79,20 @@ impl ArmBounds {
             if slots.is_empty() {
                 continue;
             }
-            found.bounds.extend_from_slice(&bounds.limit(side, risk, &judge.stats(tile, &slots)));
+            let stats = judge.stats(tile, &slots);
+            if (0..slots.len()).all(|lane| Some(stats.of_lane(lane)) == at_floor) {
+                continue;
+            }
+            let limits = bounds.limit(side, risk, &stats);
+            found.bounds.extend_from_slice(&limits);
             found.slots.extend_from_slice(&slots);
             if found.slots.len() >= 2 * k + 64 {
                 floor = floor.max(keep_largest(std::slice::from_mut(&mut found), k)?);
+                at_floor =
+                    limits.iter().position(|&limit| limit == floor).map(|lane| stats.of_lane(lane));
+                if floor >= bounds.ceiling() {
+                    break;
+                }
             }
         }
         Ok(found)
@@ -169,11 +181,12 @@ pub fn proved_epsilon(judge: Judge, selected: &[u32], bar: f64, known: f64) -> R
     let (every, answer) = (every_slot(arms), by_tile(selected.iter().copied(), arms));
     let answer = Vec::from_iter(answer.iter().map(Vec::as_slice));
     let mut ceiling = if known.is_finite() { bar + known } else { f64::INFINITY };
+    ceiling = ceiling.min(judge.rules.bounds.ceiling());
     for (level, rank) in judge.rules.levels.iter().map(|level| level.rank).enumerate() {
         // The largest bound outside the answer is among the m + 1 largest.
         let k = rank + usize::from(rank == m);
         // Counting is cheaper than ranking, and usually shows that this level cannot do better.
-        let reaches = |tiles| enough_are_above(judge, level, tiles, ceiling, k);
+        let reaches = |tiles| enough_are_above(judge, level, tiles, ceiling.next_down(), k);
         if ceiling < f64::INFINITY && ((rank < m && reaches(&answer)?) || reaches(&every)?) {
             continue;
         }

@@ -115,7 +115,9 @@ impl RoundPlan {
         apportion(&mut promising, load.planned / parts)?;
 
         let leading: f64 = leaders.arms().map(|arm| variances.get(arm)).sum();
-        let budget = load.planned * libm::cbrt(3.0 * leading / load.variance).min(1.0);
+        // Below level m a higher bar may also spare a climb to the next level, so it is worth more.
+        let worth = if challenge.level + 1 < judge.rules.levels.len() { 3.0 } else { 1.0 };
+        let budget = load.planned * libm::cbrt(worth * leading / load.variance).min(1.0);
         let lifting = pulls_to_raise_lower_bounds(judge, leaders, &self.top_candidates, budget)?;
         promising.iter_mut().zip(lifting).for_each(|(pulls, more)| merge(pulls, more));
         self.add(judge, batch, promising)?;
@@ -134,7 +136,7 @@ impl RoundPlan {
             MOST_GROWTH
         } else {
             // Time goes by the arm and overshoot by the pull, so arms with few pulls grow faster.
-            growth.max(libm::cbrt(1.0 / pulls_each))
+            growth.max(libm::cbrt(2.0 / pulls_each))
         }
     }
 
