@@ -11,12 +11,14 @@ use super::top_candidates::{
 };
 use crate::Result;
 use crate::bandits::model::caps::pull_cap;
+use crate::bandits::model::noise::Noise;
 use crate::bandits::model::problem::Problem;
 use crate::numeric::picks::{Slot, index};
 use crate::runtime::parallel::{self, TILE};
 
 /// With more challengers than this, a round takes long enough to be worth more growth.
 const WIDE: usize = 1 << 16;
+const WIDE_GROWTH: f64 = 0.25;
 /// Unless a round is narrow, it grows faster while it would add fewer pulls than this to each arm.
 const LEAST_PULLS_EACH: f64 = 3.0;
 /// The most growth in the second round, and in later ones.
@@ -44,6 +46,8 @@ pub struct RoundPlan {
     pub top_candidates: Vec<Vec<Slot>>,
     /// By tile, the arms that got extra pulls in the last round.
     favoured: Vec<Vec<Slot>>,
+    /// Whether arms need so many pulls that wide rounds can save time at little cost in them.
+    may_hurry: bool,
     /// The most pulls of one arm.
     cap: f64,
 }
@@ -58,15 +62,18 @@ impl RoundPlan {
             spent: problem.arms as f64,
             top_candidates: vec![Vec::new(); tiles],
             favoured: vec![Vec::new(); tiles],
+            may_hurry: matches!(problem.noise, Noise::SubGaussian(_))
+                && problem.variances.total(problem.arms) / problem.arms as f64
+                    >= 50.0 * problem.goal.epsilon.powi(2),
             cap: pull_cap(problem.goal.epsilon) as f64,
         }
     }
 
-    /// By tile, the arms of the batch that may have become leaders. In large rounds, only the
+    /// By tile, the arms of the batch that may have become leaders. In large rounds, as a rule only the
     /// arms that got extra pulls are checked for promotion.
     pub fn contenders<'a>(&'a self, batch: &'a [TilePulls], m: usize) -> Vec<&'a [Slot]> {
         let width: usize = batch.iter().map(|tile| tile.slots.len()).sum();
-        match width > WIDE.max(32 * m) {
+        match width > WIDE.max(32 * m) && (self.may_hurry || !self.is_opening()) {
             true => self.favoured.iter().map(Vec::as_slice).collect(),
             false => batch.iter().map(|tile| &tile.slots[..]).collect(),
         }
@@ -131,6 +138,8 @@ impl RoundPlan {
         let growth = (least_round / load.had).clamp(usual_growth(load.arms), 1.0);
         if load.arms <= WIDE {
             growth
+        } else if !self.may_hurry {
+            growth.max(WIDE_GROWTH)
         } else if pulls_each < 8.0 && load.arms > arms / 10 * 9 {
             // The first few pulls have decided next to nothing.
             MOST_GROWTH
@@ -140,14 +149,15 @@ impl RoundPlan {
         }
     }
 
-    /// Whether pulls still double in each round, so that the scores are mostly noise.
+    /// Whether pulls still grow fast in each round, so that the scores are mostly noise.
     fn is_opening(&self) -> bool {
-        self.growth >= 1.0
+        if self.may_hurry { self.growth >= 1.0 } else { self.growth > WIDE_GROWTH }
     }
 
     /// How many arms share the pulls for those that look best.
     fn top_candidate_count(&self, challengers: usize, m: usize) -> usize {
-        let most = if self.is_opening() { 1 << 12 } else { 1 << 10 };
+        let most =
+            if self.is_opening() { 1 << if self.may_hurry { 12 } else { 14 } } else { 1 << 10 };
         (challengers / 8).min(most).max(shortlisted(m))
     }
 
