@@ -123,8 +123,8 @@ impl RoundPlan {
 
         let leading: f64 = leaders.arms().map(|arm| variances.get(arm)).sum();
         // Below level m a higher bar may also spare a climb to the next level, so it is worth more.
-        let worth = if challenge.level + 1 < judge.rules.levels.len() { 3.0 } else { 1.0 };
-        let budget = load.planned * libm::cbrt(worth * leading / load.variance).min(1.0);
+        let worth = if challenge.level + 1 < judge.rules.levels.len() { 1.45 } else { 1.0 };
+        let budget = load.planned * worth * libm::cbrt(leading / load.variance).min(1.0);
         let lifting = pulls_to_raise_lower_bounds(judge, leaders, &self.top_candidates, budget)?;
         promising.iter_mut().zip(lifting).for_each(|(pulls, more)| merge(pulls, more));
         self.add(judge, batch, promising)?;
