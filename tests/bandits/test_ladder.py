@@ -268,3 +268,9 @@ def test_staying_on_a_crowded_level_saves_pulls():
     """Changing level as soon as its leaders settle costs about 121 for each unit of variance."""
     arms = wide_arms(1)
     assert mean_pulls(arms, 100, 0.1) < 112 * arms.variances.sum()
+
+
+def test_wide_rounds_are_not_hurried_where_a_few_pulls_decide():
+    """The rounds that suit noisy Gaussian arms would cost these about 36 pulls each."""
+    arms = Bernoulli(np.linspace(0.1, 0.9, 100_000))
+    assert mean_pulls(arms, 1, 0.1, seeds=3) < 28 * len(arms)

@@ -27,7 +27,7 @@ class SequentialMethod(Method):
     ----------
     threshold : {"proved", "heuristic"}
         How much evidence is enough to stop. ``"heuristic"`` is ``ln((ln t + 1) / delta)`` after t
-        pulls, as in many papers' experiments. It has no proof, so its results are never `certified`.
+        pulls, as in many papers. It has no proof, so its results are never `certified`.
     bounds : {"kl", "variance"}
         ``"kl"`` measures evidence by the noise's own Kullback-Leibler divergence, and
         ``"variance"`` by its sub-Gaussian proxy. For `SubGaussian` noise they are the same.
@@ -101,7 +101,7 @@ class Racing(SequentialMethod, registered=True):
 class LUCB(SequentialMethod, registered=True):
     """Pull the two arms whose confidence intervals overlap most across the cut.
 
-    Those are the lowest lower bound among the m best sample means, and the highest upper bound among
+    Those are the lowest lower bound among the m best means, and the highest upper bound among
     the rest. It serves any m. With the default ``bounds="kl"`` it is the method known as KL-LUCB.
 
     Parameters
