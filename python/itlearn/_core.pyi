@@ -6,12 +6,14 @@ from numpy.typing import NDArray
 
 __all__ = [
     "Arms",
+    "Dynamics",
     "Evidence",
     "Experiment",
     "Goal",
     "Model",
     "Noise",
     "Planner",
+    "Rewards",
     "Rule",
     "certify",
     "dual_optimum",
@@ -28,6 +30,7 @@ __all__ = [
     "read_threshold_test",
     "regularised_steps",
     "require_room",
+    "sample_paths",
     "set_num_threads",
     "set_simd_level",
     "shuffled_tickets",

@@ -79,7 +79,8 @@ def refutation(found: _core._Refutation, noise: Noise, name: Callable[[int], Any
         return (
             f"later data contradict the answer: arm {name(rival)!r} is now better than the "
             f"selected {name(arm)!r} by more than epsilon. The arms have changed order, or the "
-            "rewards are not as assumed. Start a new experiment to choose among them as they are now"
+            "rewards are not as assumed. Start a new experiment to choose among them as they "
+            "are now"
         )
     finding = f"arm {name(arm)!r} has the variance {seen:.3g}, where {noise!r} allows {allowed:.3g}"
     if kind == "scatter":

@@ -265,8 +265,8 @@ fn sums(
     let (own, other) = (own.as_chunks::<WAYS>(), other.as_chunks::<WAYS>());
     let weights = weights.as_chunks::<WAYS>();
     let mut rest = [[0.0; WAYS]; 3];
-    for way in 0..own.1.len() {
-        [rest[0][way], rest[1][way], rest[2][way]] = [own.1[way], other.1[way], weights.1[way]];
+    for (padded, last) in rest.iter_mut().zip([own.1, other.1, weights.1]) {
+        padded.iter_mut().zip(last).for_each(|(padded, &value)| *padded = value);
     }
     for chunk in 0..own.0.len() + 1 {
         let (own, other, weights, len) = match own.0.get(chunk) {

@@ -352,5 +352,6 @@ fn worth_of_an_answer(problem: &Problem, tally: &Tally) -> Result<f64> {
         true => kth_largest(&[&scores], m)? - kth_largest(&[&scores], m + 1)?,
         false => 0.0,
     };
-    Ok(((gap + problem.goal.epsilon) / (high - low)).min(1.0).max(f64::MIN_POSITIVE))
+    let share = (gap + problem.goal.epsilon) / (high - low).max(f64::MIN_POSITIVE);
+    Ok(share.clamp(f64::MIN_POSITIVE, 1.0))
 }
