@@ -59,7 +59,7 @@ def of_one_objective(oracle: Oracle, goal: Goal, best: Optimum) -> Solution:
     sign, weight = np.sign(slope), abs(slope)
     returns, gap = np.array([sign * best.value + 0.0]), weight * best.gap_anywhere
     return Solution(
-        values=layout.present(sign * best.values[None] + 0.0),
+        values=layout.present((best.values + 0.0 if sign > 0 else 0.0 - best.values)[None]),
         returns=layout.present(returns),
         error_bound=layout.present(np.array([max(best.radii.max(), best.gap / 2)])),
         objective=goal.sign * weight * best.value + 0.0,

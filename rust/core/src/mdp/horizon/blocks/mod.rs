@@ -90,7 +90,9 @@ impl BlockSolver {
         for (index, bounds) in reduced.blocks().enumerate() {
             poll_sometimes(index)?;
             if bounds.0.len() == 1 {
-                work.solve_alone(reduced, bounds.0.start, reward, (self.discount, self.depth));
+                if !work.follow_link(reduced, bounds.0.start, reward, self.discount) {
+                    work.solve_alone(reduced, bounds.0.start, reward, (self.discount, self.depth));
+                }
                 continue;
             }
             let block = Block::new(reduced, bounds, self.discount, self.depth);
@@ -129,6 +131,35 @@ impl BlockSolver {
 }
 
 impl Workspace {
+    /// Most states of a protocol have one choice, which leads to one other state. Returns false for
+    /// any other node.
+    #[inline(always)]
+    fn follow_link(
+        &mut self,
+        reduced: &Reduced,
+        node: usize,
+        reward: &Reward,
+        discount: f64,
+    ) -> bool {
+        let choices = reduced.dynamics.pairs_of(node);
+        let (choice, row) = (choices.start, reduced.dynamics.row(choices.start));
+        let next = match *reduced.rows().columns(row..row + 1) {
+            [next] if choices.len() == 1 && next as usize != node => next as usize,
+            _ => return false,
+        };
+        reduced.prefetch_after(&reward.values, choice);
+        let (paid, later) = (reduced.figure(&reward.values, choice), discount * self.values[next]);
+        let own = 2.0 * f64::EPSILON * (paid.abs() + later.abs())
+            + reduced.figure(&reward.errors, choice);
+        let radius = (own + discount * self.radii[next]) * (1.0 + 2.0 * f64::EPSILON);
+        // Zero times an infinite radius is no number.
+        let radius = if radius.is_nan() { f64::INFINITY } else { radius };
+        (self.values[node], self.radii[node], self.policy[node]) =
+            (paid + later, radius, choice as u32);
+        self.proportion.admit(paid + later, radius);
+        true
+    }
+
     /// A node on no cycle but its own loops, which are divided out.
     #[inline(always)]
     fn solve_alone(

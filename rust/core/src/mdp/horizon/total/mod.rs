@@ -224,6 +224,9 @@ impl TotalSolver {
         let (model, Structure { loops, resting, reduced, .. }) = (&*self.model, structure);
         let mut policy = memory::tabulate(model.states, |state| match reduced.node_of[state] {
             NONE => model.starts[state],
+            _ if model.pairs_of(state).len() == 1 && loops.of_state[state] == NONE => {
+                model.starts[state]
+            }
             node => match solver.chosen_pair(node) {
                 NONE => resting[state],
                 pair if model.pairs_of(state).contains(&(pair as usize)) => pair,
