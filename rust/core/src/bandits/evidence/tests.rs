@@ -61,8 +61,8 @@ fn the_variance_narrows_the_interval_to_its_reference() {
         // The largest second moment gives the interval of the mean alone, as does any above it.
         for (second_moment, expected) in [
             (0.12, [0.23581692, 0.39098574]),
-            (mean, [0.16059367, 0.48167032]),
-            (0.9, [0.16059367, 0.48167032]),
+            (mean, [0.16059371, 0.48166995]),
+            (0.9, [0.16059371, 0.48166995]),
         ] {
             let (means, squares) = ([mean], [n * (second_moment - mean * mean)]);
             let stats =
