@@ -49,7 +49,7 @@ def play(live, setup):
         retire(live, setup, rng)
     if setup == "each-default":
         # A day's traffic falls short of its batch, and the next day's is asked for.
-        arms = live.ask(size=200).arms
+        arms = live.ask(size=200).tickets()[1][:180]
         live.tell(arms, rewards(setup, arms, rng))
         live.ask(size=200)
     live.ask(size=3)
