@@ -47,6 +47,9 @@ struct Standing {
     /// Comparable with the other arms', whatever periods or items each had.
     mean: f64,
     variance: f64,
+    /// The true mean is drawn from a normal law with this centre, and this share of the mean's variance.
+    centre: f64,
+    uncertainty: f64,
 }
 
 /// The further pulls of each rehearsal, in rising order.
@@ -56,7 +59,7 @@ pub fn forecast(
     spec: &MethodSpec,
     guess: Guess,
 ) -> Result<Vec<f64>> {
-    let arms = standings(problem, data, guess)?;
+    let mut arms = standings(problem, data, guess)?;
     let mut stand_in = problem.clone();
     stand_in.design.pairing = Pairing::Independent;
     if let (Noise::SubGaussian(proxies), Some(History::Items(_))) =
@@ -72,6 +75,7 @@ pub fn forecast(
         Some(History::Periods(periods)) => periods.usual_size(),
         _ => 0,
     };
+    shrink(problem, &mut arms);
     let rehearsal = Rehearsal {
         problem: &stand_in,
         spec,
@@ -176,9 +180,44 @@ fn standings(problem: &Problem, data: &Data, guess: Guess) -> Result<Vec<Standin
             .as_ref()
             .filter(|all| all[reference as usize].count > 0.0)
             .map_or(pulls, |all| all[arm].count);
-        Ok(Standing { pulls, mean, variance: variance.ok_or_else(unknown)? })
+        Ok(Standing {
+            pulls,
+            mean,
+            variance: variance.ok_or_else(unknown)?,
+            centre: mean,
+            uncertainty: 1.0,
+        })
     };
     (0..problem.arms).map(standing).collect()
+}
+
+/// The best-looking of many rivals is partly lucky, and luck would be added to it a second time.
+/// So the rivals that still have most data are drawn toward one another, by James and Stein's rule.
+fn shrink(problem: &Problem, arms: &mut [Standing]) {
+    let mut ranked =
+        Vec::from_iter((0..arms.len()).filter(|&arm| !problem.design.is_retired(arm as u32)));
+    ranked.sort_by(|&a, &b| {
+        (problem.sign() * arms[b].mean).total_cmp(&(problem.sign() * arms[a].mean))
+    });
+    let most = ranked[problem.goal.m..].iter().map(|&arm| arms[arm].pulls).fold(1.0, f64::max);
+    let rivals = Vec::from_iter(
+        ranked[problem.goal.m..].iter().copied().filter(|&arm| 4.0 * arms[arm].pulls > most),
+    );
+    if rivals.len() < 3 {
+        return;
+    }
+    let (count, error) = (rivals.len() as f64, |arm: &Standing| arm.variance / arm.pulls);
+    let average = rivals.iter().map(|&arm| arms[arm].mean).sum::<f64>() / count;
+    let excess = |&arm: &usize| {
+        (arms[arm].mean - average).powi(2) / (count - 1.0) - error(&arms[arm]) / count
+    };
+    let between = rivals.iter().map(excess).sum::<f64>().max(0.0);
+    for arm in rivals {
+        let arm = &mut arms[arm];
+        let kept = between / (between + error(arm)).max(f64::MIN_POSITIVE);
+        arm.centre = average + kept * (arm.mean - average);
+        arm.uncertainty = kept + (1.0 - kept) * 2.0 / count;
+    }
 }
 
 struct Rehearsal<'a> {
@@ -209,8 +248,9 @@ impl Rehearsal<'_> {
         let low = if matches!(noise, Noise::Exponential) { 1e-100 } else { low };
         for arms in self.arms.chunks(BLOCK) {
             for (arm, normal) in arms.iter().zip(random::normal(stream, arms.len()).iter()) {
-                let drawn =
-                    arm.mean + normal * (arm.variance / self.worth(arm.pulls).max(1.0)).sqrt();
+                let drawn = arm.centre
+                    + normal
+                        * (arm.uncertainty * arm.variance / self.worth(arm.pulls).max(1.0)).sqrt();
                 means
                     .push(guessed(self.guess.means, means.len()).unwrap_or(drawn).clamp(low, high));
             }
@@ -274,6 +314,12 @@ impl Rehearsal<'_> {
             }
             monitor::poll()?;
             let mut order = Order::of(&method.ask(problem), problem);
+            let so_far: u128 = pooled.iter().map(|arm| u128::from(arm.count)).sum();
+            if spent < so_far / 2 && order.total() > so_far / 10 + problem.arms as u128 {
+                // A method that has just been started takes long strides, which the real run is past.
+                order = order
+                    .scaled_to((so_far / 10 + problem.arms as u128).min(MAX_PULLS.into()) as u64);
+            }
             if self.period > 0 {
                 let periods = (LEAST_GROWTH * spent as f64 / self.period as f64).max(1.0) as u128;
                 order = order.scaled_to((periods * self.period).min(MAX_PULLS.into()) as u64);
