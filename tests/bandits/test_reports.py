@@ -140,8 +140,7 @@ def test_a_forecast_is_near_the_truth(settings, step, enough):
 
     low, median, high, truth = rehearsed(make, step, lambda result: result.pulls.max() >= enough)
     assert len(truth) >= 20
-    # A live ladder can stop within a round, and its rehearsals cannot.
-    assert 1 / 1.5 < np.median(median / truth) < (2 if "method" in settings else 1.5)
+    assert 1 / 1.5 < np.median(median / truth) < 1.5
     assert np.mean((low <= truth) & (truth <= high)) >= 0.8
     assert np.median(high / median) < 10
 
