@@ -129,7 +129,7 @@ def questions(live, rng):
     ("settings", "step", "enough"),
     [
         ({}, conversions, 35_000),
-        ({"method": bandits.Ladder()}, conversions, 55_000),
+        ({"method": bandits.Ladder()}, conversions, 35_000),
         ({"items": 6000}, questions, 2000),
     ],
     ids=["periods", "pooled", "items"],

@@ -17,6 +17,7 @@ use crate::bandits::model::moments::Moments;
 use crate::bandits::model::noise::Noise;
 use crate::bandits::model::problem::Problem;
 use crate::bandits::model::variances::Variances;
+use crate::bandits::model::verdict::Ending;
 use crate::numeric::block::BLOCK;
 use crate::numeric::picks::Picks;
 use crate::numeric::sorted::by_tile;
@@ -28,6 +29,7 @@ const ARMS_IN_ALL: usize = 20_000;
 const REHEARSALS: (usize, usize) = (9, 301);
 /// A rehearsal's rounds are at least this share of its pulls so far, which bounds their number.
 const LEAST_GROWTH: f64 = 0.02;
+const PARTS_OF_ROUND: u64 = 8;
 
 /// What the user supposes in place of the estimates. NaN leaves an arm to its estimate.
 #[derive(Clone, Copy, Default)]
@@ -269,6 +271,33 @@ impl Rehearsal<'_> {
         )
     }
 
+    /// Adds each `(arm, pulls, mean)` to the data, as one period.
+    fn count(
+        &self,
+        drawn: &[(u32, f64, f64)],
+        truth: &Arms,
+        pooled: &mut [Moments],
+        data: &mut Data,
+    ) -> Result<()> {
+        let with_squares = drawn.iter().map(|&(arm, count, mean)| {
+            let squares = match truth.noise() {
+                Noise::Bernoulli => truth.noise().unseen_squares(count, mean),
+                _ => (count - 1.0) * self.arms[arm as usize].variance,
+            };
+            (arm, count, mean, squares)
+        });
+        for (arm, count, mean, squares) in with_squares.clone() {
+            pooled[arm as usize].add(count as u64, count * mean, squares);
+            data.tally.set(arm as usize, &pooled[arm as usize], self.problem.noise.range());
+        }
+        match data.history_mut() {
+            Some(History::Periods(periods)) if !drawn.is_empty() => {
+                periods.add_period(with_squares)
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn run(&self, stream: &mut Stream) -> Result<f64> {
         let (problem, truth) = (self.problem, self.truth(stream)?);
         let mut method = self.spec.start(problem)?;
@@ -283,53 +312,49 @@ impl Rehearsal<'_> {
         let mut data = Data::new(problem, method.reads())?;
         let mut pooled = vec![Moments::default(); problem.arms];
         let had = || (0..).zip(self.arms).filter(|(_, arm)| arm.pulls > 0.0);
-        let mut round =
-            Vec::from_iter(had().map(|(at, arm)| (at, self.worth(arm.pulls), arm.mean)));
-        let mut spent = 0;
-        loop {
-            if !round.is_empty() {
-                let with_squares = round.iter().map(|&(arm, count, mean)| {
-                    let squares = match truth.noise() {
-                        Noise::Bernoulli => truth.noise().unseen_squares(count, mean),
-                        _ => (count - 1.0) * self.arms[arm as usize].variance,
-                    };
-                    (arm, count, mean, squares)
-                });
-                for (arm, count, mean, squares) in with_squares.clone() {
-                    pooled[arm as usize].add(count as u64, count * mean, squares);
-                    data.tally.set(arm as usize, &pooled[arm as usize], problem.noise.range());
-                }
-                if let Some(History::Periods(periods)) = data.history_mut() {
-                    periods.add_period(with_squares)?;
-                }
-                let heard = by_tile(round.iter().map(|pulls| pulls.0), problem.arms);
-                method.tell(
-                    problem,
-                    &data,
-                    Some(&Vec::from_iter(heard.iter().map(Vec::as_slice))),
-                )?;
+        let first = Vec::from_iter(had().map(|(at, arm)| (at, self.worth(arm.pulls), arm.mean)));
+        let before = first.iter().map(|pulls| pulls.1).sum::<f64>() as u128;
+        // An experiment that is under way tests a pooling method's answer within each round too.
+        let is_pooled = method.reads() == Reads::Totals;
+        let parts = if is_pooled && before > 0 { PARTS_OF_ROUND } else { 1 };
+        let (mut spent, mut heard) = (0, Vec::from_iter(first.iter().map(|pulls| pulls.0)));
+        self.count(&first, &truth, &mut pooled, &mut data)?;
+        'rounds: loop {
+            if !heard.is_empty() {
+                let tiles = by_tile(heard.iter().copied(), problem.arms);
+                let tiles = Vec::from_iter(tiles.iter().map(Vec::as_slice));
+                method.tell(problem, &data, Some(&tiles))?;
             }
             if method.has_stopped() || spent > u128::from(MAX_PULLS) {
                 break;
             }
             monitor::poll()?;
             let mut order = Order::of(&method.ask(problem), problem);
-            let so_far: u128 = pooled.iter().map(|arm| u128::from(arm.count)).sum();
-            if spent < so_far / 2 && order.total() > so_far / 10 + problem.arms as u128 {
+            let stride = (before + spent) / 10 + problem.arms as u128;
+            if !is_pooled && spent < before && order.total() > stride {
                 // A method that has just been started takes long strides, which the real run is past.
-                order = order
-                    .scaled_to((so_far / 10 + problem.arms as u128).min(MAX_PULLS.into()) as u64);
+                order = order.scaled_to(stride.min(MAX_PULLS.into()) as u64);
             }
             if self.period > 0 {
                 let periods = (LEAST_GROWTH * spent as f64 / self.period as f64).max(1.0) as u128;
                 order = order.scaled_to((periods * self.period).min(MAX_PULLS.into()) as u64);
             }
-            (spent, round) = (spent + order.total(), Vec::new());
-            for pulls in order.pulls.chunks(BLOCK) {
+            spent += order.total();
+            heard = order.pulls.iter().map(|pulls| pulls.0).collect();
+            for part in 0..parts {
+                let share = |&(arm, count): &(u32, u64)| (arm, ((count + part) / parts) as f64);
                 let (arms, counts): (Vec<u32>, Vec<f64>) =
-                    pulls.iter().map(|&(arm, count)| (arm, count as f64)).unzip();
-                let means = truth.draw_means(stream, Picks::Anywhere(&arms), &counts)?;
-                round.extend((0..pulls.len()).map(|at| (arms[at], counts[at], means[at])));
+                    order.pulls.iter().map(share).filter(|pulls| pulls.1 > 0.0).unzip();
+                let mut drawn = Vec::with_capacity(arms.len());
+                for (arms, counts) in arms.chunks(BLOCK).zip(counts.chunks(BLOCK)) {
+                    let means = truth.draw_means(stream, Picks::Anywhere(arms), counts)?;
+                    drawn.extend((0..arms.len()).map(|at| (arms[at], counts[at], means[at])));
+                }
+                self.count(&drawn, &truth, &mut pooled, &mut data)?;
+                if part + 1 < parts && method.verdict(problem, &data)?.ending != Ending::Unfinished
+                {
+                    break 'rounds;
+                }
             }
         }
         let further =
