@@ -92,7 +92,7 @@ def test_the_band_ends_at_the_present_interval(result):
 def rehearsed(make, step, is_known):
     """Forecasts made once the gaps are known to a third, and the pulls that then followed."""
     found = []
-    for seed in range(40):
+    for seed in range(120):
         live, rng, forecast = make(seed), np.random.default_rng(seed), None
         while not live.done:
             if forecast is None and is_known(result := live.result()):

@@ -55,7 +55,9 @@ def forecast(result: Identification, is_done: bool, means: Any, variances: Any) 
         return Forecast(*[0 if is_done else int(left)] * 3)
     if isinstance(method, SequentialMethod):
         method = replace(method, growth=max(method.growth, _REHEARSAL_GROWTH))
-    rehearsals = np.minimum(result._evidence.forecast(method._to_core(), *guesses), left)
+    rehearsals = result._evidence.forecast(method._to_core(), *guesses)
+    # A rehearsal on pooled data may end at once, but the experiment has not.
+    rehearsals = np.minimum(np.maximum(rehearsals, 1 + result.total_pulls // 50), left)
     return Forecast(*(round(pulls) for pulls in np.quantile(rehearsals, [0.5, 0.05, 0.95])))
 
 

@@ -205,7 +205,7 @@ fn shrink(problem: &Problem, arms: &mut [Standing]) {
     let rivals = Vec::from_iter(
         ranked[problem.goal.m..].iter().copied().filter(|&arm| 4.0 * arms[arm].pulls > most),
     );
-    if rivals.len() < 3 {
+    if rivals.len() < 2 {
         return;
     }
     let (count, error) = (rivals.len() as f64, |arm: &Standing| arm.variance / arm.pulls);
@@ -218,7 +218,7 @@ fn shrink(problem: &Problem, arms: &mut [Standing]) {
         let arm = &mut arms[arm];
         let kept = between / (between + error(arm)).max(f64::MIN_POSITIVE);
         arm.centre = average + kept * (arm.mean - average);
-        arm.uncertainty = kept + (1.0 - kept) * 2.0 / count;
+        arm.uncertainty = kept + (1.0 - kept) * 1.5 / count;
     }
 }
 

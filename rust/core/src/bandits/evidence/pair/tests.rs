@@ -66,7 +66,7 @@ fn binary_differences_lose_only_the_far_bets() {
 
 #[test]
 fn the_two_point_bound_is_below_the_product() {
-    check(Noise::bounded(0.0, 1.0).unwrap(), |u| 1.8 * u - 0.8, false, 10.0);
+    check(Noise::bounded(0.0, 1.0).unwrap(), |u| 1.8 * u - 0.8, false, 20.0);
 }
 
 #[test]
