@@ -19,6 +19,9 @@ pub struct Moments {
     pub squares: f64,
 }
 
+// SAFETY: every field is a number, for which all zero bits are valid.
+unsafe impl bytemuck::Zeroable for Moments {}
+
 impl Moments {
     /// Leaves NaN out.
     pub fn of(scores: &[f64]) -> Moments {

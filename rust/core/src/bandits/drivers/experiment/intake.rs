@@ -90,14 +90,23 @@ fn is_running(plan: &Order, arm: u32) -> bool {
     plan.pulls.binary_search_by_key(&arm, |pulls| pulls.0).is_ok()
 }
 
+/// Pages that come zeroed cost nothing until they are used, and rewards that were asked for use none.
+fn lengthen<T: bytemuck::Zeroable + Copy>(column: &mut Vec<T>, len: usize) {
+    if column.is_empty() {
+        *column = bytemuck::zeroed_vec(len)
+    } else {
+        column.resize(len, T::zeroed())
+    }
+}
+
 impl Intake {
     /// Call it before [`Intake::add`].
     pub fn make_room(&mut self, arms: usize) -> Result<()> {
         if self.waiting.by_arm.len() < arms {
             memory::require_room(80 * arms as u128, "gathering the rewards of so many arms")?;
-            self.incoming.by_arm.resize(arms, Moments::default());
-            self.waiting.by_arm.resize(arms, Moments::default());
-            self.parts.resize(arms, 0);
+            lengthen(&mut self.incoming.by_arm, arms);
+            lengthen(&mut self.waiting.by_arm, arms);
+            lengthen(&mut self.parts, arms);
         }
         Ok(())
     }
