@@ -42,7 +42,12 @@ impl OpenBooks<'_> {
         rows.for_each(|rewards| tiles[rewards.arm as usize / TILE].push(rewards));
         for rows in tiles {
             for (place, &rewards) in rows.iter().enumerate() {
-                prefetch(&self.accounts.arms[rows[(place + 16).min(rows.len() - 1)].arm as usize]);
+                let ahead = rows[(place + 16).min(rows.len() - 1)].arm;
+                prefetch(&self.accounts.arms[ahead as usize]);
+                if let Some((History::Periods(periods), _)) = &self.by_place {
+                    periods.prefetch(ahead);
+                }
+                ledger.prefetch(ahead);
                 self.take(ledger, rewards, is_labelled);
             }
         }

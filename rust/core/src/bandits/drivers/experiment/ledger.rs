@@ -7,6 +7,7 @@
 
 use crate::Result;
 use crate::bandits::model::fields::Fields;
+use crate::numeric::picks::prefetch;
 use crate::numeric::select;
 use crate::runtime::memory;
 use std::collections::VecDeque;
@@ -264,6 +265,15 @@ impl Ledger {
         while self.ranges.get_mut(*oldest).is_some_and(|range| range.drain(self.places, books)) {
             self.finished += 1;
             *oldest = self.successors[*oldest];
+        }
+    }
+
+    /// Starts fetching the arm's oldest range from memory.
+    #[inline]
+    pub fn prefetch(&self, arm: u32) {
+        if let Some(range) = self.ranges.get(self.ends[arm as usize].0) {
+            prefetch(&range.held);
+            prefetch(&range.arm);
         }
     }
 

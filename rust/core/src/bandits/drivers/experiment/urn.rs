@@ -7,6 +7,7 @@ use crate::bandits::model::caps::MAX_PULLS;
 use crate::bandits::model::fields::Fields;
 use crate::numeric::block::BLOCK;
 use crate::random::{Stream, below};
+use crate::runtime::parallel::TILE;
 
 #[derive(Default)]
 pub struct Urn {
@@ -54,6 +55,9 @@ impl Urn {
 
     /// At most as many as are left.
     pub fn draw(&mut self, count: u64, stream: &mut Stream) -> Order {
+        if self.contents.len() > TILE && count as usize > self.contents.len() / 16 {
+            return self.draw_in_one_pass(count, stream);
+        }
         let mut drawn = Vec::with_capacity(count as usize);
         while drawn.len() < count as usize {
             for &bits in stream.bits(BLOCK.min(count as usize - drawn.len())).iter() {
@@ -61,6 +65,33 @@ impl Urn {
             }
         }
         Order::merged(drawn)
+    }
+
+    /// Picks the ranks of the pulls that go, or of those that stay if they are fewer. Repeats are
+    /// drawn again, which favours no rank. This spares a cache miss at each level of the tree.
+    fn draw_in_one_pass(&mut self, count: u64, stream: &mut Stream) -> Order {
+        let (wanted, mut ranks) = (count.min(self.left - count) as usize, Vec::new());
+        while ranks.len() < wanted {
+            let known = ranks.len();
+            while ranks.len() < wanted {
+                let bits = stream.bits(BLOCK.min(wanted - ranks.len()));
+                ranks.extend(bits.iter().map(|&bits| below(bits, self.left as usize) as u64));
+            }
+            ranks[known..].sort_unstable();
+            // This sort merges the two runs.
+            ranks.sort();
+            ranks.dedup();
+        }
+        let (mut ranks, mut end, mut pulls) = (ranks.into_iter().peekable(), 0, Vec::new());
+        for (arm, left) in &mut self.contents {
+            end += *left;
+            let picked = std::iter::from_fn(|| ranks.next_if(|&rank| rank < end)).count() as u64;
+            let taken = if wanted as u64 == count { picked } else { *left - picked };
+            *left -= taken;
+            pulls.extend((taken > 0).then_some((*arm, taken)));
+        }
+        *self = Urn::new(std::mem::take(&mut self.contents));
+        Order { pulls }
     }
 
     /// Takes out the pull of this rank, and gives its arm.
@@ -82,6 +113,22 @@ impl Urn {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_pass_takes_each_pull_with_the_same_chance() {
+        let mut stream = Stream::new(0, 0, 0);
+        for count in [3, 5, 8, 10] {
+            let mut taken = [0; 4];
+            for _ in 0..10_000 {
+                let mut urn = Urn::new(vec![(0, 1), (1, 0), (2, 4), (3, 5)]);
+                let order = urn.draw_in_one_pass(count, &mut stream);
+                assert_eq!((order.total(), urn.left), (count.into(), 10 - count));
+                order.pulls.iter().for_each(|&(arm, pulls)| taken[arm as usize] += pulls);
+            }
+            let is_near = |(taken, held): (&u64, u64)| taken.abs_diff(1000 * count * held) < 300;
+            assert!(taken.iter().zip([1, 0, 4, 5]).all(is_near), "{taken:?}");
+        }
+    }
 
     #[test]
     fn every_pull_comes_out_once_and_in_any_place_alike() {

@@ -10,6 +10,7 @@ use crate::bandits::model::fields::Fields;
 use crate::bandits::model::moments::Moments;
 use crate::bandits::model::noise::Noise;
 use crate::bandits::model::problem::Problem;
+use crate::numeric::picks::prefetch;
 use crate::runtime::memory;
 use std::ops::Range;
 
@@ -131,6 +132,15 @@ impl Periods {
 
     pub fn has_entry(&self, arm: u32, period: u32) -> bool {
         self.entries[arm as usize].binary_search_by_key(&period, |entry| entry.period).is_ok()
+    }
+
+    /// Starts fetching the arm's latest entry from memory.
+    #[inline]
+    pub fn prefetch(&self, arm: u32) {
+        if let Some(entry) = self.entries[arm as usize].last() {
+            prefetch(&entry.period);
+            prefetch(&entry.answered);
+        }
     }
 
     #[inline]
