@@ -44,7 +44,7 @@ def as_goal_or_budget(
             "spend on the best answer"
         )
     goal = as_goal(m, 0.0 if epsilon is None else epsilon, delta, minimize, max_pulls)
-    return goal._replace(spends_all=epsilon is None)
+    return goal._replace(spends_all=True) if epsilon is None else goal
 
 
 def out_of_budget(goal: Goal, proved: float) -> tuple[Status, str | None]:

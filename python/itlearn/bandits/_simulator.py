@@ -206,8 +206,8 @@ def checked_arms_or_simulator(arms: object) -> Arms | Simulator:
 
 def is_paired(arms: Arms | Simulator) -> bool:
     """Whether arms may share items. No bound says how two counts or waits on one go together."""
-    is_served = not isinstance(arms.noise, PoissonNoise | ExponentialNoise)
-    return isinstance(arms, Simulator) and arms.paired and is_served
+    shares_items = isinstance(arms, Simulator) and arms.paired
+    return shares_items and not isinstance(arms.noise, PoissonNoise | ExponentialNoise)
 
 
 def core_setup(arms: Arms | Simulator, goal: Goal, method: Method) -> _core._Setup:
