@@ -9,6 +9,7 @@ import numpy as np
 
 from itlearn._inputs import aligned, as_floats
 from itlearn.bandits._sequential import SequentialMethod
+from itlearn.bandits._state import repeated
 
 if TYPE_CHECKING:
     from itlearn._inputs import Floats
@@ -68,5 +69,4 @@ def _per_arm(name: str, values: Any, result: Identification) -> Floats | None:
     given = aligned(
         name, values, count if result.names is None else result.names.tolist(), fill=np.nan
     )
-    array = as_floats(name, given, ndim=(0, 1))
-    return array if array.ndim else array.repeat(count)
+    return repeated(as_floats(name, given, ndim=(0, 1)), count)

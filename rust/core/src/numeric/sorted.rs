@@ -4,6 +4,12 @@
 use super::picks::Slot;
 use crate::runtime::parallel::TILE;
 
+pub fn rising(items: impl IntoIterator<Item = u32>) -> Vec<u32> {
+    let mut items = Vec::from_iter(items);
+    items.sort_unstable();
+    items
+}
+
 /// Calls `visit` with each of `few`, its place in `many`, and whether it is there.
 pub fn locate<T: Copy + Ord>(many: &[T], few: &[T], mut visit: impl FnMut(T, usize, bool)) {
     let mut place = 0;

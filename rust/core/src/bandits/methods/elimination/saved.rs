@@ -4,13 +4,7 @@ use super::{ActiveArms, Elimination, Problem, Stage};
 use crate::Result;
 use crate::bandits::model::caps::check_saved_arms;
 use crate::bandits::model::fields::Fields;
-use crate::numeric::sorted::{by_tile, from_tiles};
-
-fn rising(arms: impl Iterator<Item = u32>) -> Vec<u32> {
-    let mut arms: Vec<u32> = arms.collect();
-    arms.sort_unstable();
-    arms
-}
+use crate::numeric::sorted::{by_tile, from_tiles, rising};
 
 impl Elimination {
     /// Of a run that has not stopped.

@@ -19,7 +19,7 @@ use crate::bandits::model::problem::Problem;
 use crate::bandits::model::verdict::{Ending, Verdict};
 use crate::numeric::picks::Slot;
 use crate::numeric::select::best_first;
-use crate::numeric::sorted::{difference, union};
+use crate::numeric::sorted::{difference, rising, union};
 use crate::runtime::{memory, parallel};
 
 /// At first, only this many arms on each side of the cut are tested against all of the other side.
@@ -71,21 +71,17 @@ fn active_arms(problem: &Problem) -> Vec<u32> {
     difference(&Vec::from_iter(0..problem.arms as u32), &problem.design.retired)
 }
 
-fn rising(arms: &[u32]) -> Vec<u32> {
-    let mut arms = arms.to_vec();
-    arms.sort_unstable();
-    arms
-}
-
 impl Pairwise {
     /// The leaders and the running arms, best first, as measured against the one with most data.
     fn ranking(&self, counted: &Counted) -> Result<Vec<u32>> {
-        let arms = union(&self.running, &rising(&self.leaders));
+        let arms = union(&self.running, &rising(self.leaders.iter().copied()));
         let deepest = |&&arm: &&u32| std::cmp::Reverse(counted.depth(arm));
         let &reference =
             self.leaders.iter().chain(&arms).min_by_key(deepest).expect("m is at least 1");
-        let (incumbents, bonus) =
-            (rising(&self.leaders), pace::incumbents_bonus(counted.problem, arms.len()));
+        let (incumbents, bonus) = (
+            rising(self.leaders.iter().copied()),
+            pace::incumbents_bonus(counted.problem, arms.len()),
+        );
         let score = |(estimate, &arm): (f64, &u32)| {
             (estimate + if incumbents.binary_search(&arm).is_ok() { bonus } else { 0.0 }, arm)
         };
@@ -119,8 +115,8 @@ impl Pairwise {
             let strong = &self.leaders[..m.saturating_sub(self.sentinels)];
             let open = test(
                 strong,
-                &rising(&behind[..behind.len().min(self.sentinels)]),
-                &rising(behind),
+                &rising(behind.iter().copied().take(self.sentinels)),
+                &rising(behind.iter().copied()),
             )?;
             if !open.is_empty() {
                 return Ok(open);
@@ -140,8 +136,7 @@ impl Pairwise {
             return Ok(None);
         }
         let rivals = unsettled.iter().fold(Vec::new(), |all, (_, rivals)| union(&all, rivals));
-        self.running =
-            union(&rivals, &rising(&Vec::from_iter(unsettled.iter().map(|pairs| pairs.0))));
+        self.running = union(&rivals, &rising(unsettled.iter().map(|pairs| pairs.0)));
         Ok(Some(match counted.problem.design.pairing {
             Pairing::Independent => {
                 pace::next_period(counted, &self.running, &ranking, unsettled.len())
@@ -243,7 +238,7 @@ impl Method for Pairwise {
         (self.leaders, self.running) =
             (tuning.take_column("leaders", problem.goal.m)?, tuning.take("running")?);
         self.sentinels = tuning.get::<usize>("sentinels")?.clamp(1, problem.arms.max(SENTINELS));
-        check_saved_arms(&rising(&self.leaders), problem.arms)?;
+        check_saved_arms(&rising(self.leaders.iter().copied()), problem.arms)?;
         check_saved_arms(&self.running, problem.arms)?;
         let mut arms = self.leaders.iter().chain(&self.running);
         require!(arms.all(|&arm| !problem.design.is_retired(arm)), "it runs a retired arm");

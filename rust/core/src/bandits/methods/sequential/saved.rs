@@ -5,18 +5,14 @@ use crate::Result;
 use crate::bandits::model::caps::check_saved_arms;
 use crate::bandits::model::fields::Fields;
 use crate::bandits::model::problem::Problem;
+use crate::numeric::sorted::rising;
 
 impl Sequential {
     pub(super) fn tuning(&self) -> Fields {
-        let rising = |arms: &[u32]| {
-            let mut arms = arms.to_vec();
-            arms.sort_unstable();
-            arms
-        };
         match &self.sampler {
             Sampler::Racing(racing) if self.settings.stopping == Stopping::Intervals => fields! {
-                "accepted" => rising(&racing.accepted),
-                "undecided" => rising(&racing.undecided),
+                "accepted" => rising(racing.accepted.iter().copied()),
+                "undecided" => rising(racing.undecided.iter().copied()),
             },
             Sampler::Tracking(tracking) if !tracking.due.is_empty() => {
                 fields! { "due" => tracking.due.clone(), "dealt" => tracking.dealt }
