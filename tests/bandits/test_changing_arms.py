@@ -128,3 +128,9 @@ def test_changes_need_a_running_pairwise_experiment():
     live.tell_sums([0, 1], 100, [90, 10])
     with pytest.raises(ValueError, match="done"):
         live.add_arms(1)
+
+
+def test_numbers_of_new_arms_may_come_from_a_generator():
+    live = Experiment(2, CLICKS, epsilon=0.01)
+    live.add_arms(arm for arm in (2, 3))
+    assert live.ask().arms.tolist() == [0, 1, 2, 3]

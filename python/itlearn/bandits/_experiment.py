@@ -303,7 +303,8 @@ class Experiment(Telling, Saving):
             added = Names([names] if is_one_label(names) else names, "names").labels  # type: ignore[arg-type]
             all_names, count = Names(self._names.labels + added), len(added)
         elif np.iterable(names):
-            added, count = list(names), len(list(names))
+            added = list(names)
+            count = len(added)
             if added != list(range(self._count, self._count + count)):
                 raise ValueError(f"names is {names!r:.60}, but the arms are numbered; give a count")
             all_names = None
