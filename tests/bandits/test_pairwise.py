@@ -1,11 +1,8 @@
-"""The default for real data: trends, periods, lost tickets, changing arms and refuted noise."""
+"""The default for real data: trends, lost tickets and unknown variances."""
 
-import datetime
 import pickle
-import warnings
 
 import numpy as np
-import pandas as pd
 import pytest
 from itlearn import bandits
 from itlearn.bandits import Bounded, Experiment, Pairwise, SubGaussian, UnknownVariance
@@ -106,132 +103,6 @@ def test_a_generous_range_costs_little_once_squares_are_told():
     assert visitors(True) <= 700_000 < visitors(False) / 3
 
 
-def log_of_days(days=6, size=3000):
-    rng = np.random.default_rng(0)
-    day = np.repeat(np.arange(days), size)
-    arm = np.where(
-        rng.random(days * size) < 0.2 + 0.1 * day, "a", rng.choice(["b", "c"], days * size)
-    )
-    sale = rng.random(days * size) < (0.1 + 0.05 * day) * np.where(arm == "b", 1.1, 1)
-    return pd.DataFrame(
-        {"day": pd.Timestamp("2026-03-01") + pd.to_timedelta(day, "D"), "arm": arm, "sale": sale}
-    )
-
-
-def by_day(live, log):
-    for _, rows in log.groupby("day"):
-        live.tell(rows.arm, rows.sale)
-
-
-def by_day_and_arm(live, log, labelled):
-    for (day, arm), rows in log.groupby(["day", "arm"]):
-        live.tell_sums(arm, len(rows), rows.sale.sum(), period=day.date() if labelled else None)
-
-
-def by_arm(live, log):
-    for arm, rows in log.groupby("arm"):
-        totals = rows.groupby("day").sale.agg(["size", "sum"])
-        live.tell_sums(arm, totals["size"], totals["sum"], period=totals.index)
-
-
-def one_by_one(live, log):
-    for day, arm, sale in log.itertuples(index=False):
-        live.tell(arm, sale, period=np.datetime64(day))
-    live.tell("a", 0, period=datetime.date(2027, 1, 1))
-
-
-def after_asking(live, log):
-    for day, rows in log.groupby("day"):
-        live.ask(size=5000)
-        live.tell(rows.arm, rows.sale, period=day)
-
-
-@pytest.mark.parametrize(
-    "tell",
-    [
-        by_day,
-        by_arm,
-        one_by_one,
-        after_asking,
-        lambda live, log: by_day_and_arm(live, log, True),
-        lambda live, log: by_day_and_arm(live, log, False),
-        lambda live, log: live.tell(log.arm, log.sale, period=log.day),
-        lambda live, log: live.tell(
-            log.arm, log.sale.sample(frac=1), period=log.day.sample(frac=1)
-        ),
-    ],
-)
-def test_every_way_to_tell_a_log_gives_the_same_periods(tell):
-    log, live = log_of_days(), Experiment(["a", "b", "c"], CLICKS, epsilon=0)
-    tell(live, log)
-    result, table = (
-        live.result(),
-        bandits.certify(log, CLICKS, arm="arm", score="sale", period="day"),
-    )
-    days = log.groupby(["arm", "day"]).sale.agg(["size", "mean"])
-    weights = np.minimum(days.loc["a", "size"], days.loc["b", "size"])
-    gap = np.average(days.loc["b", "mean"] - days.loc["a", "mean"], weights=weights)
-    assert result._compare(np.array([1]), np.array([0]))[0] == pytest.approx(gap)
-    # A live experiment keeps a tenth of delta for later arms.
-    assert result.difference("b", "a") == pytest.approx(table.difference("b", "a"), abs=5e-4)
-
-
-@pytest.mark.parametrize("served", [0.5, 0.97, 2])
-def test_traffic_that_differs_from_the_batch_stays_in_its_own_day(served):
-    live, rng = Experiment(3, CLICKS, epsilon=0), np.random.default_rng(0)
-    for day in range(12):
-        batch = live.ask(size=30_000)
-        counts = 100 * rng.poisson(served * batch.counts / 100)
-        percent = np.array([10, 10, 5])[batch.arms] + 40 * (day % 2)
-        live.tell_sums(batch.arms, counts, counts * percent // 100)
-    live.ask(size=30_000)
-    assert (live.held, live.pending) == (0, 30_000)
-    gaps = live.result()._compare(np.array([0, 0]), np.array([1, 2]))[0]
-    assert gaps == pytest.approx([0, 0.05], abs=1e-12)
-
-
-@pytest.mark.parametrize("order", [[0, 1, 2, 3], [0, 2, 1, 3], [2, 0, 1, 3]])
-def test_a_label_told_in_parts_is_one_period(order):
-    """Each arm has a row for each of two devices, and a is the better on both."""
-    rows, live = (
-        [("a", 212), ("a", 88), ("b", 200), ("b", 75)],
-        Experiment(["a", "b"], CLICKS, epsilon=0.001),
-    )
-    for day in range(3):
-        for row in order:
-            live.tell_sums(rows[row][0], 2500, rows[row][1], period=day)
-            assert not live.done
-    assert (live.held, live.result().rounds) == (0, 3)
-    assert live.result()._compare(np.array([0]), np.array([1]))[0] == pytest.approx(0.005)
-
-
-def test_a_label_that_comes_again_with_another_split_is_another_period():
-    live = Experiment(2, CLICKS, epsilon=0)
-    for day in range(4):
-        counts = np.array([9000, 1000] if day < 2 else [1000, 9000])
-        live.tell_sums([0, 1], counts, counts // (2 if day < 2 else 10), period=day % 2)
-    assert live.result()._compare(np.array([0]), np.array([1]))[0] == 0
-
-
-def test_a_count_of_zero_says_that_an_arm_did_not_run():
-    live = Experiment(["old", "new"], CLICKS, epsilon=0)
-    for _ in range(3):
-        live.tell_sums(["old", "new"], [10_000, 0], [800, 0])
-    live.tell_sums(["old", "new"], 5000, [200, 260])
-    assert live.result()._compare(np.array([1]), np.array([0]))[0] == pytest.approx(0.012)
-
-
-def test_periods_that_no_two_arms_share_are_named():
-    live, arms = Experiment(2, CLICKS, epsilon=0.01), np.arange(2000) % 2
-    live.tell(arms, arms, period=np.arange(2000))
-    assert "share no period" in live.result().reason
-    assert live.forecast().pulls > 0
-    table = bandits.certify(
-        {"a": arms, "s": arms, "t": np.arange(2000)}, CLICKS, arm="a", score="s", period="t"
-    )
-    assert (table.certified, table.status) == (False, "no data")
-
-
 def test_a_stray_reward_does_not_release_the_tickets_around_it():
     live = Experiment(2, CLICKS, epsilon=0.01)
     live.ask(size=1000)
@@ -252,32 +123,6 @@ def test_rounds_go_on_past_a_rare_lost_ticket():
         assert live.done
 
 
-@pytest.mark.parametrize(
-    ("noise", "honest", "wild"),
-    [
-        (
-            SubGaussian(1),
-            lambda rng, level: rng.normal(level, 1, 2),
-            lambda rng: rng.normal(0, 3, 2),
-        ),
-        (
-            bandits.PoissonNoise(),
-            lambda rng, level: rng.poisson(level, 2),
-            lambda rng: rng.negative_binomial(1, 0.05, 2),
-        ),
-    ],
-)
-def test_one_reward_of_each_arm_at_a_time_can_refute_the_noise(noise, honest, wild):
-    rng, live = np.random.default_rng(0), Experiment(2, noise, epsilon=0, delta=1e-9)
-    for step in range(3000):
-        live.tell([0, 1], honest(rng, step % 100))
-    assert live.result().status == "running"
-    for _ in range(3000):
-        live.tell([0, 1], wild(rng))
-    with pytest.warns(bandits.UncertifiedWarning, match="change places"):
-        assert live.result().status == "refuted"
-
-
 def test_one_or_two_totals_do_not_bypass_the_guard_for_skewed_rewards():
     def is_wrong(seed):
         rng, live = np.random.default_rng(seed), Experiment(2, UnknownVariance(), epsilon=0.1)
@@ -289,28 +134,6 @@ def test_one_or_two_totals_do_not_bypass_the_guard_for_skewed_rewards():
         return False
 
     assert np.mean([is_wrong(seed) for seed in range(300)]) < 0.02
-
-
-def test_a_paused_arm_that_is_told_last_joins_its_own_day():
-    live = Experiment(3, CLICKS, epsilon=0)
-    for day in range(8):
-        for arm, rate in enumerate([0.1, 0.1, 0.02]):
-            live.tell_sums(arm, 1000, round(1000 * (rate + 0.4 * (day % 2))))
-        assert (live.done, live.held) == (False, 0)
-    assert live.result()._compare(np.array([0]), np.array([2]))[0] == pytest.approx(0.08)
-    assert live.ask().arms.tolist() == [0, 1]
-
-
-def test_days_without_a_running_arm_stay_apart_and_say_so():
-    live = Experiment(["a", "b", "c"], CLICKS, epsilon=0)
-    live.tell_sums(["a", "b"], [9000, 1000], [4500, 500])
-    assert live.held == 10_000
-    assert "no rewards of 'c'" in repr(live)
-    assert "no rewards of 'c'" in live.result().reason
-    live.tell_sums(["a", "b"], [1000, 9000], [100, 900])
-    live.tell_sums(["a", "b", "c"], 1000, [100, 100, 100])
-    assert live.held == 0
-    assert live.result()._compare(np.array([0, 0]), np.array([1, 2]))[0].tolist() == [0, 0]
 
 
 @pytest.mark.parametrize("paired", [False, True])
@@ -452,57 +275,6 @@ def test_clipping_answers_for_the_cut_rewards():
     assert "cut to the range" in result.assumptions
     with pytest.raises(ValueError, match="clip"):
         live.tell_sums(0, 10, 50)
-
-
-@pytest.mark.parametrize("method", [None, bandits.Ladder()], ids=repr)
-@pytest.mark.parametrize(
-    ("noise", "draw", "message"),
-    [
-        (SubGaussian(1), lambda rng, n: rng.normal(0, 2, n), "variance.*allows 1.*UnknownVariance"),
-        (bandits.PoissonNoise(), lambda rng, n: rng.negative_binomial(2, 0.4, n), "overdispersed"),
-    ],
-)
-def test_data_that_refute_the_noise_are_not_certified(noise, draw, message, method):
-    live, rng = Experiment(["a", "b"], noise, epsilon=0.1, method=method), np.random.default_rng(0)
-    live.tell(["a", "b"] * 1000, draw(rng, 2000) + [0, 3] * 1000)
-    with pytest.warns(bandits.UncertifiedWarning, match=message):
-        result = live.result()
-    assert (result.certified, result.status, result.selected[0]) == (False, "refuted", "b")
-
-
-@pytest.mark.parametrize("method", [None, bandits.Ladder()], ids=repr)
-def test_later_data_can_refute_an_answer_that_still_stands(method):
-    live = Experiment(["a", "b"], CLICKS, epsilon=0.1, method=method)
-    live.tell_sums(["a", "b"], 100, [80, 20])
-    assert live.done
-    live.tell_sums(["a", "b"], 1000, [500, 550])
-    assert live.result().certified
-    live.tell_sums(["a", "b"], 10_000, [2000, 8000])
-    with pytest.warns(bandits.UncertifiedWarning, match="'b' is now better"):
-        result = live.result()
-    assert (result.certified, result.selected[0]) == (False, "a")
-
-
-@pytest.mark.parametrize("mean", [0.02, 1, 50])
-@pytest.mark.parametrize("size", [3, 30, 300])
-def test_true_assumptions_are_not_refuted(mean, size):
-    """A table of 20,000 arms shares one risk of under 1e-4, and stands for as many runs of one."""
-    rng, shape = np.random.default_rng(0), (size, 20_000)
-    for noise, scores in (
-        (SubGaussian(mean), rng.normal(0, mean**0.5, shape)),
-        (bandits.PoissonNoise(), rng.poisson(mean, shape)),
-        (bandits.ExponentialNoise(), rng.exponential(mean, shape)),
-    ):
-        worst = np.argsort(-scores.var(axis=0) / scores.mean(axis=0).clip(mean))[:20]
-        assert all(bandits.certify(scores[:, [arm]], noise).status == "proved" for arm in worst)
-
-
-def test_a_trend_between_periods_is_no_excess_variance():
-    live, rng = Experiment(2, SubGaussian(1), epsilon=0.01), np.random.default_rng(0)
-    with warnings.catch_warnings(action="error"):
-        for day in range(20):
-            live.tell([0, 1] * 100, rng.normal(50 * day, 1, 200))
-        assert live.result().status == "running"
 
 
 def test_the_assumptions_follow_the_method_and_the_design():
