@@ -34,6 +34,7 @@ ROUTES = [
     (["Feedback"], LARGE, [DISCOUNTED, TOTAL, AVERAGE]),
     (["Krylov"], GENERAL, [DISCOUNTED, TOTAL, AVERAGE]),
     (["Anchored", "Extended"], ["Proportional"], [TOTAL]),
+    (["Anchored"], ["WholeModel", "Proportional"], [DISCOUNTED]),
     # With nothing else left, the multifrontal method factorises.
     ([], [*GENERAL, "Krylov"], [DISCOUNTED, TOTAL, AVERAGE]),
     ([], ["ExactRows", "Proportional"], [TOTAL]),

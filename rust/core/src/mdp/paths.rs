@@ -70,7 +70,7 @@ paths! {
     Feedback,
     /// BiCGStab comes before factorising a wide component: 6.5 on ICU-Sepsis.
     Krylov,
-    /// Totals are kept relative to one state. This is for accuracy, not speed.
+    /// A block's values are kept relative to one state. This is for accuracy, not speed.
     Anchored,
     /// Elimination uses extended exponents. This is for accuracy, not speed.
     Extended,

@@ -11,7 +11,7 @@ use crate::mdp::linear::residual::Residual;
 use crate::mdp::linear::{FEW_STATES, Side, System, Tolerance};
 use crate::mdp::model::{Model, Policy};
 use crate::mdp::paths::Path;
-use crate::mdp::wide::{extremes, inner};
+use crate::mdp::wide::{extremes, inner, largest_magnitude};
 use crate::numeric::block::BLOCK;
 use crate::runtime::memory;
 use std::sync::Arc;
@@ -19,8 +19,15 @@ use std::sync::Arc;
 /// About ten steps are usually enough.
 const MOST_STEPS: usize = 50;
 
+/// A local search's steps are far cheaper than those of the blocks, so it gives up later.
+const MOST_LOCAL_STEPS: usize = 400;
+
 /// Over-relaxed sweeps can lose ground, so later ones are plain.
-const OVER_RELAXED_STEPS: usize = 12;
+const OVER_RELAXED_STEPS: usize = 6;
+
+/// A longer search may be going round in a circle. So its sweeps start from values that are exact to
+/// the last digit, and it settles for any residual that may be rounding.
+const USUAL_STEPS: usize = 12;
 
 /// With this many pairs for each state, most greedy steps look only near the present actions.
 const LEAST_FOR_LOCAL_SEARCH: usize = 128;
@@ -92,16 +99,17 @@ impl WholeModel {
             self.is_slow |= can_sweep && !is_small && self.system.uses_elimination();
         }
         let (mut is_exact, mut next_sweep) = (false, 0);
-        for count in 0..MOST_STEPS {
+        for count in 0..if self.searches_locally() { MOST_LOCAL_STEPS } else { MOST_STEPS } {
             if self.is_slow && model.is_fragmented()? {
                 break;
             }
-            let (step, is_last) = self.greedy_step(reward, tolerance, is_exact)?;
+            let is_late = count >= USUAL_STEPS;
+            let (step, is_last) = self.greedy_step(reward, tolerance, is_exact, is_late)?;
             if is_last {
                 return Ok(Some(step));
             }
             let (values, residual) = (&mut self.values, &self.improver.residual);
-            let (radius, middle) = (step.residual.radius(), step.residual.middle());
+            let (mut radius, middle) = (step.residual.radius(), step.residual.middle());
             for_lanes!([values], [residual], |_| *values += residual - middle);
             // When few actions change, one or two exact steps usually finish sooner than sweeps.
             let is_near = self.system.uses_elimination() && step.changed < model.states / 100;
@@ -118,12 +126,25 @@ impl WholeModel {
                 (is_exact, next_sweep) = (false, count + 2);
                 continue;
             }
+            // An exact correction can be the residual times the horizon, and its rounding would then
+            // swamp the values. So a start that is worse than zero is dropped.
+            let is_factorised = is_discounted && (self.is_slow || self.system.uses_elimination());
+            if is_factorised && radius > largest_magnitude(&self.improver.reward) {
+                values.fill(0.0);
+                radius = largest_magnitude(&self.improver.reward);
+            }
             // The fewer actions change, the more of an evaluation will still be of use afterwards.
             // The first step from nothing may change few, and still be far from the last.
             let changed = step.changed as f64 / model.states as f64;
-            let share = if self.system.passes == 0 { 0.1 } else { changed.min(0.1) };
-            is_exact = self.is_slow || is_small || radius * share <= step.target / 2.0;
-            let aim = if is_exact { step.target / 2.0 } else { radius * share };
+            let share = if self.system.passes == 0 { 0.1 } else { (3.0 * changed).min(0.1) };
+            // Factors are for slow chains, where what is left of a residual adds up for a long time.
+            let rough = radius * share * if is_factorised { 1e-4 } else { 1.0 };
+            is_exact = self.is_slow || is_small || rough <= step.target / 2.0;
+            let aim = match is_exact {
+                true if is_late && self.is_slow => 0.0,
+                true => step.target / 2.0,
+                false => rough,
+            };
             let may_factorise = is_discounted && (self.is_slow || is_small || !can_sweep);
             self.system.follow(Policy::Pairs(&self.improver.policy))?;
             let earned = &self.improver.reward;
@@ -137,6 +158,11 @@ impl WholeModel {
         Ok(None)
     }
 
+    fn searches_locally(&self) -> bool {
+        let has_many_actions = self.model.pairs() >= LEAST_FOR_LOCAL_SEARCH * self.model.states;
+        self.model.shares_rows() && Path::LocalSearch.is_taken(has_many_actions)
+    }
+
     /// Also says whether the step is the last, given whether the values are the policy's own. A local
     /// search certifies nothing, so one that would be the last is redone in full.
     fn greedy_step(
@@ -144,22 +170,27 @@ impl WholeModel {
         reward: &[f64],
         tolerance: Tolerance,
         is_exact: bool,
+        is_late: bool,
     ) -> Result<(Step, bool)> {
+        let mut is_local = self.searches_locally();
         let (model, improver, mut changed) = (&*self.model, &mut self.improver, 0);
         let roundings = model.roundings + model.objectives;
         self.system.normalise(Side::Values, &mut self.values);
-        let has_many_actions = model.pairs() >= LEAST_FOR_LOCAL_SEARCH * model.states;
-        let mut is_local = model.shares_rows() && Path::LocalSearch.is_taken(has_many_actions);
         loop {
             let (residual, more) =
                 improver.improve(&mut self.system, reward, &self.values, is_local)?;
             changed += more;
             let collected = least_collected(model, &improver.reward, Some(&residual));
             let target = residual.target(model, roundings, tolerance.allows(collected) / 2.0);
-            let noise = residual.usual_noise(model, roundings, &self.values, &improver.reward);
+            let floor = match is_late {
+                true => residual.noise(roundings),
+                false => {
+                    residual.usual_noise(model, roundings, &self.values, &improver.reward) / 4.0
+                }
+            };
             // With few states, going on to the exact optimum costs next to nothing.
             let is_last = (residual.radius() <= target && model.states > FEW_STATES)
-                || (is_exact && (changed == 0 || residual.radius() <= noise / 4.0));
+                || (is_exact && (changed == 0 || residual.radius() <= floor));
             if !(is_local && (changed == 0 || is_last)) {
                 return Ok((Step { residual, collected, target, changed }, is_last));
             }

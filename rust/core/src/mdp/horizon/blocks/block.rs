@@ -113,6 +113,12 @@ impl<'a> Block<'a> {
         self.dynamics.pairs_of(node).flat_map(|choice| self.row(choice)).map(|(next, _)| next)
     }
 
+    /// The earlier nodes to which the block leads, with repeats.
+    pub fn exits(&self) -> impl Iterator<Item = usize> {
+        let next = self.rows.columns(self.row_span.clone()).iter().map(|&next| next as usize);
+        next.filter(|&next| next < self.nodes.start)
+    }
+
     #[inline(always)]
     pub fn drift(&self, node: usize, choice: usize, x: &[f64]) -> Drift {
         let (own, row) = (x[node], self.rows.row_with(self.dynamics.row(choice), x));

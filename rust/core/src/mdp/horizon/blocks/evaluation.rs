@@ -43,9 +43,7 @@ pub struct Anchored {
 
 impl Anchored {
     pub fn new(block: &Block, values: &[f64]) -> Anchored {
-        let successors = block.nodes.clone().flat_map(|node| block.successors(node));
-        let exits = successors.filter(|&next| next < block.nodes.start);
-        let exits = exits.map(|node| (node, values[node])).collect();
+        let exits = block.exits().map(|node| (node, values[node])).collect();
         Anchored { elimination: Elimination::default(), exits, level: 0.0 }
     }
 

@@ -9,6 +9,7 @@ use super::proportion::Proportion;
 use crate::Result;
 use crate::mdp::paths::Path;
 use crate::mdp::wide::largest_magnitude;
+use crate::runtime::memory;
 
 /// One-sided bounds are worth finding if a radius exceeds this share of its value.
 const LOOSE: f64 = 1e-11;
@@ -31,11 +32,29 @@ pub struct Solution<'a> {
 impl Workspace {
     /// The earlier nodes must be finished.
     pub fn solve(&mut self, block: &Block, found: &mut Solution) -> Result<()> {
+        if self.solve_plainly(block, found)? {
+            return Ok(());
+        }
+        let size = largest_magnitude(&found.iterate.values[block.nodes.clone()]);
+        if Path::Anchored.is_taken(!is_tight(block, found, 0.0, 1e-7 * size)) {
+            match block.discount < 1.0 {
+                true => self.solve_centred(block, found)?,
+                false => self.solve_anchored(block, found)?,
+            }
+        }
+        for node in block.nodes.clone() {
+            self.proportion.admit(found.iterate.values[node], found.radii[node]);
+        }
+        Ok(())
+    }
+
+    /// Returns whether the radii are a share of the values.
+    fn solve_plainly(&mut self, block: &Block, found: &mut Solution) -> Result<bool> {
         let Workspace { proportion, means, totals, certificate } = self;
         totals.evaluate(block, &mut found.iterate)?;
         policy_iteration(block, &mut found.iterate, totals, means)?;
         if proportion.certify(block, found, means)? {
-            return Ok(());
+            return Ok(true);
         }
         let aim = (Direction::Both, f64::EPSILON / 8.0);
         certificate.prepare(block, (&found.iterate, found.errors), aim, means)?;
@@ -45,14 +64,34 @@ impl Workspace {
         {
             self.bound_each_side(block, found)?;
         }
-        let size = largest_magnitude(&found.iterate.values[block.nodes.clone()]);
-        if block.discount == 1.0
-            && Path::Anchored.is_taken(!is_tight(block, found, 0.0, 1e-6 * size))
-        {
-            self.solve_anchored(block, found)?;
+        Ok(false)
+    }
+
+    /// With a discount near 1, the values agree in most of their digits. So this solves again with
+    /// one node's value taken off all of them, and its share for one step taken off the rewards.
+    fn solve_centred(&mut self, block: &Block, found: &mut Solution) -> Result<()> {
+        let Solution { iterate: Iterate { rewards, values, policy, .. }, errors, radii } = found;
+        let level = values[block.nodes.start];
+        let shift = (1.0 - block.discount) * level;
+        let rounding = |number: f64, taken: f64| 2.0 * f64::EPSILON * (number.abs() + taken.abs());
+        let errors = memory::tabulate(rewards.len(), |own| {
+            errors.get(own).unwrap_or(&0.0) + rounding(rewards[own], shift)
+        })?;
+        let rewards = memory::tabulate(rewards.len(), |own| rewards[own] - shift)?;
+        let exits: Vec<_> = block.exits().map(|node| (node, values[node], radii[node])).collect();
+        for &(node, value, radius) in &exits {
+            (values[node], radii[node]) = (value - level, radius + rounding(value, level));
         }
+        // The rewards no longer have one sign.
+        self.proportion = Proportion::default();
+        let iterate = Iterate { rewards: &rewards, values, policy, slack: &[] };
+        self.solve_plainly(block, &mut Solution { iterate, errors: &errors, radii })?;
+        exits
+            .into_iter()
+            .for_each(|(node, value, radius)| (values[node], radii[node]) = (value, radius));
         for node in block.nodes.clone() {
-            self.proportion.admit(found.iterate.values[node], found.radii[node]);
+            radii[node] += rounding(values[node], level);
+            values[node] += level;
         }
         Ok(())
     }
