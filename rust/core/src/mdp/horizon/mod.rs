@@ -9,6 +9,7 @@
 mod answers;
 mod average;
 mod blocks;
+mod compiled_sweep;
 mod discounted;
 mod finite;
 mod gain;

@@ -11,6 +11,7 @@
 //!   thus gain, which was just ruled out. So the policy rests, and earns at least those bounds.
 
 use super::answers::{Bounds, Optimum};
+use super::compiled_sweep::{CompiledSweep, Interval};
 use super::reward::Reward;
 use super::structure::Rest;
 use crate::Result;
@@ -20,26 +21,27 @@ use crate::mdp::model::{Model, NONE, Rows};
 use crate::mdp::paths::Path;
 use crate::numeric::elementary::{at_least, at_most};
 use crate::numeric::picks::prefetch;
-use crate::runtime::{memory, monitor, parallel};
+use crate::runtime::memory;
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
 /// The budget, in sweeps over the whole model. It costs about a quarter as much as policy
 /// iteration, so that little is lost by giving up late.
-const MOST_SWEEPS: usize = 16;
+const MOST_SWEEPS: usize = 32;
 
 /// Starting a sweep costs about as much as updating this many states.
 const SWEEP_OVERHEAD: usize = 16;
 
 /// The share of each value by which a guess is widened. It does not follow the tolerance, since
 /// the gap holds from every state, and other states may be worth far more than the start.
-const MARGIN: f64 = 5e-13;
+const MARGIN: f64 = 2e-13;
+
+/// A guess is widened after each of this many sweeps. A state that only passes on the values of
+/// others then has room for its rounding too.
+const WIDENINGS: i32 = 4;
 
 /// Keeps an inequality strict at zero, without slow subnormal numbers.
 const LEAST_MARGIN: f64 = 1e-280;
-
-/// A lower and an upper bound.
-type Interval = [f64; 2];
 
 #[derive(Clone, Copy)]
 struct Problem<'a> {
@@ -66,30 +68,34 @@ pub fn optimize(
         rewards: &reward.values,
         errors: &reward.errors,
     };
-    // From zero, an upper bound never falls below zero where a run can rest.
-    let mut bounds = memory::filled(model.states, [0.0; 2])?;
-    let mut policy = memory::filled(model.states, NONE)?;
     let (mut first, mut budget) = (0, MOST_SWEEPS * model.states.max(1000));
     let cyclic = || blocks.starts.windows(2).filter(|ends| ends[1] - ends[0] > 1);
-    // Hardly any block takes fewer than eight sweeps.
-    if 8 * SWEEP_OVERHEAD * cyclic().count() > budget {
+    // Hardly any block costs less than sixteen sweeps.
+    let is_too_large = model.states + model.entries() + 2 >= NONE as usize;
+    if is_too_large || 16 * SWEEP_OVERHEAD * cyclic().count() > budget {
         return Ok(None);
     }
+    // From zero, an upper bound never falls below zero where a run can rest.
+    let mut sweep = CompiledSweep::new(model)?;
+    let mut policy = memory::filled(model.states, NONE)?;
     for ends in cyclic() {
         let (acyclic, block) =
             (&blocks.neighbours[first..ends[0]], &blocks.neighbours[ends[0]..ends[1]]);
-        if !(problem.enclose(acyclic, &mut bounds, &mut policy)?
-            && problem.solve(block, &mut budget, &mut bounds, &mut policy)?)
-        {
+        if !problem.enclose(acyclic, &mut sweep.values, &mut policy)? {
+            return Ok(None);
+        }
+        sweep.compile((model, rows), &reward.values, block)?;
+        if !problem.solve(block, &mut budget, &mut sweep, &mut policy)? {
             return Ok(None);
         }
         first = ends[1];
     }
-    if !problem.enclose(&blocks.neighbours[first..], &mut bounds, &mut policy)? {
+    let bounds = &mut sweep.values[..];
+    if !problem.enclose(&blocks.neighbours[first..], bounds, &mut policy)? {
         return Ok(None);
     }
-    let values = memory::tabulate(bounds.len(), |state| middle(bounds[state]))?;
-    let radii = memory::tabulate(bounds.len(), |state| {
+    let values = memory::tabulate(model.states, |state| middle(bounds[state]))?;
+    let radii = memory::tabulate(model.states, |state| {
         let ([low, high], value) = (bounds[state], values[state]);
         at_least(high - value, value - low) * (1.0 + f64::EPSILON)
     })?;
@@ -113,44 +119,49 @@ impl Problem<'_> {
         self,
         block: &[u32],
         budget: &mut usize,
-        bounds: &mut [Interval],
+        sweep: &mut CompiledSweep,
         policy: &mut [u32],
     ) -> Result<bool> {
-        let feedback = self.feedback_states(block, policy);
+        let feedback = sweep.feedback.clone();
         let read = |bounds: &[Interval]| Vec::from_iter(feedback.iter().map(|&at| bounds[at]));
         let mut may_sweep = || {
             *budget = budget.saturating_sub(block.len() + SWEEP_OVERHEAD);
             *budget > 0
         };
         let (mut limit, mut last) = (f64::INFINITY, f64::INFINITY);
-        for sweep in 0.. {
-            let old = read(bounds);
-            self.estimate(block, bounds)?;
+        for count in 0.. {
+            let old = read(&sweep.values);
+            sweep.run()?;
+            let bounds = &sweep.values;
             let change = |(&state, old): (&usize, &Interval)| (bounds[state][0] - old[0]).abs();
             let changes = || feedback.iter().zip(&old).map(change);
             let largest = changes().fold(0.0, f64::max);
             // The changes still to come are about a geometric series.
             let rate = (largest / std::mem::replace(&mut last, largest)).clamp(0.1, 0.9);
             let is_near = |(change, old): (f64, &Interval)| {
-                1.5 * change * rate / (1.0 - rate) <= MARGIN * old[0].abs()
+                1.5 * change * rate.powi(WIDENINGS) / (1.0 - rate) <= MARGIN * old[0].abs()
             };
             if largest == 0.0 || changes().zip(&old).all(is_near) {
                 break;
             }
             // Unless each sweep halves the change, policy iteration is quicker.
-            limit = if sweep == 0 { 4.0 * largest } else { limit / 2.0 };
+            limit = if count == 0 { 4.0 * largest } else { limit / 2.0 };
             if !(largest <= limit) || !may_sweep() {
                 return Ok(false);
             }
         }
         // The rounding along a long cycle can exceed the first margin.
         for margin in [MARGIN, 64.0 * MARGIN] {
-            // An unpaid move takes `LEAST_MARGIN` off a lower bound of zero, so that needs room too.
-            for &state in &feedback {
-                let [low, high] = bounds[state];
-                let low = low - margin * low.abs() - 1e20 * LEAST_MARGIN;
-                bounds[state] = [low, high + margin * high.abs()];
+            for _ in 0..WIDENINGS {
+                sweep.run()?;
+                for &state in &feedback {
+                    // An unpaid move takes `LEAST_MARGIN` off a lower bound of zero too.
+                    let [low, high] = sweep.values[state];
+                    let low = low - margin * low.abs() - 1e20 * LEAST_MARGIN;
+                    sweep.values[state] = [low, high + margin * high.abs()];
+                }
             }
+            let bounds = &mut sweep.values[..];
             for _ in 0..4 {
                 let old = read(bounds);
                 if !(may_sweep() && self.enclose(block, bounds, policy)?) {
@@ -169,44 +180,6 @@ impl Problem<'_> {
     #[inline(always)]
     fn pairs_of(self, state: usize) -> Range<usize> {
         self.starts[state] as usize..self.starts[state + 1] as usize
-    }
-
-    /// The states that a sweep reads before it updates them. The others follow from these.
-    /// `policy` marks the states that have been met.
-    fn feedback_states(self, block: &[u32], policy: &mut [u32]) -> Vec<usize> {
-        let mut feedback = Vec::new();
-        for state in block.iter().map(|&state| state as usize) {
-            for (next, p) in self.rows.entries_of(self.pairs_of(state)) {
-                let next = next as usize;
-                // A stored zero may point to a later block.
-                if policy[next] == NONE && p > 0.0 {
-                    policy[next] = self.starts[next];
-                    feedback.push(next);
-                }
-            }
-            policy[state] = self.starts[state];
-        }
-        feedback
-    }
-
-    /// A plain sweep.
-    #[inline(never)]
-    fn estimate(self, states: &[u32], bounds: &mut [Interval]) -> Result<()> {
-        for states in states.chunks(parallel::TILE) {
-            for state in states.iter().map(|&state| state as usize) {
-                let mut best = [f64::NEG_INFINITY; 2];
-                for pair in self.pairs_of(state) {
-                    let mut sums = [self.rewards[pair]; 2];
-                    for (_, p, [low, high]) in self.rows.row_with(pair, bounds) {
-                        sums = [sums[0] + p * low, sums[1] + p * high];
-                    }
-                    best = [at_least(sums[0], best[0]), at_least(sums[1], best[1])];
-                }
-                bounds[state] = best;
-            }
-            monitor::poll()?;
-        }
-        Ok(())
     }
 
     /// A sweep that is rounded outward. Returns false if a bound is infinite.
