@@ -98,6 +98,18 @@ impl Router {
         *search = search.wrapping_add(1);
         targets.into_iter().for_each(|state| Router::reach(order, ranks, state));
         let (mut waiting, mut rerouted, mut next) = (VecDeque::new(), Vec::new(), 0);
+        let mut take =
+            |order: &mut _, ranks: &mut _, policy: &mut [u32], state: usize, pair: usize| {
+                let is_new = std::mem::replace(&mut policy[state], pair as u32) != pair as u32;
+                // A pair with one outcome is sure to lead nearer.
+                let is_sure = || {
+                    dynamics.sparse_rows().is_some_and(|rows| rows.length(dynamics.row(pair)) == 1)
+                };
+                if is_new && !is_sure() && dynamics.pairs_of(state).len() > 1 {
+                    rerouted.push(state as u32);
+                }
+                Router::reach(order, ranks, state);
+            };
         loop {
             while let Some(&state) = order.get(next) {
                 for &row in predecessors.rows_into(state as usize) {
@@ -106,8 +118,8 @@ impl Router {
                     }
                     predecessors.for_each_user(row as usize, |state, pair| {
                         if ranks[state] == NONE && usable(pair) {
-                            match policy[state] == pair as u32 {
-                                true => Router::reach(order, ranks, state),
+                            match policy[state] == pair as u32 || policy[state] == NONE {
+                                true => take(order, ranks, policy, state, pair),
                                 false => waiting.push_back((state as u32, pair as u32)),
                             }
                         }
@@ -118,9 +130,7 @@ impl Router {
             }
             let Some((state, pair)) = waiting.pop_front() else { break };
             if ranks[state as usize] == NONE {
-                policy[state as usize] = pair;
-                Router::reach(order, ranks, state as usize);
-                rerouted.extend((dynamics.pairs_of(state as usize).len() > 1).then_some(state));
+                take(order, ranks, policy, state as usize, pair as usize);
             }
         }
         self.prefer_likely_progress(dynamics, &rerouted, usable, policy)

@@ -239,11 +239,11 @@ impl<'a> Block<'a> {
         Ok(changed.then_some(is_clear))
     }
 
-    /// A plain Gauss-Seidel sweep, which is rougher and quicker. Returns whether any value rose
-    /// by more than its node's slack.
+    /// A plain Gauss-Seidel sweep, which is rougher and quicker. Returns whether any choice
+    /// changed.
     pub fn sweep(&self, iterate: &mut Iterate) -> Result<bool> {
         let (rewards, x, slack) = (iterate.rewards, &mut *iterate.values, iterate.slack);
-        let (mut has_risen, policy) = (false, &mut iterate.policy[self.nodes.clone()]);
+        let (mut has_changed, policy) = (false, &mut iterate.policy[self.nodes.clone()]);
         for (place, (node, slot)) in self.nodes.clone().zip(policy).enumerate() {
             let (own, mut best) = (x[node], (f64::NEG_INFINITY, *slot));
             let slack = slack.get(place).unwrap_or(&0.0) + 8.0 * f64::EPSILON * own.abs();
@@ -255,10 +255,10 @@ impl<'a> Block<'a> {
                 best = select_unpredictable(merit > best.0, (merit, choice as u32), best);
             }
             let value = at_least(best.0 - if best.1 == *slot { slack } else { 0.0 }, own);
-            (has_risen, x[node], *slot) = (has_risen | (value - own > slack), value, best.1);
+            (has_changed, x[node], *slot) = (has_changed | (best.1 != *slot), value, best.1);
             poll_sometimes(node)?;
         }
-        Ok(has_risen)
+        Ok(has_changed)
     }
 
     /// About how many operations a sweep takes.

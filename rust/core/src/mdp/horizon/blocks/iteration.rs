@@ -47,7 +47,8 @@ pub fn policy_iteration(
         let Some(is_clear) = block.improve(iterate, means, threshold)? else { break };
         threshold *= if is_clear { 1.0 } else { 4.0 };
         if let Some(cost) = cost.filter(|_| is_clear) {
-            if Path::BlockSweeps.is_taken(nodes >= LEAST_SWEPT && !block.is_screened) {
+            // Many blocks need only one round.
+            if Path::BlockSweeps.is_taken(round > 0 && nodes >= LEAST_SWEPT && !block.is_screened) {
                 // Sweeps are worth about half of the time that an evaluation takes, unless
                 // extrapolation has done better.
                 let mut left = 3.0 + f64::from(!is_creeping) * cost / (2.0 * block.sweep_cost());
