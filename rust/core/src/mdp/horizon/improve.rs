@@ -9,13 +9,14 @@ use crate::mdp::linear::{Side, System};
 use crate::mdp::model::rows::{piece_rows, product_work};
 use crate::mdp::model::{Model, Policy};
 use crate::mdp::paths::Path;
-use crate::mdp::wide::{extremes, largest_magnitude};
+use crate::mdp::wide::{WIDTH, extremes, largest_magnitude};
 use crate::runtime::simd::Isa;
 use crate::runtime::{memory, parallel};
 use std::hint::select_unpredictable;
 
-/// How many actions that could be best are listed before their rows are read.
-const RIVALS: usize = 2048;
+/// About this many pairs are searched for rivals to the present actions at a time. Listing the rivals
+/// first lets their rows be fetched early.
+const SEARCHED: usize = 2048;
 
 pub struct Improver {
     /// A pair for each state.
@@ -129,7 +130,7 @@ impl Improver {
     }
 }
 
-/// What a greedy step is taken for. `reward` starts at a piece's first pair.
+/// What a greedy step is taken for.
 #[derive(Clone, Copy)]
 struct Step<'a> {
     model: &'a Model,
@@ -137,56 +138,93 @@ struct Step<'a> {
     drift: f64,
 }
 
-impl Piece<'_> {
-    /// Lists the actions that could be best, from `state` on and without branches, so that their
-    /// rows can be fetched early. Returns how many there are, and the state to go on from.
-    fn list_rivals(&mut self, step: Step, mut state: usize, rivals: &mut [u64]) -> (usize, usize) {
-        let Step { model, reward, drift } = step;
-        let (starts, discount, mut count) = (&model.starts[self.first..], model.discount, 0);
-        let first_pair = starts[0] as usize;
-        while state < self.policy.len() && count < RIVALS {
-            // The present action sets the bar, and is not listed itself.
-            let (chosen, mean) = (self.policy[state] as usize - first_pair, self.residual[state]);
-            self.residual[state] = reward[chosen] + discount * mean;
-            self.bounds[chosen] = f64::NEG_INFINITY;
-            let pairs =
-                starts[state] as usize - first_pair..starts[state + 1] as usize - first_pair;
-            let (rewards, bounds) = (&reward[pairs.clone()], &self.bounds[pairs.clone()]);
-            let bar = self.residual[state] - discount * drift;
-            for (pair, (reward, bound)) in (pairs.start..).zip(rewards.iter().zip(bounds)) {
-                rivals[count] = (state as u64) << 32 | pair as u64;
-                count += usize::from(reward + discount * bound > bar);
-            }
-            self.bounds[chosen] = mean - drift;
-            state += 1;
+/// Gives each of the next pairs, from `state` on, that state and its bar. Returns the state to go on
+/// from. Whole vectors are written, or ragged states would cause a mispredicted branch each.
+fn spread_bars(
+    (starts, state): (&[u32], usize),
+    (best, margin): (&[f64], f64),
+    bars: &mut [f64],
+    owners: &mut [u32],
+) -> usize {
+    let base = starts[state];
+    let stop =
+        starts[..best.len()].partition_point(|&start| (start as usize) < base as usize + SEARCHED);
+    let (states, owners) = (
+        (state..stop).zip(starts[state..].windows(2)).zip(&best[state..]),
+        &mut owners[..bars.len()],
+    );
+    vectorized!(|_| for ((state, ends), best) in states {
+        let mut place = (ends[0] - base) as usize;
+        while place < (ends[1] - base) as usize {
+            bars[place..place + WIDTH].fill(best - margin);
+            owners[place..place + WIDTH].fill(state as u32);
+            place += WIDTH;
         }
-        (count, state)
-    }
+    });
+    stop
+}
 
+/// Lists the places where `reward + discount * bound` is above the bar, and returns their number.
+fn list_above(
+    (rewards, discount, bounds): (&[f64], f64, &[f64]),
+    bars: &[f64],
+    places: &mut [u32],
+) -> usize {
+    let (bounds, bars) = (&bounds[..rewards.len()], &bars[..rewards.len()]);
+    vectorized!(|_| {
+        let mut count = 0;
+        for run in parallel::spans(rewards.len(), 64) {
+            let mut above = 0u64;
+            let lanes =
+                rewards[run.clone()].iter().zip(&bounds[run.clone()]).zip(&bars[run.clone()]);
+            for (lane, ((reward, bound), bar)) in lanes.enumerate() {
+                above |= u64::from(reward + discount * bound > *bar) << lane;
+            }
+            while above != 0 {
+                places[count] = run.start as u32 + above.trailing_zeros();
+                (count, above) = (count + 1, above & (above - 1));
+            }
+        }
+        count
+    })
+}
+
+impl Piece<'_> {
     /// On entry `residual` holds the mean of the values under each state's present action.
-    fn improve(mut self, all: Step, values: &[f64]) -> (Residual, usize) {
-        let Step { model, drift, .. } = all;
-        let (discount, first_pair) = (model.discount, model.starts[self.first] as usize);
-        let (reward, own_values) = (
-            &all.reward[first_pair..][..self.bounds.len()],
-            &values[self.first..][..self.policy.len()],
-        );
+    fn improve(self, step: Step, values: &[f64]) -> (Residual, usize) {
+        let Step { model, drift, .. } = step;
+        let Piece { first, policy, reward: earned, residual: best, bounds } = self;
+        let (discount, starts) = (model.discount, &model.starts[first..][..=policy.len()]);
+        let first_pair = starts[0] as usize;
+        let reward = &step.reward[first_pair..][..bounds.len()];
+        let (own_values, before) = (&values[first..][..policy.len()], policy.to_vec());
         let sparse = model.sparse_rows().filter(|rows| rows.should_prefetch());
-        let (step, before) = (Step { reward, ..all }, self.policy.to_vec());
-        let (mut rivals, mut state) = (vec![0u64; RIVALS.min(reward.len()) + model.widest], 0);
-        while state < self.policy.len() {
-            let count;
-            (count, state) = self.list_rivals(step, state, &mut rivals);
-            let (rivals, policy, best, bounds) =
-                (&rivals[..count], &mut *self.policy, &mut *self.residual, &mut *self.bounds);
-            let pair_of = |&rival: &u64| rival as u32 as usize;
-            vectorized!(|isa| for (index, rival) in rivals.iter().enumerate() {
-                let (state, pair) = ((rival >> 32) as usize, pair_of(rival));
+        let room = SEARCHED.min(reward.len()) + model.widest + WIDTH;
+        let (mut bars, mut owners, mut rivals) =
+            (vec![0.0; room], vec![0u32; room], vec![0u32; room]);
+        // The present action sets the bar, and is no rival. Its own bound waits in `earned`.
+        for ((&held, best), bound) in before.iter().zip(&mut *best).zip(&mut *earned) {
+            let held = held as usize - first_pair;
+            (*bound, bounds[held]) = (*best - drift, f64::NEG_INFINITY);
+            *best = reward[held] + discount * *best;
+        }
+        let mut state = 0;
+        while state < policy.len() {
+            let base = starts[state] as usize - first_pair;
+            state = spread_bars((starts, state), (best, discount * drift), &mut bars, &mut owners);
+            let end = starts[state] as usize - first_pair - base;
+            let count =
+                list_above((&reward[base..][..end], discount, &bounds[base..]), &bars, &mut rivals);
+            let (rivals, owners, policy, best, bounds) =
+                (&rivals[..count], &owners[..], &mut *policy, &mut *best, &mut *bounds);
+            vectorized!(|isa| for (index, &place) in rivals.iter().enumerate() {
+                let (pair, state) = (base + place as usize, owners[place as usize] as usize);
                 let mut mean = 0.0;
                 if drift != 0.0 {
                     if let Some(rows) = sparse {
-                        let later =
-                            |by: usize| first_pair + pair_of(&rivals[(index + by).min(count - 1)]);
+                        let later = |by: usize| {
+                            first_pair + base + rivals[(index + by).min(count - 1)] as usize
+                        };
                         rows.prefetch_start(later(32));
                         rows.prefetch(later(16));
                     }
@@ -202,8 +240,9 @@ impl Piece<'_> {
                     select_unpredictable(wins, (first_pair + pair) as u32, policy[state]);
             });
         }
-        let (Piece { policy, reward: earned, residual: best, .. }, mut changed) = (self, 0);
+        let mut changed = 0;
         for state in 0..policy.len() {
+            bounds[before[state] as usize - first_pair] = earned[state];
             earned[state] = reward[policy[state] as usize - first_pair];
             best[state] -= own_values[state];
             changed += usize::from(policy[state] != before[state]);

@@ -48,15 +48,14 @@ impl Transitions {
         parallel::map(out.chunks_mut(piece).enumerate(), product_work(entries), |(index, out)| {
             let first = first + index * piece;
             match self {
-                Transitions::Sparse(rows) => rows.multiply(first, values, out),
+                Transitions::Sparse(rows) => rows.multiply(first, factor, values, out),
                 Transitions::Dense(all) => {
                     let slots = (first..).zip(&mut *out);
                     vectorized!(|isa| for (row, out) in slots {
-                        *out = dot(isa, &all[row * states..][..states], values);
+                        *out = factor * dot(isa, &all[row * states..][..states], values);
                     })
                 }
             }
-            for_lanes!([out], [], |_| *out *= factor);
             Ok(())
         })
         .map(drop)

@@ -70,16 +70,17 @@ impl Pairs {
         if surveys.iter().any(|survey| survey.0) || largest >= i64::from(u32::MAX) {
             return Ok(None);
         }
-        let (mut starts, mut start) = (memory::reserved(count + 1)?, 0);
-        for state in 0..count as i64 {
-            starts.push(start as u32);
-            if states.get(start) != Some(&state) {
-                return Err(ModelError::NoAction { state: state as usize }.into_error());
+        // Each state's end is written by each of its pairs in turn, which needs no branch.
+        let mut starts = memory::filled(count + 1, 0)?;
+        for run in parallel::spans(pairs, 32) {
+            let is_one_state = states[run.start] == states[run.end - 1];
+            for pair in if is_one_state { run.end - 1 } else { run.start }..run.end {
+                starts[states[pair] as usize + 1] = pair as u32 + 1;
             }
-            let within_reach = &states[start..pairs.min(start + largest as usize + 1)];
-            start += within_reach.partition_point(|&other| other == state);
         }
-        starts.push(pairs as u32);
+        if let Some(state) = starts[1..].iter().position(|&end| end == 0) {
+            return Err(ModelError::NoAction { state }.into_error());
+        }
         let action_of = (actions[0] != 0 || surveys.iter().any(|survey| survey.1))
             .then(|| memory::tabulate(pairs, |pair| actions[pair] as u32))
             .transpose()?;
@@ -132,8 +133,14 @@ impl Pairs {
 
     /// The state of each pair.
     pub fn owners(&self) -> Result<Vec<u32>> {
-        let mut owners = memory::reserved(self.pairs())?;
-        (0..self.states).for_each(|state| owners.resize(self.pairs_of(state).end, state as u32));
+        // Each state's first pair is marked, and the marks are summed, which needs no branch.
+        let (mut owners, mut state) = (memory::filled(self.pairs() + 1, 0)?, 0);
+        self.starts[1..].iter().for_each(|&start| owners[start as usize] += 1);
+        owners.pop();
+        for owner in &mut owners {
+            state += *owner;
+            *owner = state;
+        }
         Ok(owners)
     }
 }

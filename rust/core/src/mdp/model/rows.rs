@@ -194,12 +194,12 @@ impl Rows {
         even + odd
     }
 
-    /// Sets `out` to the products of the rows from `first` on.
-    pub fn multiply(&self, first: usize, vector: &[f64], out: &mut [f64]) {
+    /// Sets `out` to `factor` times the products of the rows from `first` on.
+    pub fn multiply(&self, first: usize, factor: f64, vector: &[f64], out: &mut [f64]) {
         let may_hold_runs = self.entries() >= 32.max(self.width / 64) * self.count();
         if Path::LongRows.is_taken(may_hold_runs) {
             return vectorized!(|isa| for (row, out) in (first..).zip(out) {
-                *out = self.dot_long(isa, row, vector);
+                *out = factor * self.dot_long(isa, row, vector);
             });
         }
         let prefetches = self.should_prefetch();
@@ -207,7 +207,7 @@ impl Rows {
             if prefetches {
                 self.prefetch_after(row..row + 1);
             }
-            *out = self.dot(row, vector);
+            *out = factor * self.dot(row, vector);
         }
     }
 
