@@ -24,7 +24,7 @@ DISCOUNTED = {
     "ragged": (models.ragged, "mpi", 3, 3),
 }
 PROTOCOLS = {
-    "wlan4": ("", 'R{"time"}max', "s1=12 & s2=12"),
+    "wlan4": ("COL=0", 'R{"time"}max', "s1=12 & s2=12"),
     "coin4": ("K=2", 'R{"steps"}max', '"finished"'),
     "zeroconf": ("N=1000,K=2,reset=false", "Pmax", "l=4 & ip=1"),
 }
