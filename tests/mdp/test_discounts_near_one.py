@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from itlearn import _core, mdp
-from scipy import optimize, sparse
+from scipy import linalg, optimize, sparse
 
 from . import models, nasty
 from .test_paths import steering
@@ -60,7 +60,19 @@ def test_models_with_several_gains_converge_at_the_largest_discount():
         assert (1 - discount) * best.values == pytest.approx(best_gains(*pairs), abs=1e-4)
 
 
-def test_the_blocks_match_exact_arithmetic_at_the_largest_discount():
-    with steering([], ["WholeModel"]):
+def test_a_costly_class_that_no_run_enters_leaves_the_gap_small():
+    for seed in range(8):
+        rng, ring = np.random.default_rng(seed), np.roll(np.eye(20), 1, axis=1)
+        onward = rng.random((20, 1))
+        moves = linalg.block_diag(1, onward * ring + (1 - onward) * ring.T)
+        rewards = np.r_[1, -1e9 * rng.random(20)]
+        model = mdp.MDP(moves[:, None], rewards[:, None], 1 - 1e-12, initial=np.eye(21)[0])
+        best = mdp.solve(model)
+        assert best.gap <= 1e-6 * best.objective
+
+
+@pytest.mark.parametrize("forced", [[], ["Anchored"]])
+def test_the_blocks_match_exact_arithmetic_at_the_largest_discount(forced):
+    with steering(forced, ["WholeModel"]):
         tangles = (nasty.tangled(seed, 1, discount=1 - 1e-12) for seed in range(150))
         assert {nasty.control_verdict(tangle) for tangle in tangles} == {"right"}

@@ -8,7 +8,7 @@ use super::iteration::{Evaluator, policy_iteration};
 use super::proportion::Proportion;
 use crate::Result;
 use crate::mdp::paths::Path;
-use crate::mdp::wide::largest_magnitude;
+use crate::mdp::wide::{extremes, largest_magnitude};
 use crate::runtime::memory;
 
 /// One-sided bounds are worth finding if a radius exceeds this share of its value.
@@ -32,11 +32,15 @@ pub struct Solution<'a> {
 impl Workspace {
     /// The earlier nodes must be finished.
     pub fn solve(&mut self, block: &Block, found: &mut Solution) -> Result<()> {
-        if self.solve_plainly(block, found)? {
+        let is_proportional = self.solve_plainly(block, found)?;
+        if is_proportional {
             return Ok(());
         }
-        let size = largest_magnitude(&found.iterate.values[block.nodes.clone()]);
-        if Path::Anchored.is_taken(!is_tight(block, found, 0.0, 1e-7 * size)) {
+        let (low, high) = extremes(&found.iterate.values[block.nodes.clone()]);
+        let size = high.max(-low);
+        // Values that nearly agree gain many digits. They need them if they dwarf the start's value.
+        let share = if block.discount < 1.0 && high - low < 1e-7 * size { 5e-13 } else { 1e-7 };
+        if Path::Anchored.is_taken(!is_tight(block, found, 0.0, share * size)) {
             match block.discount < 1.0 {
                 true => self.solve_centred(block, found)?,
                 false => self.solve_anchored(block, found)?,
@@ -48,7 +52,7 @@ impl Workspace {
         Ok(())
     }
 
-    /// Returns whether the radii are a share of the values.
+    /// Returns whether [`Proportion`] gave the radii, which are then tight.
     fn solve_plainly(&mut self, block: &Block, found: &mut Solution) -> Result<bool> {
         let Workspace { proportion, means, totals, certificate } = self;
         totals.evaluate(block, &mut found.iterate)?;
@@ -68,10 +72,11 @@ impl Workspace {
     }
 
     /// With a discount near 1, the values agree in most of their digits. So this solves again with
-    /// one node's value taken off all of them, and its share for one step taken off the rewards.
+    /// their median taken off all of them, and its share for one step taken off the rewards.
     fn solve_centred(&mut self, block: &Block, found: &mut Solution) -> Result<()> {
         let Solution { iterate: Iterate { rewards, values, policy, .. }, errors, radii } = found;
-        let level = values[block.nodes.start];
+        let mut own = values[block.nodes.clone()].to_vec();
+        let level = *own.select_nth_unstable_by(block.nodes.len() / 2, f64::total_cmp).1;
         let shift = (1.0 - block.discount) * level;
         let rounding = |number: f64, taken: f64| 2.0 * f64::EPSILON * (number.abs() + taken.abs());
         let errors = memory::tabulate(rewards.len(), |own| {
@@ -83,12 +88,13 @@ impl Workspace {
             (values[node], radii[node]) = (value - level, radius + rounding(value, level));
         }
         // The rewards no longer have one sign.
-        self.proportion = Proportion::default();
+        let proportion = std::mem::take(&mut self.proportion);
         let iterate = Iterate { rewards: &rewards, values, policy, slack: &[] };
         self.solve_plainly(block, &mut Solution { iterate, errors: &errors, radii })?;
-        exits
-            .into_iter()
-            .for_each(|(node, value, radius)| (values[node], radii[node]) = (value, radius));
+        self.proportion = proportion;
+        for (node, value, radius) in exits {
+            (values[node], radii[node]) = (value, radius);
+        }
         for node in block.nodes.clone() {
             radii[node] += rounding(values[node], level);
             values[node] += level;
