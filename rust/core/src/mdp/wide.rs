@@ -238,6 +238,12 @@ mod tests {
                 let y: Vec<f64> = (0..len).map(|i| f64::from(i * 5 % 11)).collect();
                 assert_eq!(inner(&x, &y), x.iter().zip(&y).map(|(x, y)| x * y).sum());
                 assert_eq!(extremes(&x), (-9.0, x.iter().copied().fold(-9.0, f64::max)));
+                // The quotient is NaN wherever `y` is zero.
+                let tops = maxima([&x[..], &y], |[x, y]| [x - y, x * y / y]);
+                let top = |of: fn(f64, f64) -> f64| {
+                    x.iter().zip(&y).map(|(&x, &y)| of(x, y)).fold(f64::NEG_INFINITY, f64::max)
+                };
+                assert_eq!(tops, [top(|x, y| x - y), top(|x, y| x * y / y)]);
                 let mut sum = y.clone();
                 accumulate(&mut sum, 2.0, &x);
                 assert!((0..x.len()).all(|i| sum[i] == y[i] + 2.0 * x[i]));

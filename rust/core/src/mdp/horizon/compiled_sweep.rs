@@ -1,6 +1,9 @@
 //! A Gauss-Seidel sweep over one block, compiled to a list of operations that all have one form.
 //! A protocol's states have few pairs and outcomes, so plain loops spend their time on mispredicted
 //! branches. A sweep that is repeated is several times quicker without them.
+//!
+//! It only estimates, since it ignores rounding. [`super::optimistic`] proves the bounds, and keeps
+//! them in the states' slots.
 
 use crate::Result;
 use crate::mdp::graph::poll_sometimes;
@@ -79,6 +82,7 @@ impl CompiledSweep {
                 });
                 let mut terms = terms.chain((rewards[pair] != 0.0).then_some((one, rewards[pair])));
                 let mut sum = terms.next().expect("a row sums to 1");
+                // A lone term has the weight 1, up to rounding.
                 let Some(mut last) = terms.next() else {
                     best = if best == nothing {
                         sum.0
@@ -99,6 +103,11 @@ impl CompiledSweep {
         block.iter().for_each(|&state| slot_of[state as usize] = state);
         values.resize(nothing as usize + 1 + operations.len(), [0.0; 2]);
         Ok(())
+    }
+
+    /// Frees all else, so that the answer can reuse that memory.
+    pub fn into_values(self) -> Vec<Interval> {
+        self.values
     }
 
     #[inline(never)]

@@ -95,9 +95,9 @@ impl Improver {
             let bounds = bounds.split_off_mut(..pairs).expect("a bound for each pair");
             Piece { first, policy, reward, residual, bounds }
         });
-        let step = Step { model: &model, reward, drift };
         let work = product_work(model.entries() / 4);
-        let found = parallel::map(pieces, work, |piece| Ok(piece.improve(step, values)))?;
+        let found =
+            parallel::map(pieces, work, |piece| Ok(piece.improve(&model, reward, values, drift)))?;
         Ok(found
             .into_iter()
             .fold((Residual::EMPTY, 0), |all, one| (all.0.join(one.0), all.1 + one.1)))
@@ -128,14 +128,6 @@ impl Improver {
         }
         Ok((Residual::of(&self.residual, values, &self.reward), changed))
     }
-}
-
-/// What a greedy step is taken for.
-#[derive(Clone, Copy)]
-struct Step<'a> {
-    model: &'a Model,
-    reward: &'a [f64],
-    drift: f64,
 }
 
 /// Gives each of the next pairs, from `state` on, that state and its bar. Returns the state to go on
@@ -191,12 +183,17 @@ fn list_above(
 
 impl Piece<'_> {
     /// On entry `residual` holds the mean of the values under each state's present action.
-    fn improve(self, step: Step, values: &[f64]) -> (Residual, usize) {
-        let Step { model, drift, .. } = step;
+    fn improve(
+        self,
+        model: &Model,
+        reward: &[f64],
+        values: &[f64],
+        drift: f64,
+    ) -> (Residual, usize) {
         let Piece { first, policy, reward: earned, residual: best, bounds } = self;
         let (discount, starts) = (model.discount, &model.starts[first..][..=policy.len()]);
         let first_pair = starts[0] as usize;
-        let reward = &step.reward[first_pair..][..bounds.len()];
+        let reward = &reward[first_pair..][..bounds.len()];
         let (own_values, before) = (&values[first..][..policy.len()], policy.to_vec());
         let sparse = model.sparse_rows().filter(|rows| rows.should_prefetch());
         let room = SEARCHED.min(reward.len()) + model.widest + WIDTH;

@@ -17,13 +17,13 @@ use super::structure::Rest;
 use crate::Result;
 use crate::mdp::graph::{Graph, poll_sometimes};
 use crate::mdp::linear::Tolerance;
-use crate::mdp::model::{Model, NONE, Rows};
+use crate::mdp::linear::residual::LEAST_MARGIN;
+use crate::mdp::model::{Model, NONE, Pairs, Rows};
 use crate::mdp::paths::Path;
 use crate::numeric::elementary::{at_least, at_most};
 use crate::numeric::picks::prefetch;
 use crate::runtime::memory;
 use std::hint::select_unpredictable;
-use std::ops::Range;
 
 /// The budget, in sweeps over the whole model. It costs about a quarter as much as policy
 /// iteration, so that little is lost by giving up late.
@@ -40,17 +40,12 @@ const MARGIN: f64 = 2e-13;
 /// others then has room for its rounding too.
 const WIDENINGS: i32 = 4;
 
-/// Keeps an inequality strict at zero, without slow subnormal numbers.
-const LEAST_MARGIN: f64 = 1e-280;
-
 #[derive(Clone, Copy)]
 struct Problem<'a> {
-    /// Each state's first pair.
-    starts: &'a [u32],
+    pairs: &'a Pairs,
     rows: &'a Rows,
     rest: Rest<'a>,
-    rewards: &'a [f64],
-    errors: &'a [f64],
+    reward: &'a Reward<'a>,
 }
 
 /// Returns None if the sweeps converge slowly or miss the tolerance, if it is best to rest in a cycle
@@ -61,18 +56,13 @@ pub fn optimize(
     reward: &Reward,
     tolerance: Tolerance,
 ) -> Result<Option<Optimum>> {
-    let problem = Problem {
-        starts: &model.starts,
-        rows,
-        rest,
-        rewards: &reward.values,
-        errors: &reward.errors,
-    };
+    let problem = Problem { pairs: model, rows, rest, reward };
     let (mut first, mut budget) = (0, MOST_SWEEPS * model.states.max(1000));
     let cyclic = || blocks.starts.windows(2).filter(|ends| ends[1] - ends[0] > 1);
-    // Hardly any block costs less than sixteen sweeps.
     let is_too_large = model.states + model.entries() + 2 >= NONE as usize;
-    if is_too_large || 16 * SWEEP_OVERHEAD * cyclic().count() > budget {
+    // Hardly any block costs less than sixteen sweeps.
+    let has_too_many_blocks = 16 * SWEEP_OVERHEAD * cyclic().count() > budget;
+    if is_too_large || has_too_many_blocks {
         return Ok(None);
     }
     // From zero, an upper bound never falls below zero where a run can rest.
@@ -90,8 +80,8 @@ pub fn optimize(
         }
         first = ends[1];
     }
-    let bounds = &mut sweep.values[..];
-    if !problem.enclose(&blocks.neighbours[first..], bounds, &mut policy)? {
+    let mut bounds = sweep.into_values();
+    if !problem.enclose(&blocks.neighbours[first..], &mut bounds, &mut policy)? {
         return Ok(None);
     }
     let values = memory::tabulate(model.states, |state| middle(bounds[state]))?;
@@ -114,7 +104,8 @@ fn middle([low, high]: Interval) -> f64 {
 }
 
 impl Problem<'_> {
-    /// Bounds a block's values, and says whether that succeeded. `budget` counts updates of states.
+    /// Bounds a block's values, and says whether that succeeded. `budget` counts updates of states,
+    /// apart from those in the few sweeps that widen a guess.
     fn solve(
         self,
         block: &[u32],
@@ -136,7 +127,8 @@ impl Problem<'_> {
             let change = |(&state, old): (&usize, &Interval)| (bounds[state][0] - old[0]).abs();
             let changes = || feedback.iter().zip(&old).map(change);
             let largest = changes().fold(0.0, f64::max);
-            // The changes still to come are about a geometric series.
+            // The changes still to come are about a geometric series, whose first terms the widening
+            // sweeps will add.
             let rate = (largest / std::mem::replace(&mut last, largest)).clamp(0.1, 0.9);
             let is_near = |(change, old): (f64, &Interval)| {
                 1.5 * change * rate.powi(WIDENINGS) / (1.0 - rate) <= MARGIN * old[0].abs()
@@ -177,11 +169,6 @@ impl Problem<'_> {
         Ok(false)
     }
 
-    #[inline(always)]
-    fn pairs_of(self, state: usize) -> Range<usize> {
-        self.starts[state] as usize..self.starts[state + 1] as usize
-    }
-
     /// A sweep that is rounded outward. Returns false if a bound is infinite.
     #[inline(never)]
     fn enclose(self, states: &[u32], bounds: &mut [Interval], policy: &mut [u32]) -> Result<bool> {
@@ -191,12 +178,12 @@ impl Problem<'_> {
             if prefetches {
                 self.prefetch(&states[place..], bounds);
             }
-            let (mut best, mut chosen) = ([f64::NEG_INFINITY; 2], self.starts[state]);
+            let (mut best, mut chosen) = ([f64::NEG_INFINITY; 2], self.pairs.starts[state]);
             if matches!(self.rest, Rest::Goal(goal) if goal[state]) {
                 policy[state] = chosen;
                 continue;
             }
-            for pair in self.pairs_of(state) {
+            for pair in self.pairs.pairs_of(state) {
                 let [low, high] = self.worth(state, pair, bounds);
                 chosen = select_unpredictable(low > best[0], pair as u32, chosen);
                 best = [at_least(low, best[0]), at_least(high, best[1])];
@@ -214,17 +201,17 @@ impl Problem<'_> {
     fn prefetch(self, states: &[u32], bounds: &[Interval]) {
         let Some(states) = states.first_chunk::<25>() else { return };
         let (far, near, next) = (states[24] as usize, states[16] as usize, states[8] as usize);
-        prefetch(self.starts.as_ptr().wrapping_add(far));
+        prefetch(self.pairs.starts.as_ptr().wrapping_add(far));
         prefetch(bounds.as_ptr().wrapping_add(near));
-        prefetch(self.rewards.as_ptr().wrapping_add(self.starts[near] as usize));
-        self.rows.prefetch_start(self.starts[near] as usize);
-        self.rows.prefetch(self.starts[next] as usize);
+        prefetch(self.reward.values.as_ptr().wrapping_add(self.pairs.starts[near] as usize));
+        self.rows.prefetch_start(self.pairs.starts[near] as usize);
+        self.rows.prefetch(self.pairs.starts[next] as usize);
     }
 
     /// Bounds what a pair earns, if it is repeated until it leaves its state.
     #[inline(always)]
     fn worth(self, state: usize, pair: usize, bounds: &[Interval]) -> Interval {
-        let (reward, error) = (self.rewards[pair], *self.errors.get(pair).unwrap_or(&0.0));
+        let (reward, error) = (self.reward.values[pair], self.reward.error(pair));
         let (row, is_unpaid) = (self.rows.row_with(pair, bounds), reward.abs() + error == 0.0);
         // Most of a protocol's pairs lead to one other state, and pay nothing.
         if let Some((next, _, [low, high])) = row.clone().next().filter(|_| row.len() == 1)

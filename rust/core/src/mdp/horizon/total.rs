@@ -2,6 +2,7 @@
 
 use super::answers::{Bounds, Evaluation, Optimum};
 use super::blocks::BlockSolver;
+use super::discounted::if_room;
 use super::optimistic;
 use super::plateaus::bound_plateaus;
 use super::reward::Reward;
@@ -155,7 +156,8 @@ impl TotalSolver {
                 .is_taken(model.states >= 1000 && rows.entries() <= 4 * rows.count())
         {
             let graph = (self.total.rest(model)?, self.total.blocks(model)?);
-            if let Some(optimum) = optimistic::optimize((model, rows), graph, reward, tolerance)? {
+            let found = if_room(optimistic::optimize((model, rows), graph, reward, tolerance))?;
+            if let Some(optimum) = found.flatten() {
                 return Ok(optimum);
             }
         }

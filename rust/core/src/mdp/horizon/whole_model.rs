@@ -25,8 +25,8 @@ const MOST_LOCAL_STEPS: usize = 400;
 /// Over-relaxed sweeps can lose ground, so later ones are plain.
 const OVER_RELAXED_STEPS: usize = 6;
 
-/// A longer search may be going round in a circle. So its sweeps start from values that are exact to
-/// the last digit, and it settles for any residual that may be rounding.
+/// A longer search may be going round in a circle. So it evaluates slow chains to the last digit, and
+/// settles for any residual that may be rounding.
 const USUAL_STEPS: usize = 12;
 
 /// With this many pairs for each state, most greedy steps look only near the present actions.
@@ -133,12 +133,7 @@ impl WholeModel {
                 values.fill(0.0);
                 radius = largest_magnitude(&self.improver.reward);
             }
-            // The fewer actions change, the more of an evaluation will still be of use afterwards.
-            // The first step from nothing may change few, and still be far from the last.
-            let changed = step.changed as f64 / model.states as f64;
-            let share = if self.system.passes == 0 { 0.1 } else { (3.0 * changed).min(0.1) };
-            // Factors are for slow chains, where what is left of a residual adds up for a long time.
-            let rough = radius * share * if is_factorised { 1e-4 } else { 1.0 };
+            let rough = self.rough_aim(radius, step.changed, is_factorised);
             is_exact = self.is_slow || is_small || rough <= step.target / 2.0;
             let aim = match is_exact {
                 true if is_late && self.is_slow => 0.0,
@@ -147,7 +142,7 @@ impl WholeModel {
             };
             let may_factorise = is_discounted && (self.is_slow || is_small || !can_sweep);
             self.system.follow(Policy::Pairs(&self.improver.policy))?;
-            let earned = &self.improver.reward;
+            let (earned, values) = (&self.improver.reward, &mut self.values);
             if self.system.relative_values(earned, values, |_| aim, may_factorise)?.is_none() {
                 if !is_discounted {
                     break;
@@ -156,6 +151,16 @@ impl WholeModel {
             }
         }
         Ok(None)
+    }
+
+    /// How far an evaluation should shrink the `radius` of the residual before the next greedy step.
+    fn rough_aim(&self, radius: f64, changed: usize, is_factorised: bool) -> f64 {
+        // The fewer actions change, the more of an evaluation will still be of use afterwards.
+        // The first step from nothing may change few, and still be far from the last.
+        let changed = changed as f64 / self.model.states as f64;
+        let share = if self.system.passes == 0 { 0.1 } else { (3.0 * changed).min(0.1) };
+        // Factors are for slow chains, where what is left of a residual adds up for a long time.
+        radius * share * if is_factorised { 1e-4 } else { 1.0 }
     }
 
     fn searches_locally(&self) -> bool {

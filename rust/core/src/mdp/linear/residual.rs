@@ -24,6 +24,9 @@ impl Tolerance {
 /// Differences below this share of a value may be rounding.
 pub const ROUNDOFF: f64 = 2.0 * f64::EPSILON;
 
+/// Keeps an inequality strict at zero, without slow subnormal numbers.
+pub const LEAST_MARGIN: f64 = 1e-280;
+
 /// The most that rounding changes a state's residual, for values and rewards of this magnitude.
 pub fn rounding(roundings: usize, magnitude: f64) -> f64 {
     (roundings + 6) as f64 * (f64::EPSILON * magnitude + f64::MIN_POSITIVE)

@@ -84,8 +84,8 @@ impl Router {
     }
 
     /// Gives each state that can reach the `targets` a `usable` pair that may lead nearer to them:
-    /// its pair in `policy` where that will do. `predecessors` must list every usable
-    /// pair. The targets keep their pairs.
+    /// its pair in `policy` where that will do, and the first one met where that is [`NONE`].
+    /// `predecessors` must list every usable pair. The targets keep their pairs.
     pub fn route(
         &mut self,
         (dynamics, predecessors): (&Dynamics, &Predecessors),

@@ -278,7 +278,7 @@ fn bounded<'a>(
         let (bottom, top, peak, against) = if contrast.is_binary {
             // The odds are `gap / against`. Saved results have their intervals from the rough odds,
             // but where losses are rare, twice the best stake already loses wealth. So the odds are
-            // held near the best ones, which come from a root of a quadratic.
+            // capped at 1.5 times the best ones, which come from a root of a quadratic.
             let slope = square - mean * centre;
             let root = (slope * slope - 4.0 * gap * centre * (1.0 - square)).max(0.0).sqrt();
             let against = (variance + gap * gap - gap).max(((slope + root) / 2.0 - gap) / 1.5);

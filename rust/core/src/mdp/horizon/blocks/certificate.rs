@@ -9,9 +9,7 @@ use super::block::{Block, Iterate, RowMeans};
 use super::iteration::{Evaluator, policy_iteration};
 use super::solution::Solution;
 use crate::Result;
-
-/// Keeps every margin positive without slow subnormal numbers.
-const LEAST_MARGIN: f64 = 1e-280;
+use crate::mdp::linear::residual::LEAST_MARGIN;
 
 /// The slack per move, as a share of the value, in a certificate that is as tight as can be.
 const LEAST_ROOM: f64 = 1e-28;
