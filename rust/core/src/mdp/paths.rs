@@ -18,35 +18,35 @@ macro_rules! paths {
 }
 
 paths! {
-    /// Identical rows are stored once: 3.3 on growth, with building.
+    /// Identical rows are stored once: 3.5 on growth, with building.
     SharedRows,
-    /// A state's rows are compared with known ones all at once: 2.9 on growth, with building.
+    /// A state's rows are compared with known ones all at once: 2.8 on growth, with building.
     RepeatedRuns,
     /// Rows that need no scaling are checked and copied many at a time: 1.8 on building wlan4.
     ExactRows,
     /// Long rows are multiplied eight entries at a time: 1.3 to 1.6 on job search.
     LongRows,
-    /// Value iteration comes before the analysis of a total: 2.5 on zeroconf, with building.
+    /// Value iteration comes before the analysis of a total: 4.5 on zeroconf, with building.
     OptimisticSweeps,
-    /// Iteration on the whole model comes before the blocks: 12 on a Garnet's average.
+    /// Iteration on the whole model comes before the blocks: 17 on a Garnet's average.
     WholeModel,
-    /// A greedy step skips the actions that cannot win: 9.7 on a dense model of 1,000 states.
+    /// A greedy step skips the actions that cannot win: 8.8 on a dense model of 1,000 states.
     ActionElimination,
     /// A greedy step looks only near the present actions: 1.8 on growth.
     LocalSearch,
     /// A state's consecutive shared rows are compared eight at a time: 1.8 on growth.
     ConsecutiveRows,
-    /// Sparse rows are loaded ahead of their use: 1.7 on a Garnet of 100,000 states.
+    /// Sparse rows are loaded ahead of their use: 1.4 to 1.7 on a Garnet of 100,000 states.
     Prefetching,
-    /// Gauss-Seidel sweeps run outward from the best state: 15 on a grid of side 300.
+    /// Gauss-Seidel sweeps run outward from the best state: 13 on a grid of side 300.
     OrderedSweeps,
-    /// Those sweeps are over-relaxed: 1.6 on a grid of side 100.
+    /// Those sweeps are over-relaxed: 1.5 on a grid of side 100.
     OverRelaxation,
-    /// Sweeps come between a block's evaluations: 1.7 on the total of a grid of side 100.
+    /// Sweeps come between a block's evaluations: 1.8 on the total of a grid of side 100.
     BlockSweeps,
-    /// The means of shared rows pick the choices to look at: 14 on the inventory's average.
+    /// The means of shared rows pick the choices to look at: 28 on the inventory's average.
     Screening,
-    /// A slowly moving boundary is tried further on: 5.6 on a stopping walk of 10,000 states.
+    /// A slowly moving boundary is tried further on: 6.3 on a stopping walk of 10,000 states.
     Extrapolation,
     /// The error bounds are a fraction of the values: 1.7 on the total of a grid of side 100.
     Proportional,

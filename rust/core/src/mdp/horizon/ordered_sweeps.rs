@@ -13,10 +13,6 @@ use std::hint::select_unpredictable;
 /// and 0.8 is unstable.
 const RELAXATION: f64 = 0.55;
 
-/// States that are skipped together once all have settled, until the next full sweep.
-const STRETCH: usize = 128;
-const FULL_SWEEP_EVERY: usize = 8;
-
 pub struct Sweeper {
     /// The states, in the order of a sweep. All else here is numbered by that order.
     order: Vec<u32>,
@@ -121,23 +117,14 @@ impl Sweeper {
         }
         let mut ordered: Vec<f64> =
             self.order.iter().map(|&state| values[state as usize]).collect();
-        let mut changes = vec![f64::INFINITY; states.div_ceil(STRETCH)];
-        let (mut left, mut settled) = (budget * changes.len(), false);
-        for sweep in 0..4 * budget {
-            let full = settled || sweep % FULL_SWEEP_EVERY == 0;
-            for (index, stretch) in parallel::spans(states, STRETCH).enumerate() {
-                if full || changes[index] > target / 16.0 {
-                    changes[index] = stretch
-                        .map(|state| self.update(state, &mut ordered, over_relax))
-                        .fold(0.0, f64::max);
-                    left = left.saturating_sub(1);
-                }
-                if index % 256 == 0 {
-                    monitor::poll()?;
-                }
+        for _ in 0..budget {
+            let mut largest = 0.0;
+            for tile in parallel::spans(states, parallel::TILE) {
+                let changes = tile.map(|state| self.update(state, &mut ordered, over_relax));
+                largest = changes.fold(largest, f64::max);
+                monitor::poll()?;
             }
-            settled = changes.iter().all(|&change| change <= target);
-            if left == 0 || (settled && full) {
+            if largest <= target {
                 break;
             }
         }

@@ -58,10 +58,7 @@ impl Chain {
                 parallel::map(pieces, product_work(all.len()), |(index, rows)| {
                     for (state, row) in (index * piece..).zip(rows.chunks_mut(states)) {
                         if differs(state) {
-                            row.fill(0.0);
-                            policy.for_each(model, state, |pair, share| {
-                                accumulate(row, share, &all[model.row(pair) * states..])
-                            });
+                            mix_rows(model, all, policy, state, row);
                         }
                     }
                     Ok(())
@@ -157,6 +154,29 @@ impl Chain {
         self.partial.chunks(states).for_each(|part| accumulate(out, 1.0, part));
         Ok(())
     }
+}
+
+/// Sets `row` to the mean of a state's dense rows. Reading them side by side, a stretch at a time,
+/// keeps more loads in flight.
+fn mix_rows(model: &Model, all: &[f64], policy: Policy, state: usize, row: &mut [f64]) {
+    let (states, mut parts) = (row.len(), Vec::new());
+    policy.for_each(model, state, |pair, share| {
+        parts.push((&all[model.row(pair) * states..], share))
+    });
+    let (stretches, rest) = row.as_chunks_mut::<32>();
+    rest.fill(0.0);
+    vectorized!(|isa| {
+        for (index, stretch) in stretches.iter_mut().enumerate() {
+            let mut sum = [0.0; 32];
+            for &(part, share) in &parts {
+                add_scaled(isa, &mut sum, share, &part[32 * index..]);
+            }
+            *stretch = sum;
+        }
+        for &(part, share) in &parts {
+            add_scaled(isa, rest, share, &part[states - rest.len()..]);
+        }
+    })
 }
 
 /// Swaps in the rows that changed, if they are few and fit where the old ones lie.

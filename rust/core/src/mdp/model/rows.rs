@@ -129,16 +129,7 @@ impl Rows {
 
     #[inline(always)]
     pub fn row(&self, row: usize) -> impl ExactSizeIterator<Item = (u32, f64)> + Clone {
-        self.entries_of(row..row + 1)
-    }
-
-    /// The columns and values of consecutive rows.
-    #[inline(always)]
-    pub fn entries_of(
-        &self,
-        rows: Range<usize>,
-    ) -> impl ExactSizeIterator<Item = (u32, f64)> + Clone {
-        let places = self.starts[rows.start]..self.starts[rows.end];
+        let places = self.starts[row]..self.starts[row + 1];
         self.columns[places.clone()].iter().copied().zip(self.values[places].iter().copied())
     }
 
@@ -196,8 +187,7 @@ impl Rows {
 
     /// Sets `out` to `factor` times the products of the rows from `first` on.
     pub fn multiply(&self, first: usize, factor: f64, vector: &[f64], out: &mut [f64]) {
-        let may_hold_runs = self.entries() >= 32.max(self.width / 64) * self.count();
-        if Path::LongRows.is_taken(may_hold_runs) {
+        if Path::LongRows.is_taken(self.entries() >= 32 * self.count()) {
             return vectorized!(|isa| for (row, out) in (first..).zip(out) {
                 *out = factor * self.dot_long(isa, row, vector);
             });
