@@ -58,7 +58,7 @@ CASES = {
     "Screening": solving(partial(models.inventory, 400), average=True),
     "Extrapolation": solving(partial(models.stopping, 10_000)),
     "Proportional": controlling(GRID, discount=1),
-    "PatchedChain": controlling(partial(baselines.garnet, 10_000)),
+    "PatchedChain": controlling(partial(baselines.garnet, 20_000, 4, 2)),
     "Richardson": our_side(rows_mdp.evaluation, "dense 1000"),
     "LongRowKrylov": solving(models.job_search),
     "SharedPlan": our_side(rows_mdp.constrained, "grid 100", 1),

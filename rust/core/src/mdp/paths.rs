@@ -3,7 +3,7 @@
 //! No path changes what an answer guarantees. Tests force each one on small models, and
 //! `benches/paths_mdp.py` times each one switched off. A path stays only if some realistic model is
 //! 1.5 times slower without it. That slowdown and that model are given beside it. Where a range is
-//! given, the slowdown depends on how busy the machine's memory is.
+//! given, the slowdown depends on the processor, and on how busy its memory is.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -36,11 +36,11 @@ paths! {
     LocalSearch,
     /// A state's consecutive shared rows are compared eight at a time: 1.8 on growth.
     ConsecutiveRows,
-    /// Sparse rows are loaded ahead of their use: 1.4 to 1.7 on a Garnet of 100,000 states.
+    /// Sparse rows are loaded ahead of their use: 1.1 to 1.7 on a Garnet of 100,000 states.
     Prefetching,
     /// Gauss-Seidel sweeps run outward from the best state: 13 on a grid of side 300.
     OrderedSweeps,
-    /// Those sweeps are over-relaxed: 1.5 on a grid of side 100.
+    /// Those sweeps are over-relaxed: 1.4 to 1.5 on a grid of side 100.
     OverRelaxation,
     /// Sweeps come between a block's evaluations: 1.8 on the total of a grid of side 100.
     BlockSweeps,
@@ -50,7 +50,7 @@ paths! {
     Extrapolation,
     /// The error bounds are a fraction of the values: 1.7 on the total of a grid of side 100.
     Proportional,
-    /// A chain's rows are padded to one length, and replaced in place: 1.2 to 1.5 on ragged actions.
+    /// A chain's rows are padded to one length, and replaced in place: 1.1 to 1.5 on a Garnet.
     PatchedChain,
     /// Richardson iteration comes before any elimination: 7.2 on evaluating a dense model.
     Richardson,
