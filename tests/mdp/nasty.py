@@ -129,7 +129,7 @@ def control_verdict(arguments, tol=1e-6, *, as_sparse=False):
         abs(truly - Fraction(value)) for truly, value in zip(own, values[finite], strict=True)
     )
     if max(errors, default=0) > solution.error_bound[0]:
-        return "a false error bound"
+        return "a false error bound on a value"
     scale = 2 * tol * np.abs(optimal[finite]).max(initial=np.abs(arguments["rewards"]).max())
     if max(*(optimal[finite] - own), *abs(optimal[finite] - values[finite]), 0) > scale:
         return "poor values" if solution.converged else "unconverged"

@@ -60,13 +60,14 @@ def test_models_with_several_gains_converge_at_the_largest_discount():
         assert (1 - discount) * best.values == pytest.approx(best_gains(*pairs), abs=1e-4)
 
 
-def test_a_costly_class_that_no_run_enters_leaves_the_gap_small():
+@pytest.mark.parametrize("discount", [0.9999, 0.99999, 1 - 1e-12])
+def test_a_costly_class_that_no_run_enters_leaves_the_gap_small(discount):
     for seed in range(8):
         rng, ring = np.random.default_rng(seed), np.roll(np.eye(20), 1, axis=1)
         onward = rng.random((20, 1))
         moves = linalg.block_diag(1, onward * ring + (1 - onward) * ring.T)
         rewards = np.r_[1, -1e9 * rng.random(20)]
-        model = mdp.MDP(moves[:, None], rewards[:, None], 1 - 1e-12, initial=np.eye(21)[0])
+        model = mdp.MDP(moves[:, None], rewards[:, None], discount, initial=np.eye(21)[0])
         best = mdp.solve(model)
         assert best.gap <= 1e-6 * best.objective
 

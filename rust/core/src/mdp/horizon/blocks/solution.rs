@@ -8,7 +8,7 @@ use super::iteration::{Evaluator, policy_iteration};
 use super::proportion::Proportion;
 use crate::Result;
 use crate::mdp::paths::Path;
-use crate::mdp::wide::{extremes, largest_magnitude};
+use crate::mdp::wide::largest_magnitude;
 use crate::runtime::memory;
 
 /// One-sided bounds are worth finding if a radius exceeds this share of its value.
@@ -36,10 +36,9 @@ impl Workspace {
         if is_proportional {
             return Ok(());
         }
-        let (low, high) = extremes(&found.iterate.values[block.nodes.clone()]);
-        let size = high.max(-low);
-        // Values that nearly agree gain many digits. They need them if they dwarf the start's value.
-        let share = if block.discount < 1.0 && high - low < 1e-7 * size { 5e-13 } else { 1e-7 };
+        let size = largest_magnitude(&found.iterate.values[block.nodes.clone()]);
+        // The gap forgives 1e-12 of each value. Centring is cheap enough to aim at half of that.
+        let share = if block.discount < 1.0 { 5e-13 } else { 1e-7 };
         if Path::Anchored.is_taken(!is_tight(block, found, 0.0, share * size)) {
             match block.discount < 1.0 {
                 true => self.solve_centred(block, found)?,
@@ -52,7 +51,7 @@ impl Workspace {
         Ok(())
     }
 
-    /// Returns whether [`Proportion`] gave the radii, which are then tight.
+    /// Returns whether [`Proportion`] gave the radii.
     fn solve_plainly(&mut self, block: &Block, found: &mut Solution) -> Result<bool> {
         let Workspace { proportion, means, totals, certificate } = self;
         totals.evaluate(block, &mut found.iterate)?;
