@@ -61,7 +61,8 @@ class FiniteProblem:
     information: Named[float | Floats]
 
     def __repr__(self) -> str:
-        best = min(self.bounds, key=self.bounds.__getitem__)
+        # Several bounds are often equal. Rounding, which varies by processor, must not pick one.
+        best = min(self.bounds, key=lambda name: float(f"{self.bounds[name]:.6g}"))
         return (
             f"FiniteProblem(true_gap={self.true_gap:.6g}, {len(self.bounds)} bounds, "
             f"the least {best}={self.bounds[best]:.6g})"
