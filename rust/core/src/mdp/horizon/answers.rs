@@ -8,6 +8,10 @@ use crate::numeric::block::BLOCK;
 use crate::numeric::reduce;
 use crate::runtime::memory;
 
+/// The share of a state's value that the gap puts down to rounding. No number is nearer than about 1
+/// to a value of 1e16, and that says nothing of the other states.
+pub const FORGIVEN: f64 = 1e-12;
+
 /// A value for each state, and the most by which each may be wrong. An infinite value is exact.
 #[derive(Default)]
 pub struct Bounds {
@@ -50,14 +54,14 @@ impl Bounds {
         extremes(&self.radii).1
     }
 
-    /// The widest radius, after each state is forgiven 1e-12 of its own value. No number is nearer
-    /// than about 1 to a value of 1e16, and that says nothing of the other states.
-    pub fn widest_beyond_rounding(&self) -> f64 {
+    /// How far the policy may be from optimal in any state, apart from the [`FORGIVEN`] share of that
+    /// state's value. `radius` is that of the mean from the start, where nothing is forgiven.
+    pub fn gap_anywhere(&self, radius: f64) -> f64 {
         let tiles = self.radii.chunks(BLOCK).zip(self.values.chunks(BLOCK));
         let widest = |(radii, values): (&[f64], &[f64])| {
-            reduce::max(&lanes!([radii, values], |_| radii - 1e-12 * values.abs()))
+            reduce::max(&lanes!([radii, values], |_| radii - FORGIVEN * values.abs()))
         };
-        tiles.map(widest).fold(0.0, f64::max)
+        2.0 * radius.max(tiles.map(widest).fold(0.0, f64::max))
     }
 
     pub fn scale(&mut self, factor: f64) {

@@ -6,7 +6,7 @@
 use super::blocks::block::{Block, Iterate, RowMeans};
 use super::blocks::iteration::{Evaluator, policy_iteration};
 use super::discounted::if_room;
-use super::reward::Reward;
+use super::reward::{Reward, error_at};
 use crate::Result;
 use crate::mdp::graph::poll_sometimes;
 use crate::mdp::linear::{Elimination, Side, Tolerance};
@@ -211,7 +211,7 @@ impl GainSolver {
         if let Some(share) = share {
             let share =
                 share + (4 * (self.roundings + 2) * block.nodes.len()) as f64 * f64::EPSILON;
-            let error = |own: usize| share * rewards[own].abs() + errors.get(own).unwrap_or(&0.0);
+            let error = |own: usize| share * rewards[own].abs() + error_at(errors, own);
             let error = 2.0 * evaluator.mean(block, error) + 1e-200;
             low = low.max(gain - error);
             if block.choices().len() == block.nodes.len() {
@@ -246,7 +246,7 @@ impl GainSolver {
     ) -> Result<Vec<f64>> {
         let mut excesses = Vec::with_capacity(rewards.len());
         let add = |_, own: usize, residual: f64, rounding: f64, _| {
-            let (excess, error) = (residual - gain, errors.get(own).unwrap_or(&0.0));
+            let (excess, error) = (residual - gain, error_at(errors, own));
             excesses.push(excess + sign * (rounding + 2.0 * f64::EPSILON * excess.abs() + error));
         };
         block.for_each_residual((rewards, &self.bias), gain, &mut self.means, add)?;
@@ -260,7 +260,7 @@ impl GainSolver {
                 (self.policy[node] as usize, self.policy[node] as usize - block.first_choice);
             let (residual, rounding) = block.drift(node, choice, &self.bias).with(rewards[own]);
             // This also turns NaN into minus infinity.
-            (residual - rounding - errors.get(own).unwrap_or(&0.0)).max(f64::NEG_INFINITY)
+            (residual - rounding - error_at(errors, own)).max(f64::NEG_INFINITY)
         });
         lows.fold(f64::INFINITY, f64::min)
     }
@@ -273,7 +273,7 @@ impl GainSolver {
     ) -> Result<f64> {
         let mut largest = f64::NEG_INFINITY;
         let add = |_, own: usize, residual: f64, rounding: f64, _| {
-            let high = residual + rounding + errors.get(own).unwrap_or(&0.0);
+            let high = residual + rounding + error_at(errors, own);
             if !(high <= largest) {
                 largest = high.min(f64::INFINITY);
             }
@@ -287,7 +287,7 @@ impl GainSolver {
 fn stay_put(block: &Block, rewards: &[f64], errors: &[f64], choice: &mut u32) -> Bracket {
     let (mut low, mut high) = (f64::NEG_INFINITY, f64::NEG_INFINITY);
     for (own, reward) in rewards.iter().enumerate() {
-        let error = 2.0 * errors.get(own).unwrap_or(&0.0);
+        let error = 2.0 * error_at(errors, own);
         if reward - error > low {
             (low, *choice) = (reward - error, (block.first_choice + own) as u32);
         }

@@ -91,8 +91,7 @@ pub fn optimize(
     })?;
     let bounds = Bounds { values, radii };
     let (mean, radius) = bounds.mean(&model.initial);
-    let gap = 2.0 * radius.max(bounds.widest_beyond_rounding());
-    let is_close = gap < tolerance.allows(mean.abs() - 2.0 * radius);
+    let is_close = bounds.gap_anywhere(radius) < tolerance.allows(mean.abs() - 2.0 * radius);
     Ok(is_close.then_some(Optimum { policy, bounds, removable: 0.0 }))
 }
 

@@ -63,8 +63,14 @@ impl<'a> Reward<'a> {
 
     #[inline(always)]
     pub fn error(&self, pair: usize) -> f64 {
-        *self.errors.get(pair).unwrap_or(&0.0)
+        error_at(&self.errors, pair)
     }
+}
+
+/// One of a reward's `errors`, which are empty if all are zero.
+#[inline(always)]
+pub fn error_at(errors: &[f64], pair: usize) -> f64 {
+    *errors.get(pair).unwrap_or(&0.0)
 }
 
 pub fn weigh_into(sum: &mut [f64], rows: &[f64], weights: &[f64]) -> Result<()> {

@@ -49,10 +49,8 @@ impl Bound {
         2.0 * (self.radius - self.optimum.removable) + 16.0 * f64::EPSILON * magnitude
     }
 
-    /// How far the policy may be from optimal in any state, apart from a rounding error of 1e-12
-    /// times that state's value.
     pub fn gap_anywhere(&self) -> f64 {
-        2.0 * self.radius.max(self.optimum.bounds.widest_beyond_rounding())
+        self.optimum.bounds.gap_anywhere(self.radius)
     }
 }
 

@@ -9,6 +9,7 @@ use super::block::{Block, Iterate, RowMeans};
 use super::iteration::{Evaluator, policy_iteration};
 use super::solution::Solution;
 use crate::Result;
+use crate::mdp::horizon::reward::error_at;
 use crate::mdp::linear::residual::LEAST_MARGIN;
 
 /// The slack per move, as a share of the value, in a certificate that is as tight as can be.
@@ -61,7 +62,7 @@ impl Certificate {
         policy[nodes.clone()].copy_from_slice(&found.policy[nodes.clone()]);
         margins.extend(found.values[nodes.clone()].iter().map(|x| room * x.abs() + LEAST_MARGIN));
         let add = |node: usize, own: usize, residual: f64, rounding: f64, moves: f64| {
-            let rounding = rounding + errors.get(own).unwrap_or(&0.0);
+            let rounding = rounding + error_at(errors, own);
             let bound = match direction {
                 Direction::Below => -residual,
                 Direction::Both if policy[node] as usize == block.first_choice + own => {

@@ -7,6 +7,7 @@
 use super::block::{Block, Iterate, RowMeans};
 use super::solution::Solution;
 use crate::Result;
+use crate::mdp::horizon::reward::error_at;
 use crate::mdp::paths::Path;
 use crate::mdp::wide::extremes;
 
@@ -52,7 +53,7 @@ impl Proportion {
             return Ok(false);
         }
         let test = |node: usize, own: usize, residual: f64, rounding: f64, _| {
-            let rounding = 2.0 * rounding + errors.get(own).unwrap_or(&0.0);
+            let rounding = 2.0 * rounding + error_at(errors, own);
             let is_held = policy[node] as usize == block.first_choice + own;
             let bound = if is_held { residual.abs() } else { residual } + rounding;
             // The test is `bound < share * fall`, with the largest share if `fall` is negative.

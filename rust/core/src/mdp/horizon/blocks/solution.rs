@@ -7,6 +7,8 @@ use super::evaluation::{Anchored, Totals};
 use super::iteration::{Evaluator, policy_iteration};
 use super::proportion::Proportion;
 use crate::Result;
+use crate::mdp::horizon::answers::FORGIVEN;
+use crate::mdp::horizon::reward::error_at;
 use crate::mdp::paths::Path;
 use crate::mdp::wide::largest_magnitude;
 use crate::runtime::memory;
@@ -37,8 +39,8 @@ impl Workspace {
             return Ok(());
         }
         let size = largest_magnitude(&found.iterate.values[block.nodes.clone()]);
-        // The gap forgives 1e-12 of each value. Centring is cheap enough to aim at half of that.
-        let share = if block.discount < 1.0 { 5e-13 } else { 1e-7 };
+        // Centring is cheap enough to aim at radii that do not widen the gap.
+        let share = if block.discount < 1.0 { FORGIVEN / 2.0 } else { 1e-7 };
         if Path::Anchored.is_taken(!is_tight(block, found, 0.0, share * size)) {
             match block.discount < 1.0 {
                 true => self.solve_centred(block, found)?,
@@ -79,7 +81,7 @@ impl Workspace {
         let shift = (1.0 - block.discount) * level;
         let rounding = |number: f64, taken: f64| 2.0 * f64::EPSILON * (number.abs() + taken.abs());
         let errors = memory::tabulate(rewards.len(), |own| {
-            errors.get(own).unwrap_or(&0.0) + rounding(rewards[own], shift)
+            error_at(errors, own) + rounding(rewards[own], shift)
         })?;
         let rewards = memory::tabulate(rewards.len(), |own| rewards[own] - shift)?;
         let exits: Vec<_> = block.exits().map(|node| (node, values[node], radii[node])).collect();
