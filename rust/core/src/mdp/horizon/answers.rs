@@ -8,8 +8,8 @@ use crate::numeric::block::BLOCK;
 use crate::numeric::reduce;
 use crate::runtime::memory;
 
-/// The share of a state's value that the gap puts down to rounding. No number is nearer than about 1
-/// to a value of 1e16, and that says nothing of the other states.
+/// The share of a state's value that the gap puts down to rounding. Floats near 1e16 are 2 apart, and
+/// one such value should not widen the gap of all states.
 pub const FORGIVEN: f64 = 1e-12;
 
 /// A value for each state, and the most by which each may be wrong. An infinite value is exact.
@@ -55,13 +55,13 @@ impl Bounds {
     }
 
     /// How far the policy may be from optimal in any state, apart from the [`FORGIVEN`] share of that
-    /// state's value. `radius` is that of the mean from the start, where nothing is forgiven.
-    pub fn gap_anywhere(&self, radius: f64) -> f64 {
+    /// state's value. Nothing is forgiven in the mean from the start.
+    pub fn gap_anywhere(&self, start_radius: f64) -> f64 {
         let tiles = self.radii.chunks(BLOCK).zip(self.values.chunks(BLOCK));
         let widest = |(radii, values): (&[f64], &[f64])| {
-            reduce::max(&lanes!([radii, values], |_| radii - FORGIVEN * values.abs()))
+            reduce::max(&lanes!([radii, values], |_| 2.0 * radii - FORGIVEN * values.abs()))
         };
-        2.0 * radius.max(tiles.map(widest).fold(0.0, f64::max))
+        tiles.map(widest).fold(2.0 * start_radius, f64::max)
     }
 
     pub fn scale(&mut self, factor: f64) {

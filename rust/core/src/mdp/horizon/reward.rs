@@ -69,8 +69,8 @@ impl<'a> Reward<'a> {
 
 /// One of a reward's `errors`, which are empty if all are zero.
 #[inline(always)]
-pub fn error_at(errors: &[f64], pair: usize) -> f64 {
-    *errors.get(pair).unwrap_or(&0.0)
+pub fn error_at(errors: &[f64], index: usize) -> f64 {
+    *errors.get(index).unwrap_or(&0.0)
 }
 
 pub fn weigh_into(sum: &mut [f64], rows: &[f64], weights: &[f64]) -> Result<()> {
