@@ -77,3 +77,17 @@ def test_the_blocks_match_exact_arithmetic_at_the_largest_discount(forced):
     with steering(forced, ["WholeModel"]):
         tangles = (nasty.tangled(seed, 1, discount=1 - 1e-12) for seed in range(150))
         assert {nasty.control_verdict(tangle) for tangle in tangles} == {"right"}
+
+
+@pytest.mark.parametrize("cost", [1e9, 1e15])
+def test_a_start_keeps_its_digits_beside_costly_states_that_lead_back_to_it(cost):
+    discount, ring = 1 - 1e-11, np.roll(np.eye(12), 1, axis=1)
+    for seed in range(4):
+        rng, leak = np.random.default_rng(seed), 0.1 * (1 - discount) / cost
+        onward = rng.random((12, 1))
+        moves = linalg.block_diag(1, (onward * ring + (1 - onward) * ring.T) * (1 - 1e-13))
+        moves[0, 1], moves[1:, 0] = leak, 1e-13
+        rewards = np.r_[1, -cost * rng.random(12)]
+        arguments = {"transitions": moves[:, None], "rewards": rewards[None, :, None]}
+        arguments |= {"discount": discount, "initial": np.eye(13)[0]}
+        assert nasty.control_verdict(arguments) == "right"

@@ -39,7 +39,7 @@ impl Workspace {
             return Ok(());
         }
         let size = largest_magnitude(&found.iterate.values[block.nodes.clone()]);
-        // Centring is cheap enough to aim at radii that do not widen the gap.
+        // Centring is cheap enough to aim at what the gap forgives the block's largest value.
         let share = if block.discount < 1.0 { FORGIVEN / 2.0 } else { 1e-7 };
         if Path::Anchored.is_taken(!is_tight(block, found, 0.0, share * size)) {
             match block.discount < 1.0 {
@@ -76,8 +76,11 @@ impl Workspace {
     /// their median taken off all of them, and its share for one step taken off the rewards.
     fn solve_centred(&mut self, block: &Block, found: &mut Solution) -> Result<()> {
         let Solution { iterate: Iterate { rewards, values, policy, .. }, errors, radii } = found;
-        let mut own = values[block.nodes.clone()].to_vec();
-        let level = *own.select_nth_unstable_by(block.nodes.len() / 2, f64::total_cmp).1;
+        let nodes = block.nodes.clone();
+        let plain: Vec<_> = nodes.clone().map(|node| (values[node], radii[node])).collect();
+        let plain_policy = policy[nodes.clone()].to_vec();
+        let mut own = values[nodes.clone()].to_vec();
+        let level = *own.select_nth_unstable_by(nodes.len() / 2, f64::total_cmp).1;
         let shift = (1.0 - block.discount) * level;
         let rounding = |number: f64, taken: f64| 2.0 * f64::EPSILON * (number.abs() + taken.abs());
         let errors = memory::tabulate(rewards.len(), |own| {
@@ -96,9 +99,12 @@ impl Workspace {
         for (node, value, radius) in exits {
             (values[node], radii[node]) = (value, radius);
         }
-        for node in block.nodes.clone() {
-            radii[node] += rounding(values[node], level);
-            values[node] += level;
+        // A value far below the median loses digits. Its plain bounds hold if the policy is the same.
+        let is_same = policy[nodes.clone()] == plain_policy;
+        for (node, plain) in nodes.zip(plain) {
+            let centred = (values[node] + level, radii[node] + rounding(values[node], level));
+            (values[node], radii[node]) =
+                if is_same && plain.1 < centred.1 { plain } else { centred };
         }
         Ok(())
     }
