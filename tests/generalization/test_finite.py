@@ -142,3 +142,8 @@ def test_a_large_problem_is_refused_before_the_kernel_is_called():
         gen.finite_problem([0.5, 0.5], lambda _: 1 / 0, np.eye(2), n=10**9)
     with pytest.raises(ValueError, match=r"sum of kernel\[1\] is 0.9"):
         gen.finite_problem([0.5, 0.5], [[1, 0], [0.4, 0.5]], np.eye(2))
+
+
+def test_rounding_does_not_choose_which_of_two_equal_bounds_is_shown():
+    problem = gen.FiniteProblem(0.1, {"loose": 0.3, "first": 0.25 + 1e-16, "second": 0.25}, {})
+    assert "the least first=0.25" in repr(problem)
