@@ -91,3 +91,16 @@ def test_a_start_keeps_its_digits_beside_costly_states_that_lead_back_to_it(cost
         arguments = {"transitions": moves[:, None], "rewards": rewards[None, :, None]}
         arguments |= {"discount": discount, "initial": np.eye(13)[0]}
         assert nasty.control_verdict(arguments) == "right"
+
+
+def test_a_start_keeps_its_digits_when_the_costly_states_have_nearly_tied_actions():
+    discount, cost, ring = 1 - 1e-12, 1e20, np.roll(np.eye(4), 1, axis=1)[:, None]
+    for seed in range(30):
+        rng, moves = np.random.default_rng(seed), np.zeros((5, 2, 5))
+        onward = rng.random((4, 2, 1))
+        moves[1:, :, 1:] = (onward * ring + (1 - onward) * ring.T) * (1 - 1e-13)
+        moves[0, :, :2], moves[1:, :, 0] = [1, 0.1 * (1 - discount) / cost], 1e-13
+        rewards = np.r_[[[1, 0]], -cost * (1 + 1e-13 * rng.random((4, 2)))]
+        arguments = {"transitions": moves, "rewards": rewards[None]}
+        arguments |= {"discount": discount, "initial": np.eye(5)[0]}
+        assert nasty.control_verdict(arguments) == "right"

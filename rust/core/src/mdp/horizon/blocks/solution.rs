@@ -31,6 +31,29 @@ pub struct Solution<'a> {
     pub radii: &'a mut [f64],
 }
 
+/// A copy of one block's part of a [`Solution`].
+struct Snapshot {
+    values: Vec<f64>,
+    radii: Vec<f64>,
+    policy: Vec<u32>,
+}
+
+impl Snapshot {
+    fn of(block: &Block, found: &Solution) -> Self {
+        Snapshot {
+            values: found.iterate.values[block.nodes.clone()].to_vec(),
+            radii: found.radii[block.nodes.clone()].to_vec(),
+            policy: found.iterate.policy[block.nodes.clone()].to_vec(),
+        }
+    }
+
+    fn restore(&self, block: &Block, found: &mut Solution) {
+        found.iterate.values[block.nodes.clone()].copy_from_slice(&self.values);
+        found.radii[block.nodes.clone()].copy_from_slice(&self.radii);
+        found.iterate.policy[block.nodes.clone()].copy_from_slice(&self.policy);
+    }
+}
+
 impl Workspace {
     /// The earlier nodes must be finished.
     pub fn solve(&mut self, block: &Block, found: &mut Solution) -> Result<()> {
@@ -39,11 +62,11 @@ impl Workspace {
             return Ok(());
         }
         let size = largest_magnitude(&found.iterate.values[block.nodes.clone()]);
-        // Centring is cheap enough to aim at what the gap forgives the block's largest value.
+        // Centring is cheap, so it runs whenever the gap, which is twice a radius, would widen.
         let share = if block.discount < 1.0 { FORGIVEN / 2.0 } else { 1e-7 };
         if Path::Anchored.is_taken(!is_tight(block, found, 0.0, share * size)) {
             match block.discount < 1.0 {
-                true => self.solve_centred(block, found)?,
+                true => self.tighten_by_centring(block, found)?,
                 false => self.solve_anchored(block, found)?,
             }
         }
@@ -55,9 +78,14 @@ impl Workspace {
 
     /// Returns whether [`Proportion`] gave the radii.
     fn solve_plainly(&mut self, block: &Block, found: &mut Solution) -> Result<bool> {
+        self.totals.evaluate(block, &mut found.iterate)?;
+        policy_iteration(block, &mut found.iterate, &mut self.totals, &mut self.means)?;
+        self.certify(block, found)
+    }
+
+    /// Finds radii for the values of the policy just evaluated. Returns whether [`Proportion`] did.
+    fn certify(&mut self, block: &Block, found: &mut Solution) -> Result<bool> {
         let Workspace { proportion, means, totals, certificate } = self;
-        totals.evaluate(block, &mut found.iterate)?;
-        policy_iteration(block, &mut found.iterate, totals, means)?;
         if proportion.certify(block, found, means)? {
             return Ok(true);
         }
@@ -72,15 +100,41 @@ impl Workspace {
         Ok(false)
     }
 
+    /// Solves again by [`Self::solve_centred`]. That costs digits in a value far smaller in magnitude
+    /// than the median, so each node keeps the tighter of two bounds on the same policy.
+    fn tighten_by_centring(&mut self, block: &Block, found: &mut Solution) -> Result<()> {
+        // Centred rewards do not have one sign.
+        let proportion = std::mem::take(&mut self.proportion);
+        let mut plain = Snapshot::of(block, found);
+        self.solve_centred(block, found)?;
+        let centred = Snapshot::of(block, found);
+        let has_lost_digits = |index: usize| {
+            centred.radii[index] > plain.radii[index].max(FORGIVEN * plain.values[index].abs())
+        };
+        if plain.policy != centred.policy && (0..block.nodes.len()).any(has_lost_digits) {
+            self.totals.evaluate(block, &mut found.iterate)?;
+            self.certify(block, found)?;
+            plain = Snapshot::of(block, found);
+            centred.restore(block, found);
+        }
+        if plain.policy == centred.policy {
+            for (index, node) in block.nodes.clone().enumerate() {
+                if plain.radii[index] < centred.radii[index] {
+                    found.iterate.values[node] = plain.values[index];
+                    found.radii[node] = plain.radii[index];
+                }
+            }
+        }
+        self.proportion = proportion;
+        Ok(())
+    }
+
     /// With a discount near 1, the values agree in most of their digits. So this solves again with
     /// their median taken off all of them, and its share for one step taken off the rewards.
     fn solve_centred(&mut self, block: &Block, found: &mut Solution) -> Result<()> {
         let Solution { iterate: Iterate { rewards, values, policy, .. }, errors, radii } = found;
-        let nodes = block.nodes.clone();
-        let plain: Vec<_> = nodes.clone().map(|node| (values[node], radii[node])).collect();
-        let plain_policy = policy[nodes.clone()].to_vec();
-        let mut own = values[nodes.clone()].to_vec();
-        let level = *own.select_nth_unstable_by(nodes.len() / 2, f64::total_cmp).1;
+        let mut ranked = values[block.nodes.clone()].to_vec();
+        let level = *ranked.select_nth_unstable_by(block.nodes.len() / 2, f64::total_cmp).1;
         let shift = (1.0 - block.discount) * level;
         let rounding = |number: f64, taken: f64| 2.0 * f64::EPSILON * (number.abs() + taken.abs());
         let errors = memory::tabulate(rewards.len(), |own| {
@@ -91,20 +145,14 @@ impl Workspace {
         for &(node, value, radius) in &exits {
             (values[node], radii[node]) = (value - level, radius + rounding(value, level));
         }
-        // The rewards no longer have one sign.
-        let proportion = std::mem::take(&mut self.proportion);
         let iterate = Iterate { rewards: &rewards, values, policy, slack: &[] };
         self.solve_plainly(block, &mut Solution { iterate, errors: &errors, radii })?;
-        self.proportion = proportion;
         for (node, value, radius) in exits {
             (values[node], radii[node]) = (value, radius);
         }
-        // A value far below the median loses digits. Its plain bounds hold if the policy is the same.
-        let is_same = policy[nodes.clone()] == plain_policy;
-        for (node, plain) in nodes.zip(plain) {
-            let centred = (values[node] + level, radii[node] + rounding(values[node], level));
-            (values[node], radii[node]) =
-                if is_same && plain.1 < centred.1 { plain } else { centred };
+        for node in block.nodes.clone() {
+            radii[node] += rounding(values[node], level);
+            values[node] += level;
         }
         Ok(())
     }
@@ -140,14 +188,12 @@ impl Workspace {
     /// that the usual totals are wrong. [`crate::mdp::horizon::plateaus`] serves the other cases.
     fn solve_anchored(&mut self, block: &Block, found: &mut Solution) -> Result<()> {
         let nodes = block.nodes.clone();
-        let own = |all: &[f64]| all[nodes.clone()].to_vec();
-        let (old_values, old_radii) = (own(found.iterate.values), own(found.radii));
-        let old_policy = found.iterate.policy[nodes.clone()].to_vec();
+        let old = Snapshot::of(block, found);
         let mut totals = Anchored::new(block, found.iterate.values);
         totals.evaluate(block, &mut found.iterate)?;
-        let size = largest_magnitude(&old_values);
+        let size = largest_magnitude(&old.values);
         let shifted = found.iterate.values[nodes.clone()].iter().map(|value| value + totals.level);
-        let were_wrong = shifted.zip(&old_values).any(|(new, old)| (new - old).abs() > 1e-9 * size);
+        let were_wrong = shifted.zip(&old.values).any(|(new, old)| (new - old).abs() > 1e-9 * size);
         let at_exits = totals.exits.iter().map(|(_, value)| value.abs());
         let once = at_exits.fold(largest_magnitude(found.iterate.rewards), f64::max);
         let mut radii = vec![f64::INFINITY; nodes.len()];
@@ -174,13 +220,11 @@ impl Workspace {
         if !radii.iter().all(|&radius| radius <= new_size) {
             radii.fill(f64::INFINITY);
         }
-        let is_tighter = largest_magnitude(&radii) <= largest_magnitude(&old_radii);
-        if !(is_needed && is_tighter && new_size < 1e280) {
-            found.iterate.values[nodes.clone()].copy_from_slice(&old_values);
-            found.iterate.policy[nodes.clone()].copy_from_slice(&old_policy);
-            radii = old_radii;
+        let is_tighter = largest_magnitude(&radii) <= largest_magnitude(&old.radii);
+        match is_needed && is_tighter && new_size < 1e280 {
+            true => found.radii[nodes].copy_from_slice(&radii),
+            false => old.restore(block, found),
         }
-        found.radii[nodes].copy_from_slice(&radii);
         Ok(())
     }
 }
