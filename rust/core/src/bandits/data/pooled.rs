@@ -26,6 +26,8 @@ pub struct Pooled {
     /// Pulls that wait behind an unanswered one, keyed by arm and first position. Each entry has
     /// their number, and their rewards unless they were released.
     pub held: BTreeMap<(u32, u64), (u64, Moments)>,
+    /// The number of rewards in `held`, which each `ask` under a budget needs.
+    held_rewards: u128,
     /// The arms that have rewards in this round.
     pub heard: Vec<u32>,
 }
@@ -33,7 +35,7 @@ pub struct Pooled {
 impl Pooled {
     pub fn new(arms: usize) -> Result<Pooled> {
         let queues = memory::filled(arms, Queue::default())?;
-        Ok(Pooled { queues, held: BTreeMap::new(), heard: Vec::new() })
+        Ok(Pooled { queues, held: BTreeMap::new(), held_rewards: 0, heard: Vec::new() })
     }
 
     /// With `needs_fresh_pulls`, pulls handed out earlier do not count toward the new round. Their
@@ -48,14 +50,20 @@ impl Pooled {
     }
 
     pub fn held_rewards(&self) -> u128 {
-        self.held.values().map(|(_, rewards)| u128::from(rewards.count)).sum()
+        self.held_rewards
+    }
+
+    /// Keeps finished pulls until the earlier ones of their arm are finished too.
+    pub fn hold(&mut self, Pulls { arm, place, count }: Pulls, rewards: Moments) {
+        self.held_rewards += u128::from(rewards.count);
+        self.held.insert((arm, place), (count, rewards));
     }
 
     /// Completes these pulls, and returns the rewards that no longer wait for an earlier one.
-    fn finish(&mut self, Pulls { arm, place, count }: Pulls, rewards: Moments) -> Moments {
+    fn finish(&mut self, pulls @ Pulls { arm, place, count }: Pulls, rewards: Moments) -> Moments {
         let mut counted = Moments::default();
         if place != self.queues[arm as usize].front {
-            self.held.insert((arm, place), (count, rewards));
+            self.hold(pulls, rewards);
             return counted;
         }
         let mut next = Some((count, rewards));
@@ -65,6 +73,7 @@ impl Pooled {
             queue.front += count;
             queue.outstanding -= rewards.count;
             next = self.held.remove(&(arm, queue.front));
+            self.held_rewards -= next.map_or(0, |(_, held)| u128::from(held.count));
             if is_of_round {
                 self.add_total(arm, 0, &rewards);
             }

@@ -3,7 +3,7 @@
 //! numbers that users saw.
 
 use crate::Result;
-use crate::bandits::data::collection::Collection;
+use crate::bandits::data::collection::{Collection, Pulls};
 use crate::bandits::data::moments::Moments;
 use crate::bandits::data::pooled::Pooled;
 use crate::bandits::drivers::experiment::tickets::{OpenBatch, Run};
@@ -284,7 +284,10 @@ impl Ledger {
                         } else {
                             Moments::of(&[outcome])
                         };
-                        pooled.held.insert((arm, place + (ticket - serial)), (1, rewards));
+                        pooled.hold(
+                            Pulls { arm, place: place + (ticket - serial), count: 1 },
+                            rewards,
+                        );
                     }
                 }
                 Rewards::Periods(_) => (period, place) = (u32::try_from(place).ok(), 0),

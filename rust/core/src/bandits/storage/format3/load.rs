@@ -188,7 +188,9 @@ fn read_pooled(pooled: &mut Pooled, record: PooledRecord, open: &[Pulls]) -> Res
             rewards.is_none_or(|rewards| rewards.count <= count),
             "its rewards are impossible"
         );
-        pooled.held.extend(rewards.map(|rewards| ((arm, place), (count, rewards))));
+        if let Some(rewards) = rewards {
+            pooled.hold(Pulls { arm, place, count }, rewards);
+        }
     }
     let waits = |&(arm, place): &(u32, u64)| place > pooled.queues[arm as usize].front;
     require!(pooled.held.keys().all(waits), "its tickets are out of order");

@@ -67,7 +67,7 @@ pub fn method_memory(state: &State) -> Result<Option<MemoryRecord>> {
     Ok(Some(MemoryRecord { proof: Settings::of(proof)?, tuning: Settings::of(tuning)? }))
 }
 
-pub fn pooled(Pooled { queues, held, heard }: &Pooled) -> PooledRecord {
+pub fn pooled(Pooled { queues, held, heard, .. }: &Pooled) -> PooledRecord {
     let heard = crate::numeric::sorted::rising(heard.iter().copied());
     PooledRecord {
         ends: queues.iter().map(|queue| queue.end).collect(),
