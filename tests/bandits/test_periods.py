@@ -395,3 +395,12 @@ def test_a_method_that_pools_refuses_periods():
     live = Experiment(2, CLICKS, epsilon=0.01, method=bandits.Ladder())
     with pytest.raises(ValueError, match="leave period= out"):
         live.tell([0, 1], [1, 0], period=0)
+
+
+def test_counts_of_totals_are_read_as_whole_numbers():
+    test = Experiment(2, bandits.BernoulliNoise(), epsilon=0.01)
+    for converted in [True, True], pd.Series([True, True]):
+        with pytest.raises(TypeError, match="counts holds booleans"):
+            test.tell_sums([0, 1], converted, [1, 1])
+    test.tell_sums([0, 1], [2**53 + 1, 3], [1, 1])
+    assert test.result().pulls.tolist() == [2**53 + 1, 3]

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from itlearn._inputs.alignment import aligned_columns
+from itlearn._inputs.arrays import as_array
 from itlearn._inputs.codes import Encoded, as_numbers, encode
 from itlearn._inputs.libraries import has_index
+from itlearn._inputs.numeric import as_integers
 from itlearn._inputs.tables import named_columns
 
 if TYPE_CHECKING:
@@ -108,16 +110,21 @@ def read_long(
     return LongTable(coded, values, {key: header for key, (header, _) in found.items()})
 
 
-def read_rows(labels: Mapping[str, Any], numbers: Mapping[str, Any], *, key: str) -> list[Any]:
+def read_rows(
+    labels: Mapping[str, Any], numbers: Mapping[str, Any], *, key: str, whole: str | None = None
+) -> list[Any]:
     """As `read_long`, for columns that are passed one by one. It returns them in order.
 
-    None and single values stay as they are. Labelled columns are matched to the column `key`.
+    None and single values stay as they are. Labelled columns are matched to the column `key`. The
+    column `whole` holds counts: integers in it are not rounded to floats, and booleans are refused.
     """
     given = {**labels, **numbers}
     columns = dict(zip(given, aligned_columns(given, key=key), strict=True))
     for name in numbers:
         if columns[name] is not None:
-            columns[name] = as_numbers(name, columns[name], ndim=(0, 1))
+            is_exact = name == whole and as_array(name, columns[name]).dtype.kind in "biu"
+            read = as_integers if is_exact else as_numbers
+            columns[name] = read(name, columns[name], ndim=(0, 1))
     empty = {name: np.isnan(columns[name]) for name in numbers if np.ndim(columns[name])}
     if any(column.any() for column in empty.values()):
         many = [name for name in labels if np.iterable(x := columns[name]) and type(x) is not str]

@@ -252,9 +252,11 @@ def _in_one_order(
 ) -> tuple[Any, Any, dict[str, Any]]:
     """The same columns, matched by label and without blank rows."""
     if is_one_label(period):
-        arms, *columns = read_rows({"arms": arms}, numbers, key="arms")
+        arms, *columns = read_rows({"arms": arms}, numbers, key="arms", whole="counts")
     else:
-        arms, period, *columns = read_rows({"arms": arms, "period": period}, numbers, key="arms")
+        arms, period, *columns = read_rows(
+            {"arms": arms, "period": period}, numbers, key="arms", whole="counts"
+        )
     return arms, period, dict(zip(numbers, columns, strict=True))
 
 
