@@ -15,6 +15,7 @@ import sklearn
 from itlearn import generalization as gen
 from pytest import approx
 from scipy import sparse, stats
+from sklearn.base import ClassifierMixin
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import BaggingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
@@ -380,3 +381,21 @@ def test_a_precomputed_kernel_gives_what_its_features_give(n, hold):
     assert found.gap == gen.estimate(SVC(kernel="linear"), X, y, **settings).gap
     with pytest.raises(ValueError, match="square matrix with a row"):
         gen.estimate(SVC(kernel="precomputed"), X, y, **settings)
+
+
+def test_a_learner_with_a_mixin_but_no_base_estimator_is_an_ordinary_learner():
+    class Majority:
+        def fit(self, X, y):
+            self.label = np.bincount(y).argmax()
+            return self
+
+        def predict(self, X):
+            return np.full(len(X), self.label)
+
+    class Mixed(ClassifierMixin, Majority):
+        pass
+
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 2)), rng.integers(2, size=60)
+    plain, mixed = (gen.estimate(kind(), X, y, n=15, runs=6, rng=0) for kind in (Majority, Mixed))
+    assert mixed.gap == plain.gap

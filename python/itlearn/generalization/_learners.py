@@ -118,7 +118,11 @@ def _tags(learner: Any) -> Any:
         return None
     from sklearn.utils import get_tags  # type: ignore[import-untyped]
 
-    return get_tags(learner)
+    try:
+        return get_tags(learner)
+    except AttributeError:
+        # A mixin without `BaseEstimator` has the method, but no tags.
+        return None
 
 
 def is_regressor(learner: Any) -> bool:
