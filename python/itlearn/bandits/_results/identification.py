@@ -44,9 +44,8 @@ _OWN_MEANS = (
 class UncertifiedWarning(RuntimeWarning):
     """Warns that a result does not carry the guarantee that you asked for.
 
-    The data may contradict the assumptions, or be totals whose skewness could not be checked. Or
-    the run may have reached a built-in cap on its pulls, which usually means that two arms are
-    tied. The result's `reason` says which.
+    The data may contradict the assumptions. Or the run may have reached a built-in cap on its
+    pulls, which usually means that two arms are tied. The result's `reason` says which.
 
     Examples
     --------
@@ -81,8 +80,7 @@ class Identification:
         Why the run stopped. Only ``"proved"`` is certified.
 
         - ``"proved"``: the guarantee holds.
-        - ``"heuristic"``: the method stopped without a proof, on an unproved threshold or on totals
-          whose skewness could not be checked.
+        - ``"heuristic"``: the method stopped without a proof, on an unproved threshold.
         - ``"refuted"``: the data contradict the assumptions.
         - ``"max_pulls"``: your budget, or the set of items, ran out first.
         - ``"cap"``: a built-in cap ended the run, usually because of a tie.
