@@ -4,7 +4,7 @@ use super::fields::Dict;
 use super::noise::Noise;
 use super::outcome::outcome;
 use super::question::{GoalTuple, NamedMethod, to_method, to_problem};
-use crate::runtime::job;
+use crate::runtime::{callback, job};
 use itlearn_core::bandits::{self, Layout, Scores};
 use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
@@ -45,7 +45,7 @@ pub fn certify<'py>(
             Layout::Columns => (metric, at % rows, at / rows),
             _ => (metric, at / columns, at % columns),
         };
-        Python::attach(|py| name.call1(py, cell)?.extract(py))
+        callback::attach(|py| callback::call(name.bind(py), cell, None)?.extract())
             .unwrap_or_else(|_: PyErr| "a score".to_owned())
     };
     let (problem, method) =

@@ -13,7 +13,7 @@ use crate::bandits::model::batch::{Order, Part, Request, width};
 use crate::bandits::model::design::{Design, Pairing};
 use crate::bandits::model::fields::Fields;
 use crate::bandits::model::problem::{Goal, Problem};
-use crate::bandits::model::simulator::Simulator;
+use crate::bandits::model::simulator::{Simulator, SimulatorRun};
 use crate::bandits::model::source::{Round, Source};
 use crate::numeric::reduce;
 use crate::runtime::{memory, monitor, parallel};
@@ -116,10 +116,7 @@ impl Simulated<'_> {
             Simulated::Function(simulator) => {
                 let source = simulator.begin_run(key)?;
                 let spent = run_to_its_end(method, &source, problem, key, report)?;
-                // Means do not drift here, so the variance is checked on pooled data, which include
-                // rounds of a single pull.
-                let (moments, pooled) = (source.into_moments(), Data::pooled(Tally::default()));
-                Ok((spent, check_variances(problem, &pooled, |arm| moments[arm])))
+                Ok((spent, check_run(problem, source)))
             }
             Simulated::Metrics(each) => {
                 let source = Metrics::begin_run(each, key)?;
@@ -209,4 +206,11 @@ impl Simulation<'_> {
         }
         Ok(())
     }
+}
+
+/// Checks a simulator's rewards against the noise that the user assumed. Means do not drift here, so
+/// the variance is checked on pooled data, which include rounds of a single pull.
+pub(super) fn check_run(problem: &Problem, run: SimulatorRun) -> Option<Refutation> {
+    let moments = run.into_moments();
+    check_variances(problem, &Data::pooled(Tally::default()), |arm| moments[arm])
 }

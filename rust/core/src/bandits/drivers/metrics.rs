@@ -1,10 +1,9 @@
 //! Simulated arms whose pulls measure several metrics.
 
-use super::identify::Simulated;
+use super::identify::{Simulated, check_run};
 use crate::Result;
 use crate::bandits::data::Data;
-use crate::bandits::data::tally::Tally;
-use crate::bandits::evidence::refutation::{Refutation, check_variances};
+use crate::bandits::evidence::refutation::Refutation;
 use crate::bandits::model::arms::Arms;
 use crate::bandits::model::batch::Part;
 use crate::bandits::model::problem::Problem;
@@ -39,8 +38,7 @@ impl<'a> Metrics<'a> {
     pub fn refutation(self, problem: &Problem) -> Option<Refutation> {
         self.0.into_iter().enumerate().find_map(|(metric, (source, _))| {
             let Metric::Function(run) = source else { return None };
-            let (moments, pooled) = (run.into_moments(), Data::pooled(Tally::default()));
-            check_variances(&problem.metric(metric), &pooled, |arm| moments[arm])
+            check_run(&problem.metric(metric), run)
         })
     }
 }

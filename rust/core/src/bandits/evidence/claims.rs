@@ -54,18 +54,18 @@ impl Shares {
 
     /// For claims whose truth does not depend on which other arms take part.
     fn by_arm(problem: &Problem, statements: usize) -> Shares {
-        let first_costly = (problem.arms - problem.design.added) as u32;
+        let first_costly = problem.first_arms() as u32;
         Shares { first_costly, shares: problem.design.shares_by_arm(problem.arms, statements) }
     }
 
     /// For the two ends of each arm's interval against the control.
     pub fn against_control(problem: &Problem) -> Shares {
-        Shares::by_arm(problem, 2 * (problem.arms - problem.design.added - 1))
+        Shares::by_arm(problem, 2 * (problem.first_arms() - 1))
     }
 
     /// For the two ends of each arm's own interval.
     pub fn of_own_means(problem: &Problem) -> Shares {
-        Shares::by_arm(problem, 2 * (problem.arms - problem.design.added))
+        Shares::by_arm(problem, 2 * problem.first_arms())
     }
 
     /// For a question with `statements` claims that could be false. Once arms have been added or

@@ -135,8 +135,7 @@ pub fn check_answer(
     selected: &[u32],
 ) -> Result<Option<Refutation>> {
     let (goal, sign) = (problem.goal, problem.sign());
-    let active =
-        Vec::from_iter((0..problem.arms as u32).filter(|&arm| !problem.design.is_retired(arm)));
+    let active = problem.active_arms();
     let overtaken = |arm: u32, better: Vec<u32>| {
         let rival = *better
             .iter()

@@ -51,7 +51,7 @@ pub fn check_shared_items(problem: &Problem) -> Result<()> {
 
 pub fn start(_: &Fields, problem: &Problem) -> Result<Box<dyn Method>> {
     memory::require_room(problem.arms as u128 * 64, "comparing so many arms")?;
-    let (reads, active) = (reads(problem)?, question::active_arms(problem));
+    let (reads, active) = (reads(problem)?, problem.active_arms());
     let is_trivial = problem.question.is_best() && active.len() == problem.goal.m;
     Ok(Box::new(Pairwise {
         question: question::start(problem)?,

@@ -6,6 +6,7 @@ use super::fields::{Fields, Value};
 use super::noise::{Noise, Shape};
 use super::variances::Variances;
 use crate::Result;
+use crate::numeric::sorted::difference;
 use std::borrow::Cow;
 
 /// Find `m` arms within `epsilon` of the m-th best, except with probability `delta`.
@@ -253,6 +254,16 @@ impl Problem {
             (&Noise::UnknownVariance(Shape::Any { min_pulls }), Bets::Tuned) => min_pulls,
             _ => 0,
         }
+    }
+
+    /// The number of arms at the start, before any were added.
+    pub fn first_arms(&self) -> usize {
+        self.arms - self.design.added
+    }
+
+    /// The arms that are not retired, in increasing order.
+    pub fn active_arms(&self) -> Vec<u32> {
+        difference(&Vec::from_iter(0..self.arms as u32), &self.design.retired)
     }
 
     /// Methods maximise the mean times this.

@@ -5,7 +5,7 @@
 //! ahead of it.
 
 use super::each_arm::{Board, EachArm, FEW_ARMS, Rule};
-use super::{Question, active_arms, divide, finite, highest};
+use super::{Question, divide, finite, highest};
 use crate::Result;
 use crate::bandits::evidence::claims::{Claim, Open, Prover, Shares};
 use crate::bandits::model::fields::Fields;
@@ -79,7 +79,7 @@ impl Rule for AllGood {
         let is_near =
             Claim::at_least(sign, -self.within - epsilon, Shares::among(problem, arms, 2));
         if self.contenders.is_empty() {
-            self.contenders = active_arms(problem);
+            self.contenders = problem.active_arms();
         }
         let favourites = self.favourites(prover, &board.undecided)?;
         let favourite = favourites[0];
@@ -124,7 +124,7 @@ impl Rule for AllGood {
 
     fn disproved(&self, provers: &[Prover], board: &Board, shares: Shares) -> Result<Vec<u32>> {
         let (prover, problem, good) = (&provers[0], provers[0].problem, board.with(Decision::Good));
-        let (sign, arms) = (problem.sign(), active_arms(problem));
+        let (sign, arms) = (problem.sign(), problem.active_arms());
         let scores = prover.estimates(sign, prover.deepest(good.iter().copied()), &arms)?;
         let is_behind = Claim::more_than(-sign, self.within + problem.goal.epsilon, shares);
         prover.proved(is_behind, highest(&scores).map(|at| arms[at]), &good)

@@ -2,7 +2,7 @@
 //! which is to beat it. With a control and m = 1, a challenger must also be proved strictly better
 //! than the control.
 
-use super::{Agenda, Question, active_arms, highest};
+use super::{Agenda, Question, highest};
 use crate::Result;
 use crate::bandits::data::Data;
 use crate::bandits::evidence::claims::{Claim, Open, Prover, Shares, Test};
@@ -41,7 +41,7 @@ pub fn start(_: &Fields, problem: &Problem) -> Result<Box<dyn Question>> {
 /// falsely beaten one inside it.
 pub fn pairs_across_the_cut(problem: &Problem) -> f64 {
     let m = problem.goal.m as f64;
-    m * ((problem.arms - problem.design.added) as f64 - m)
+    m * (problem.first_arms() as f64 - m)
 }
 
 /// The control, if it stays selected until a challenger is proved better. Runs saved before this
@@ -55,17 +55,17 @@ fn protected_control(problem: &Problem) -> Option<u32> {
 pub fn certify(problem: &Problem, data: &Data, chosen: Vec<u32>) -> Result<(Vec<u32>, f64)> {
     let test = Test::new(problem, data)?;
     let (prover, pairs) = (Prover::new(problem, data, &test, 1)?, pairs_across_the_cut(problem));
-    let verdict = match protected_control(problem) {
+    match protected_control(problem) {
         Some(control) => {
             let is_better = prover.proves(is_better(problem), Some(control), chosen[0])?;
-            verdict_with_control(&prover, if is_better { chosen[0] } else { control }, control)?
+            let winner = if is_better { chosen[0] } else { control };
+            Ok((vec![winner], epsilon_with_control(&prover, winner, control)?))
         }
         None => {
             let epsilon = Cut::new(&prover, &chosen, pairs)?.proved_epsilon(&[])?;
-            verdict(problem, chosen, epsilon, false)
+            Ok((chosen, epsilon))
         }
-    };
-    Ok((verdict.selected, verdict.epsilon))
+    }
 }
 
 pub fn verdict(problem: &Problem, selected: Vec<u32>, epsilon: f64, is_settled: bool) -> Verdict {
@@ -86,7 +86,7 @@ pub struct Cut<'a> {
 impl<'a> Cut<'a> {
     pub fn new(prover: &'a Prover<'a>, leaders: &'a [u32], pairs: f64) -> Result<Self> {
         let (problem, design) = (prover.problem, &prover.problem.design);
-        let first_costly = (problem.arms - design.added) as u32;
+        let first_costly = problem.first_arms() as u32;
         let shares = [design.share_among_first(pairs), design.share_of_any_pair(problem.arms)];
         let shares = Shares { first_costly, shares };
         let is_beaten = Claim::at_least(-problem.sign(), -problem.goal.epsilon, shares);
@@ -109,7 +109,7 @@ impl<'a> Cut<'a> {
 
     /// The arms that are neither leaders nor retired, in increasing order.
     fn outsiders(&self) -> Vec<u32> {
-        difference(&active_arms(self.prover.problem), &rising(self.leaders.iter().copied()))
+        difference(&self.prover.problem.active_arms(), &rising(self.leaders.iter().copied()))
     }
 
     fn open(&self, leaders: &[u32], rivals: &[u32]) -> Result<Vec<Open>> {
@@ -126,7 +126,7 @@ impl<'a> Cut<'a> {
 
 impl Best {
     pub fn new(problem: &Problem, pairs: f64) -> Best {
-        let running = active_arms(problem);
+        let running = problem.active_arms();
         Best { leaders: running[..problem.goal.m].to_vec(), running, sentinels: SENTINELS, pairs }
     }
 
@@ -250,9 +250,8 @@ fn cut_with_control<'a>(
 }
 
 /// `winner` is the control, or has been proved better.
-fn verdict_with_control(prover: &Prover, winner: u32, control: u32) -> Result<Verdict> {
-    let epsilon = cut_with_control(prover, &[winner], control)?.proved_epsilon(&[control])?;
-    Ok(verdict(prover.problem, vec![winner], epsilon, false))
+fn epsilon_with_control(prover: &Prover, winner: u32, control: u32) -> Result<f64> {
+    cut_with_control(prover, &[winner], control)?.proved_epsilon(&[control])
 }
 
 impl WithControl {
@@ -263,7 +262,7 @@ impl WithControl {
     }
 
     fn proved_better(&self, prover: &Prover) -> Result<Vec<u32>> {
-        prover.proved(is_better(prover.problem), Some(self.control), &active_arms(prover.problem))
+        prover.proved(is_better(prover.problem), Some(self.control), &prover.problem.active_arms())
     }
 }
 
@@ -322,8 +321,8 @@ impl Question for WithControl {
                 .strongest(prover, &self.proved_better(prover)?)?
                 .map_or(self.control, |best| best.0),
         };
-        let Verdict { selected, epsilon, .. } = verdict_with_control(prover, winner, self.control)?;
-        Ok(verdict(prover.problem, selected, epsilon, is_settled))
+        let epsilon = epsilon_with_control(prover, winner, self.control)?;
+        Ok(verdict(prover.problem, vec![winner], epsilon, is_settled))
     }
 
     fn leaders(&self) -> Option<&[u32]> {

@@ -1,6 +1,6 @@
 //! The part shared by questions that give every arm a verdict.
 
-use super::{Agenda, Question, active_arms};
+use super::{Agenda, Question};
 use crate::Result;
 use crate::bandits::evidence::claims::{Open, Prover, Shares};
 use crate::bandits::model::problem::Problem;
@@ -35,7 +35,7 @@ impl Board {
     fn new(problem: &Problem) -> Board {
         let mut decisions = vec![Decision::Undecided; problem.arms];
         problem.design.retired.iter().for_each(|&arm| decisions[arm as usize] = Decision::Retired);
-        Board { decisions, undecided: active_arms(problem) }
+        Board { decisions, undecided: problem.active_arms() }
     }
 
     /// The arms that have this verdict, in increasing order.

@@ -17,7 +17,6 @@ use crate::bandits::evidence::claims::{Open, Prover};
 use crate::bandits::model::fields::Fields;
 use crate::bandits::model::problem::Problem;
 use crate::bandits::model::verdict::{Decision, Verdict};
-use crate::numeric::sorted::difference;
 
 /// A question's state in one run. Each call has a prover for each metric.
 pub trait Question: Send + Sync {
@@ -79,11 +78,6 @@ pub fn start(problem: &Problem) -> Result<Box<dyn Question>> {
     let found = QUESTIONS.iter().find(|question| question.0 == spec.name);
     let (_, start) = found.ok_or_else(|| invalid!("there is no question {:?}", spec.name))?;
     start(&spec.settings, problem)
-}
-
-/// The arms that are not retired, in increasing order.
-pub fn active_arms(problem: &Problem) -> Vec<u32> {
-    difference(&Vec::from_iter(0..problem.arms as u32), &problem.design.retired)
 }
 
 fn finite(settings: &Fields, name: &str) -> Result<f64> {

@@ -1,8 +1,8 @@
 //! The Pareto set: the arms that no other beats on every metric. Each claim says that one arm is as
 //! good as another on one metric, to within its epsilon. All ordered pairs and metrics share delta.
 
+use super::Question;
 use super::each_arm::{Board, EachArm, Rule};
-use super::{Question, active_arms};
 use crate::Result;
 use crate::bandits::evidence::claims::{Claim, Open, Prover, Shares};
 use crate::bandits::model::fields::Fields;
@@ -141,7 +141,7 @@ impl Rule for Pareto {
     fn disproved(&self, provers: &[Prover], board: &Board, shares: Shares) -> Result<Vec<u32>> {
         for arm in board.with(Decision::Selected) {
             monitor::poll()?;
-            let mut rivals = active_arms(provers[0].problem);
+            let mut rivals = provers[0].problem.active_arms();
             for prover in provers {
                 let claim =
                     Claim::more_than(prover.problem.sign(), prover.problem.goal.epsilon, shares);

@@ -1,6 +1,5 @@
 //! What a result reports beside its answer, from the same tests as its verdicts.
 
-use super::active_arms;
 use crate::Result;
 use crate::bandits::data::Data;
 use crate::bandits::evidence::claims::{Claim, Prover, Shares, Test};
@@ -96,7 +95,7 @@ pub fn p_values(
 /// For each arm, how many active arms are proved better, and how many worse, for all pairs at once.
 pub fn proved_order(problem: &Problem, data: &Data) -> Result<[Vec<u32>; 2]> {
     let shares = Shares::equal(problem.design.share_of_a_difference(problem.arms));
-    let (claim, arms) = (Claim::more_than(-problem.sign(), 0.0, shares), active_arms(problem));
+    let (claim, arms) = (Claim::more_than(-problem.sign(), 0.0, shares), problem.active_arms());
     let [mut better, mut worse] = [vec![0; problem.arms], vec![0; problem.arms]];
     // These are the same bets as in the intervals for a difference, so the two agree.
     require!(data.history.is_some(), "these data have no periods or items");

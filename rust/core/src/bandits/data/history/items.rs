@@ -107,12 +107,6 @@ impl Items {
         self.open -= usize::from(std::mem::replace(cell, score).is_nan());
     }
 
-    /// Gives an arm its next item, with its score.
-    pub fn push(&mut self, arm: u32, score: f64) {
-        let item = self.open_items(arm, 1);
-        self.set(arm, item, score);
-    }
-
     fn extend_harmonic(&mut self, len: usize) {
         let Some(size) = self.set_size else { return };
         for taken in self.harmonic.len()..len {

@@ -347,8 +347,7 @@ impl<'a> Counted<'a> {
 
     /// An active arm that shares no counted period or item with `arm`, if any count at all.
     pub fn stranger_to(&self, arm: u32) -> Option<u32> {
-        let active =
-            (0..self.problem.arms as u32).filter(|&other| !self.problem.design.is_retired(other));
+        let active = self.problem.active_arms().into_iter();
         let has_data = self.length() > 0;
         let others = Vec::from_iter(active.filter(|&other| has_data && other != arm));
         let contrasts = self.contrasts(Terms::worst_case(&self.problem.noise, 1.0), arm, &others);
@@ -388,7 +387,7 @@ impl<'a> Counted<'a> {
 /// epsilon, as a fraction of the range.
 fn worth_of_an_answer(problem: &Problem, tally: &Tally) -> Result<f64> {
     let ((low, high), m, sign) = (problem.noise.range(), problem.goal.m, problem.sign());
-    let active = (0..problem.arms as u32).filter(|&arm| !problem.design.is_retired(arm));
+    let active = problem.active_arms().into_iter();
     let scores = active.map(|arm| tally.estimate(arm, sign)).filter(|score| score.is_finite());
     let scores: Vec<f64> = scores.collect();
     let gap = match scores.len() > m {

@@ -42,7 +42,7 @@ impl Target {
         match goal.budget {
             _ if problem.bets == Bets::Even => None,
             Budget::Exactly(pulls) => {
-                let arms = problem.arms - problem.design.added;
+                let arms = problem.first_arms();
                 let stages = arms.div_ceil(goal.m).next_power_of_two().ilog2().max(1);
                 let least = pulls as f64 / f64::from(stages) / arms as f64;
                 Some(Target::Counts { least, most: least * f64::from((1 << stages.min(30)) - 1) })

@@ -128,7 +128,7 @@ impl Grid {
 
 /// Roughly the log of the e-value that a pair must reach.
 fn log_level(problem: &Problem) -> f64 {
-    let (m, first) = (problem.goal.m, problem.arms - problem.design.added);
+    let (m, first) = (problem.goal.m, problem.first_arms());
     libm::log((m * first.saturating_sub(m)).max(1) as f64) - libm::log(problem.goal.delta) + 0.4
 }
 
@@ -142,7 +142,7 @@ pub struct Tuned {
 impl Tuned {
     pub fn of(problem: &Problem) -> Option<Tuned> {
         let target = Target::of(problem)?;
-        let arms = (problem.arms - problem.design.added) as f64;
+        let arms = problem.first_arms() as f64;
         let grid = match target {
             Target::Epsilon(_) if problem.question.name == "Compare" => {
                 Grid::new(-2, 5, 1.0, |k| FOR_COMPARE[(k + 2.0) as usize])
