@@ -13,7 +13,7 @@ from itlearn._inputs.libraries import has_index, is_frame
 from itlearn.generalization._data import is_tensor
 from itlearn.info._axes import GIVEN, Axis
 from itlearn.info._columns import Column
-from itlearn.info._copies import equal_rows, find_copies, has_regular_counts
+from itlearn.info._copies import equal_rows, has_copies, has_regular_counts, repeated_rows
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -27,10 +27,10 @@ def copy_groups(X: Any, y: Any, *, every: bool) -> Integers | None:
     def axes() -> Iterator[Axis]:
         return (Axis(column, GIVEN) for column in chain(_columns(X), _columns(y)))
 
-    rows = equal_rows(axes()) if every else find_copies(axes)
-    if rows is not None:
+    rows = equal_rows(axes()) if every else repeated_rows(axes())
+    if every or has_copies(axes, rows):
         return encode("X", rows).codes
-    if has_regular_counts(axes):
+    if has_regular_counts(axes, rows):
         raise ValueError(
             "rows of X and y repeat more regularly than independent draws do. If they are copies, "
             "they would hide the gap, so pass groups='copies'. If they are separate observations "

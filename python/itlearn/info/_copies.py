@@ -48,25 +48,29 @@ def equal_rows(axes: Iterable[Axis], *, until: float = 1.0) -> Integers:
     return codes
 
 
-def find_copies(axes: Callable[[], Iterable[Axis]]) -> Integers | None:
-    """The first test. It returns the codes of `equal_rows` if it finds copies, or else None.
+def repeated_rows(axes: Iterable[Axis]) -> Integers:
+    """The codes of `equal_rows`, which are exact wherever copies could matter."""
+    return equal_rows(axes, until=1 - _HARMLESS_SHARE)
+
+
+def has_copies(axes: Callable[[], Iterable[Axis]], rows: Integers) -> bool:
+    """The first test. `rows` are the codes from `repeated_rows`.
 
     `axes` is a function that reads the columns again, so that a wide table is never held twice.
     """
-    rows = equal_rows(axes(), until=1 - _HARMLESS_SHARE)
     counts = np.bincount(rows)
     repeated = np.count_nonzero(counts > 1)
     if repeated < 10 or len(counts) >= (1 - _HARMLESS_SHARE) * len(rows):
-        return None
+        return False
     distinct = np.empty(len(counts), np.int64)
     distinct[rows] = np.arange(len(rows))
     if 4 * _merged_by_blurring(axes(), distinct) >= repeated:
-        return None
+        return False
     # Rows that are near in two counts may be far apart in their ratio, so blur without it too.
     if sources := _sources_of_the_rest(axes, distinct):
         uncomputed = chain(sources, filter(_is_coarse, axes()))
-        return rows if 4 * _merged_by_blurring(uncomputed, distinct) < repeated else None
-    return rows
+        return bool(4 * _merged_by_blurring(uncomputed, distinct) < repeated)
+    return True
 
 
 def _merged_by_blurring(axes: Iterable[Axis], distinct: Integers) -> int:
@@ -109,9 +113,9 @@ def _is_computed(column: Integers, sources: list[Integers]) -> bool:
     return moves >= _LEAST_DISTINCT
 
 
-def has_regular_counts(axes: Callable[[], Iterable[Axis]]) -> bool:
+def has_regular_counts(axes: Callable[[], Iterable[Axis]], rows: Integers) -> bool:
     """The second test: whether the counts of equal rows are too regular for independent draws."""
-    counts = np.bincount(equal_rows(axes(), until=0.9))
+    counts = np.bincount(rows)
     if len(counts) < _LEAST_DISTINCT or len(counts) >= 0.9 * counts.sum():
         return False
     if np.gcd.reduce(counts) > 1:

@@ -13,7 +13,7 @@ from itlearn._inputs.checks import one_of
 from itlearn._progress import Progress, Reporting
 from itlearn.info._axes import GIVEN, Axis, X, Y
 from itlearn.info._columns import in_one_row_order, native_columns, read_column, read_columns
-from itlearn.info._copies import equal_rows, find_copies, has_regular_counts
+from itlearn.info._copies import equal_rows, has_copies, has_regular_counts, repeated_rows
 from itlearn.info._geometry import check_resolved, search_for
 
 if TYPE_CHECKING:
@@ -252,14 +252,14 @@ def _check_rows(axes: Sequence[Axis], k: int) -> None:
 
 def _refuse_copies(axes: Callable[[], Iterable[Axis]]) -> None:
     """Copies of a row are each other's nearest neighbours, which looks like dependence."""
-    rows = find_copies(axes)
-    if rows is None and has_regular_counts(axes):
-        rows = equal_rows(axes())
+    rows = repeated_rows(axes())
+    is_copied = has_copies(axes, rows)
+    if not is_copied and has_regular_counts(axes, rows):
         counts = np.bincount(rows)
         # Equal rows do no harm where they form classes, which are counted exactly.
         is_class = counts.min() >= 10 or len(counts) in (len(axis.levels) for axis in axes())
-        rows = None if is_class or all(axis.column.labels for axis in axes()) else rows
-    if rows is not None:
+        is_copied = not (is_class or all(axis.column.labels for axis in axes()))
+    if is_copied:
         raise ValueError(
             f"{len(rows) - rows.max() - 1:,} of {len(rows):,} rows repeat another row, beyond "
             "chance, and copies look like dependence. Pass repeats='drop' if they come "
