@@ -84,6 +84,11 @@ class Pairs:
         assert built is not None, "the pairs stay in order"
         return Pairs(built)
 
+    def with_rows(self, matrix: Any, kept: NDArray[Any] | None = None) -> Pairs:
+        """The same pairs, or those `kept`, with the rows of `matrix` as their transitions."""
+        lists = self.states, self.actions.astype(np.int64)
+        return Pairs.from_lists(lists, matrix, kept, self.shape[1])[0]
+
     def as_arrays(self) -> tuple[Any, ...]:
         """The arguments of `pairs_from_arrays`."""
         return self.starts, self.actions, self.shape[1], self.rows()

@@ -364,8 +364,7 @@ class ModelParts:
                     known = [each for each in (dead, self._dead_ends) if each is not None]
                     self._dead_ends = np.logical_or.reduce(known) if known else None
                     kept = checked.finite
-                    lists = pairs.states, pairs.actions.astype(np.int64)
-                    self._pairs = Pairs.from_lists(lists, moves, kept, layout.actions)[0]
+                    self._pairs = pairs.with_rows(moves, kept)
                     assert kept is not None, "some reward is infinite"
                 if listed is not None:
                     places = np.flatnonzero(kept) if listed[1] is None else listed[1][kept]
@@ -417,9 +416,7 @@ class ModelParts:
         if pairs.are_self_loops(rows) and not self._pair_rewards[:, rows].any():
             return
         table = np.where(goal[pairs.states], 0.0, self._pair_rewards)
-        moves = with_self_loops(pairs.rows(), rows, pairs.states[rows])
-        lists = pairs.states, pairs.actions.astype(np.int64)
-        self._pairs = Pairs.from_lists(lists, moves, None, pairs.shape[1])[0]
+        self._pairs = pairs.with_rows(with_self_loops(pairs.rows(), rows, pairs.states[rows]))
         self._rewards = _core.Rewards.copy(table.ravel()) or rewards
 
     def _reopen_goal(self) -> Self:

@@ -6,12 +6,13 @@ use super::blocks::BlockSolver;
 use super::reward::{Reward, weigh_into};
 use super::whole_model::{Step, WholeModel, least_collected};
 use crate::mdp::linear::{System, Tolerance};
-use crate::mdp::model::{Dynamics, Model, Policy};
+use crate::mdp::model::reduced::{Reduced, cached};
+use crate::mdp::model::{Model, Policy};
 use crate::mdp::paths::Path;
 use crate::mdp::wide::{extremes, inner, largest_magnitude};
 use crate::runtime::memory;
 use crate::{Error, Result};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub struct DiscountedSolver {
     model: Arc<Model>,
@@ -37,8 +38,7 @@ pub fn if_room<T>(outcome: Result<T>) -> Result<Option<T>> {
     }
 }
 
-fn block_solver(dynamics: &Dynamics, discount: f64, roundings: usize) -> Result<BlockSolver> {
-    let reduced = dynamics.ordered()?;
+fn block_solver(reduced: &Arc<Reduced>, discount: f64, roundings: usize) -> Result<BlockSolver> {
     BlockSolver::new(reduced.clone(), discount, roundings, reduced.first_choices()?)
 }
 
@@ -93,7 +93,7 @@ impl DiscountedSolver {
     fn optimize_by_blocks(&mut self, weights: &[f64]) -> Result<Optimum> {
         let model = &*self.model;
         if self.blocks.is_none() {
-            let mut solver = block_solver(model, model.discount, 0)?;
+            let mut solver = block_solver(model.ordered()?, model.discount, 0)?;
             solver.reduced.adopt(&self.whole.improver.policy, &mut solver.policy);
             self.blocks = Some(solver);
         }
@@ -122,7 +122,7 @@ impl DiscountedSolver {
 pub fn evaluate(system: &mut System, policy: Policy, tolerance: Tolerance) -> Result<Evaluation> {
     system.follow(policy)?;
     let model = system.chain.model.clone();
-    let mut evaluation = Evaluation::default();
+    let (mut evaluation, ordered) = (Evaluation::default(), OnceLock::new());
     for rewards in model.rewards.chunks(model.pairs()) {
         let reward = policy.average(&model, |pair| rewards[pair])?;
         let magnitudes = policy.average(&model, |pair| rewards[pair].abs())?;
@@ -136,8 +136,8 @@ pub fn evaluate(system: &mut System, policy: Policy, tolerance: Tolerance) -> Re
         let error = solved.error + averaging;
         let collected = collected.max(inner(&model.initial, &values).abs() - error);
         let by_blocks = || {
-            let mut solver =
-                block_solver(&policy.chain(&model)?, model.discount, policy.roundings(&model))?;
+            let reduced = cached(&ordered, || policy.chain(&model)?.ordered().cloned())?;
+            let mut solver = block_solver(reduced, model.discount, policy.roundings(&model))?;
             solver.solve(&Reward::under(&model, policy, rewards)?)?;
             solver.bounds()
         };
@@ -193,4 +193,17 @@ pub fn summarise(
     let (collected, returns) =
         rewards.iter().map(|(magnitudes, reward)| (total(magnitudes), total(reward))).unzip();
     Ok(Summary { visits, returns, collected, error: (error * leverage).min(tolerance) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_lack_of_memory_is_forgiven() {
+        assert!(matches!(if_room(Ok(1)), Ok(Some(1))));
+        assert!(matches!(if_room::<()>(Err(Error::OutOfMemory(8))), Ok(None)));
+        assert!(matches!(if_room::<()>(Err(Error::TooLarge("a job".into()))), Ok(None)));
+        assert!(if_room::<()>(Err(invalid!("a fault"))).is_err());
+    }
 }

@@ -24,7 +24,7 @@ fn roundoff(period: &Model, mixing: usize) -> f64 {
 }
 
 impl Finite {
-    fn period(&self, step: usize) -> &Model {
+    pub(in crate::mdp) fn period(&self, step: usize) -> &Arc<Model> {
         &self.periods[step.min(self.periods.len() - 1)]
     }
 

@@ -50,7 +50,7 @@ pub enum Horizon {
 }
 
 impl Horizon {
-    fn goal(&self) -> Option<&[bool]> {
+    pub(in crate::mdp) fn goal(&self) -> Option<&[bool]> {
         if let Horizon::Total(total) = self { total.goal.as_deref() } else { None }
     }
 

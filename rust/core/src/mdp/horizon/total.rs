@@ -72,17 +72,23 @@ impl Total {
 
     pub fn evaluate(&self, model: &Model, policy: Policy) -> Result<Evaluation> {
         let (chain, roundings) = (policy.chain(model)?, policy.roundings(model));
+        let goal = self.goal.as_deref();
+        let cycles = chain.cycles(goal, &chain.blocks(goal)?)?;
         Evaluation::of_each_objective(model, policy, |reward| {
-            self.totals(&chain, reward, roundings)
+            self.totals((&chain, &cycles), reward, roundings)
         })
     }
 
     /// Each probability of the `chain` has been through this many further `roundings`.
-    fn totals(&self, chain: &Dynamics, reward: &Reward, roundings: usize) -> Result<Bounds> {
+    fn totals(
+        &self,
+        (chain, cycles): (&Dynamics, &Cycles),
+        reward: &Reward,
+        roundings: usize,
+    ) -> Result<Bounds> {
         let unpaid = reward.zeros()?;
         let rest = self.goal.as_deref().map_or(Rest::Idle(&unpaid), Rest::Goal);
-        let cycles = chain.cycles(rest.goal(), &chain.blocks(rest.goal())?)?;
-        let structure = Structure::new(chain, (rest, &cycles), memory::copied(&unpaid)?)?;
+        let structure = Structure::new(chain, (rest, cycles), memory::copied(&unpaid)?)?;
         let proper = memory::copied(&structure.proper)?;
         let mut solver = BlockSolver::new(structure.reduced.clone(), 1.0, roundings, proper)?;
         solver.solve(reward)?;
@@ -90,7 +96,7 @@ impl Total {
         let mut bounds = solver.bounds()?;
         if structure.reduced.node_of.contains(&NONE) && reward.may_be_positive() {
             let mut live = chain.live_pairs(rest.goal())?;
-            let recurrent = chain.end_components(cycles.stays)?;
+            let recurrent = chain.end_components(memory::copied(&cycles.stays)?)?;
             let winning = structure.winning_states(chain, &recurrent, (reward, roundings))?;
             if winning.contains(&true) {
                 mark_unbounded(

@@ -1,5 +1,6 @@
 //! Linear solves with the chain of one policy. [`System`] iterates on a chain for as long as it
-//! converges fast. Every other solve goes through [`Elimination`], for which `method` picks.
+//! converges fast. Every other solve goes through [`Elimination`]. That takes small, dense and
+//! already planned matrices whole, and `method` picks for each component of the rest.
 
 mod chain;
 mod elimination;

@@ -87,7 +87,7 @@ impl Oracle {
         let is_lost = |&state: &usize| model.initial[state] > 0.0 && values[state].is_infinite();
         let states = States::of((0..model.states).filter(is_lost));
         let everywhere = states.first.len() + states.more == model.states;
-        let has_goal = matches!(&self.horizon, Horizon::Total(total) if total.goal.is_some());
+        let has_goal = self.horizon.goal().is_some();
         Err(ModelError::InfiniteStart { states, everywhere, has_goal }.into_error())
     }
 

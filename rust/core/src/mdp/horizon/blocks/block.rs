@@ -60,6 +60,16 @@ impl Drift {
     }
 }
 
+/// A choice as policy improvement sees it.
+#[derive(Clone, Copy)]
+struct Candidate {
+    residual: f64,
+    /// How much of the residual may be rounding.
+    noise: f64,
+    /// As in [`Drift`].
+    moving: f64,
+}
+
 /// Buffers for shared rows: each row's discounted mean of the values, and of their magnitudes.
 #[derive(Default)]
 pub struct RowMeans(Vec<f64>, Vec<f64>);
@@ -207,14 +217,10 @@ impl<'a> Block<'a> {
             if rivals == (held..held + 1) && !(changed && in_place) {
                 continue;
             }
-            // The residual, how much of it may be rounding, and the probability of moving.
             let judge = |choice: usize, drift: Drift| {
                 let (residual, rounding) = drift.with(rewards[choice - self.first_choice]);
-                (
-                    residual,
-                    rounding + 2.0 * f64::EPSILON * x[node].abs() * drift.moving,
-                    drift.moving,
-                )
+                let noise = rounding + 2.0 * f64::EPSILON * x[node].abs() * drift.moving;
+                Candidate { residual, noise, moving: drift.moving }
             };
             let (kept, slack) = (
                 judge(held, self.drift(node, held, x)),
@@ -225,14 +231,19 @@ impl<'a> Block<'a> {
                 let rival = judge(choice, self.drift(node, choice, x));
                 // They are compared per move, or one that seldom moves would be lost in the rounding
                 // of the other.
-                let scale = if self.has_biases || kept.2 == 0.0 { 1.0 } else { rival.2 / kept.2 };
-                let (gain, noise) = (rival.0 - scale * kept.0, rival.1 + scale * kept.1);
-                if gain > at_least(threshold * noise + slack * rival.2, most) {
+                let scale = if self.has_biases || kept.moving == 0.0 {
+                    1.0
+                } else {
+                    rival.moving / kept.moving
+                };
+                let (gain, noise) =
+                    (rival.residual - scale * kept.residual, rival.noise + scale * kept.noise);
+                if gain > at_least(threshold * noise + slack * rival.moving, most) {
                     (best, most, policy[node]) = (rival, gain, choice as u32);
                     (changed, is_clear) = (true, is_clear | (gain > 1e5 * noise));
                 }
             }
-            let (residual, noise, moving) = best;
+            let Candidate { residual, noise, moving } = best;
             let rises = in_place & changed & (residual > noise) & (moving > 0.0);
             x[node] += select_unpredictable(rises, residual / moving, 0.0);
         }

@@ -44,6 +44,14 @@ pub struct Certificate {
     pub policy: Vec<u32>,
 }
 
+/// How a candidate `w` fares in the test.
+struct Verdict {
+    /// The most by which a choice of the policy fails, for each move.
+    lack: Option<f64>,
+    /// Whether a choice outside the policy fails.
+    is_beaten: bool,
+}
+
 impl Certificate {
     /// Sets up the problem for the values and the policy that were `found`. Each move gets a margin
     /// of `room` times its node's value.
@@ -109,25 +117,24 @@ impl Certificate {
     ) -> Result<bool> {
         for failures in 0..MOST_FAILURES {
             let mut verdict = self.test(block, w);
-            if verdict == (None, true) {
+            if verdict.lack.is_none() && verdict.is_beaten {
                 policy_iteration(block, &mut self.iterate(w), evaluator, means)?;
                 verdict = self.test(block, w);
             }
             if !w[block.nodes.clone()].iter().all(|radius| radius.abs() < 1e200) {
                 break;
             }
-            if verdict == (None, false) {
+            if verdict.lack.is_none() && !verdict.is_beaten {
                 return Ok(true);
             }
             // An iterative solver's error is spread over all nodes.
-            self.widen(block, w, if failures >= 2 { verdict.0.unwrap_or(0.0) } else { 0.0 });
+            self.widen(block, w, if failures >= 2 { verdict.lack.unwrap_or(0.0) } else { 0.0 });
             evaluator.evaluate(block, &mut self.iterate(w))?;
         }
         Ok(false)
     }
 
-    /// The most by which a choice of the policy fails, for each move; and whether another one fails.
-    fn test(&self, block: &Block, w: &[f64]) -> (Option<f64>, bool) {
+    fn test(&self, block: &Block, w: &[f64]) -> Verdict {
         let (mut most, mut is_beaten) = (None, false);
         for (node, held) in block.chosen(&self.policy) {
             let only_held = self.direction == Direction::Below;
@@ -143,7 +150,7 @@ impl Certificate {
                 }
             }
         }
-        (most, is_beaten)
+        Verdict { lack: most, is_beaten }
     }
 
     /// Gives every node more room: enough for the rounding in `w`, for its own failure, and `floor`.

@@ -65,8 +65,7 @@ impl Paths<'_> {
     /// `later` holds the highest return from each state: for each period, or once for all.
     fn usable(&self, later: &[Vec<f64>], limit: &Term) -> Result<Vec<bool>> {
         let (states, pairs) = (self.steps[0].states, self.steps[0].pairs());
-        let goal =
-            if let Horizon::Total(total) = self.horizon { total.goal.as_deref() } else { None };
+        let goal = self.horizon.goal();
         let mut usable = memory::filled(later.len() * pairs, false)?;
         let (mut earned, mut weight) = (memory::filled(states, f64::NEG_INFINITY)?, 1.0);
         earned[self.start] = 0.0;

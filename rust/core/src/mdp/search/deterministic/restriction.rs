@@ -70,9 +70,7 @@ impl Restriction {
     pub fn oracle(&self, whole: &Oracle, tolerance: Tolerance) -> Result<Oracle> {
         let horizon = match &whole.horizon {
             Horizon::Finite(finite) => {
-                let of_step = |step: usize| {
-                    self.of_period(&finite.periods[step.min(finite.periods.len() - 1)], step)
-                };
+                let of_step = |step: usize| self.of_period(finite.period(step), step);
                 let periods = (0..finite.steps).map(of_step).collect::<Result<_>>()?;
                 let finite = Finite {
                     steps: finite.steps,
