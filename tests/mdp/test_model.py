@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from itlearn import mdp
+from itlearn.mdp._model.pairs import Pairs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
@@ -171,3 +172,13 @@ def test_an_error_at_a_state_shows_and_pickles_as_its_message():
     assert error.args == pickle.loads(saved).args == (str(error),)
     assert str(error) in repr(error)
     assert type(pickle.loads(saved)) is ValueError
+
+
+def test_an_error_carries_its_kind_and_fields_and_the_model_is_built_only_once(monkeypatch):
+    build, calls = Pairs.from_grid, []
+    monkeypatch.setattr(Pairs, "from_grid", lambda *given: calls.append(1) or build(*given))
+    with pytest.raises(ValueError, match="must sum to 1") as caught:
+        mdp.MDP([[[1, 0]], [[0.25, 0.25]]], [[0], [0]], 0.9)
+    error = caught.value
+    assert (error.kind, list(error.states)) == ("bad_sum", [1])
+    assert (error.fields["action"], error.fields["value"], len(calls)) == (0, 0.5, 1)
