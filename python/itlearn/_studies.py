@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Set, Sized
 from functools import partial
@@ -14,6 +15,8 @@ from itlearn._progress import Progress, Reporter, Reporting
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
     from concurrent.futures import Executor
+
+    from itlearn._inputs import Floats
 
 Design = TypeVar("Design")
 Instance = TypeVar("Instance", bound=Sized)
@@ -122,3 +125,15 @@ def distinct_labels(labels: Iterable[str]) -> tuple[str, ...]:
         seen[label] += 1
         distinct.append(label if seen[label] == 1 else f"{label} #{seen[label]}")
     return tuple(distinct)
+
+
+def standard_error(values: Floats) -> float:
+    """That of their mean. It is infinite for a single value."""
+    return float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else math.inf
+
+
+def table_text(table: list[list[str]]) -> str:
+    """Lays rows out in columns, with the first aligned left and the others right."""
+    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
+    lines = ([line[0].ljust(first), *map(str.rjust, line[1:], widths)] for line in table)
+    return "\n".join("  ".join(line).rstrip() for line in lines)

@@ -5,6 +5,12 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+_COLUMNS = {
+    "pandas": ("Series", "Index"),
+    "polars": ("Series",),
+    "pyarrow": ("Array", "ChunkedArray"),
+}
+
 
 def is_instance(value: object, library: str, *classes: str) -> bool:
     module = sys.modules.get(library)
@@ -19,8 +25,7 @@ def is_column(value: object, library: str) -> bool:
     """Whether this is a column of "pandas", "polars" or "pyarrow"."""
     if library == "pandas" and is_instance(value, "pandas.api.extensions", "ExtensionArray"):
         return True
-    classes = ("Array", "ChunkedArray") if library == "pyarrow" else ("Series", "Index")
-    return is_instance(value, library, *classes)
+    return is_instance(value, library, *_COLUMNS[library])
 
 
 def is_frame(value: object) -> bool:

@@ -13,6 +13,7 @@ from itlearn._frozen import FrozenArrays
 from itlearn._inputs import as_floats, encode
 from itlearn._progress import Progress, Reporting
 from itlearn._public import public
+from itlearn._studies import standard_error
 from itlearn.info import kl_bernoulli
 from itlearn.regret._agent import Agent
 from itlearn.regret._features import feature_names
@@ -154,7 +155,7 @@ def replay(
     earned = values[rows].clip(*agent._noise._to_core().reward_range())
     return Replay(
         mean_reward=float(earned.mean()),
-        stderr=float(earned.std(ddof=1)) / math.sqrt(len(rows)) if len(rows) > 1 else math.inf,
+        stderr=standard_error(earned),
         # Blank rows were dropped.
         rows=np.flatnonzero(codes >= 0)[rows],
         arms=agent.names[places[rows]],

@@ -12,6 +12,7 @@ import numpy as np
 
 from itlearn._frozen import FrozenArrays
 from itlearn._public import public
+from itlearn._studies import table_text
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -105,9 +106,7 @@ class Summary(Sequence[PolicySummary]):
         for label, *numbers in (vars(row).values() for row in self.rows):
             shown = (f"{x:,.1f}" if 1 <= numbers[0] < 1e12 else f"{x:.3g}" for x in numbers)
             table.append([str(label), *shown])
-        first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-        lines = ([line[0].ljust(first), *map(str.rjust, line[1:], widths)] for line in table)
-        return "\n".join(map("  ".join, lines))
+        return table_text(table)
 
 
 @public

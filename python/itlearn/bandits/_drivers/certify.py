@@ -142,9 +142,7 @@ def certify(
     (array(['worked'], dtype=object), True)
     """
     has_control, headers = control is not None, {"item": item, "unit": unit, "period": period}
-    asked = pose(
-        question, noise, epsilon, m=m, minimize=minimize, arms=None, has_control=has_control
-    )
+    asked = pose(question, noise, epsilon, m=m, minimize=minimize, has_control=has_control)
     goal = as_goal(m, 0.0 if epsilon is None else asked.epsilon, delta, asked.minimize)
     tables = _tables(scores, asked, absent, arm, score, headers)
     table, names = tables[0], tables[0].names
@@ -172,7 +170,7 @@ def certify(
     status: Status = "no data"
     if math.isfinite(outcome[1]):
         # If no epsilon was asked for, any finite one is an answer about m arms.
-        is_open = epsilon is None and (question is None or question._selects_m)
+        is_open = epsilon is None and asked.selects_m
         status = "proved" if is_open else "unproved"
     reason = None if status == "proved" else _why_unproved(status, table, asked.noise, absent)
     return build_result(

@@ -211,8 +211,7 @@ def _trials(design: _Design, runs: range, reporter: Reporter | None) -> _Trials:
 
 def _answer_width(simulated: Simulated, goal: Goal) -> int:
     """The length of an answer, which is m arms or else a verdict code for each arm."""
-    question = simulated.asked.question
-    return goal.m if question is None or question._selects_m else len(simulated.given)
+    return goal.m if simulated.asked.selects_m else len(simulated.given)
 
 
 def _named(answers: Integers, simulated: Simulated) -> tuple[NDArray[Any], NDArray[Any] | None]:

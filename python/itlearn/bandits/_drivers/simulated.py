@@ -82,7 +82,6 @@ class Simulated(NamedTuple):
             m=m,
             minimize=minimize,
             max_pulls=max_pulls,
-            arms=None,
             has_control=control is not None,
             source="arms",
         )

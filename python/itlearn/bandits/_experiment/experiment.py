@@ -145,8 +145,15 @@ class Experiment(Telling, Saving):
         self._names = names = Names(arms) if np.iterable(arms) else None
         self._count = len(names.labels) if names else as_integer("arms", arms, least=1)
         labels = names.labels if names else self._count
-        given = {"m": m, "minimize": minimize, "max_pulls": max_pulls, "arms": labels}
-        asked = pose(question, noise, epsilon, has_control=control is not None, **given)  # type: ignore[arg-type]
+        asked = pose(
+            question,
+            noise,
+            epsilon,
+            m=m,
+            minimize=minimize,
+            max_pulls=max_pulls,
+            has_control=control is not None,
+        ).for_arms(labels)
         goal = as_goal_or_budget(m, asked.epsilon, delta, asked.minimize, max_pulls)
         paired, generalize = as_flag("paired", paired), as_flag("generalize", generalize)
         if generalize and items is None and not paired:
@@ -176,7 +183,7 @@ class Experiment(Telling, Saving):
         aim = f"max_pulls={goal.max_pulls:_}" if goal.spends_all else f"epsilon={goal.epsilon}"
         question = self._asked.question
         asked = [] if question is None else [f"question={question!r}"]
-        asked += [f"m={goal.m}"] * (question is None or question._selects_m)
+        asked += [f"m={goal.m}"] * self._asked.selects_m
         return (
             f"Experiment({self._count:,} arms, {', '.join(asked)}, {aim}, "
             f"{counts}{held}{', done' * self.done}{f': {reason}' if reason else ''})"

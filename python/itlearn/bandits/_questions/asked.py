@@ -42,10 +42,13 @@ class Asked(NamedTuple):
     def minimize(self) -> bool:
         return self.minimizes[0]
 
-    def for_arms(self, arms: Sequence[Any] | int | None) -> Asked:
-        """With any labelled variances in the order of `arms`, once those are known."""
-        if arms is None:
-            return self
+    @property
+    def selects_m(self) -> bool:
+        """Whether the answer is m arms, and not a verdict for each arm."""
+        return self.question is None or self.question._selects_m
+
+    def for_arms(self, arms: Sequence[Any] | int) -> Asked:
+        """With any labelled variances in the order of `arms`."""
         return self._replace(noises=tuple(noise_for(noise, arms) for noise in self.noises))
 
     def to_core(self) -> dict[str, Any]:
@@ -100,7 +103,6 @@ def pose(
     m: object,
     minimize: object,
     max_pulls: object = None,
-    arms: Sequence[Any] | int | None,
     has_control: bool,
     source: str = "noise",
 ) -> Asked:
@@ -125,14 +127,14 @@ def pose(
                 f"minimize is True, but there are several metrics; name those to minimise in "
                 f"{question._name}(minimize=...)"
             )
-        return _with_metrics(question, noise, epsilon, source).for_arms(arms)
+        return _with_metrics(question, noise, epsilon, source)
     for argument, value in (source, noise), ("epsilon", epsilon):
         if isinstance(value, Mapping):
             raise TypeError(
                 f"{argument} is a dict by metric, which needs question=Constrained(...) or "
                 "question=ParetoSet()"
             )
-    return Asked(question, (), (checked_noise(noise),), (epsilon,), (minimize,)).for_arms(arms)
+    return Asked(question, (), (checked_noise(noise),), (epsilon,), (minimize,))
 
 
 def _with_metrics(question: Question, noise: object, epsilon: object, source: str) -> Asked:

@@ -81,7 +81,7 @@ def _cells(result: Identification, count: int) -> list[list[str]]:
         ["", *("*" * int(x) for x in np.isin(arms, result._selected_indices))],
         ["arm", *(decision.name_of(result, arm) for arm in arms.tolist())],
     ]
-    if result.question is not None and not result.question._selects_m:
+    if not result._asked.selects_m:
         shown.append(["verdict", *(VERDICTS[code] for code in result._verdict_codes[arms])])
     shown.append(["pulls", *(f"{pulls:,}" for pulls in result.pulls[arms])])
     if not result.metrics:

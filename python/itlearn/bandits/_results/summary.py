@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from importlib import import_module
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from itlearn._public import public
+from itlearn._studies import standard_error, table_text
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -80,18 +80,14 @@ class MethodSummary:
     max_pulls: int | None = None
 
 
-def _stderr(values: Floats) -> float:
-    return float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else math.inf
-
-
 def pull_statistics(pulls: Floats) -> dict[str, Any]:
     quantiles = np.quantile(pulls, [0.05, 0.25, 0.5, 0.75, 0.95]).tolist()
     named = dict(zip(("q05", "q25", "median", "q75", "q95"), quantiles, strict=True))
-    return {"mean_pulls": float(pulls.mean()), "stderr": _stderr(pulls), **named}
+    return {"mean_pulls": float(pulls.mean()), "stderr": standard_error(pulls), **named}
 
 
 def regret_statistics(regret: Floats) -> dict[str, Any]:
-    return {"mean_regret": float(regret.mean()), "regret_stderr": _stderr(regret)}
+    return {"mean_regret": float(regret.mean()), "regret_stderr": standard_error(regret)}
 
 
 def error_statistics(correct: NDArray[Any], confidence: float) -> dict[str, Any]:
@@ -231,9 +227,7 @@ class Summary(Sequence[MethodSummary]):
         if (bound := self.rows[0].lower_bound) is not None:
             texts = (_pulls(bound) if heading == "mean pulls" else "" for heading in headings[1:])
             table.append(["lower bound", *texts])
-        first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-        lines = ([line[0].ljust(first), *map(str.rjust, line[1:], widths)] for line in table)
-        return "\n".join("  ".join(line).rstrip() for line in lines)
+        return table_text(table)
 
 
 def _pulls(count: float) -> str:
